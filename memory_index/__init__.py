@@ -1,0 +1,1 @@
+"""Notes on disk to searchable blocks. Internal: the public API is `ranker`."""

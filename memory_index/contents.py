@@ -1,0 +1,52 @@
+"""Tables of contents such as MEMORY.md: which of their lines list which note."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from memory_index.text import normalise
+
+_NAMES = {"memory", "index", "_index", "readme", "contents", "toc"}
+_NOTE = r"\.(?:md|markdown)"
+_ENTRY = re.compile(
+    rf"""\s{{0,12}}(?:[-*+|]|\d+[.)])?\s{{0,4}}[*_]{{0,2}}
+    (?: \[(?P<label>(?:[^][]|\[[^][]*\]){{0,200}})\]\(<?(?P<link>[^<>]{{1,300}}?{_NOTE})(?:\#[^)]{{0,200}})?>?\)
+      | \[\[(?P<wiki>[^]|\#]{{1,300}})[^]]{{0,200}}\]\]
+      | `(?P<code>[^`]{{1,300}}{_NOTE})`
+      | (?P<bare>[\w./-]{{1,300}}{_NOTE})\b
+    )[*_]{{0,2}}(?P<rest>.*)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    line: int  # 0-based
+    target: str  # as path_key gives it
+    label: str
+    remark: str
+
+
+def path_key(path: str | Path) -> str:
+    """One spelling for a path, whether its accents are composed or not."""
+    return normalise(os.path.normpath(path))
+
+
+def is_contents_name(path: Path) -> bool:
+    return path.stem.lower() in _NAMES
+
+
+def entries(path: Path, lines: list[str]) -> list[Entry]:
+    """The lines that open with a link to a note; none if this is an ordinary note with a few links."""
+    found = []
+    for number, line in enumerate(lines):
+        if match := _ENTRY.match(line):
+            target = unquote(match["link"] or "") or match["code"] or match["bare"] or match["wiki"]
+            if match["wiki"] and not re.search(f"{_NOTE}$", target):
+                target += ".md"
+            remark = match["rest"].strip(" \t|:—–-").replace(" | ", "; ")
+            found.append(Entry(number, path_key(path.parent / target), match["label"] or "", remark))
+    written = sum(1 for line in lines if line.strip() and not line.startswith("#"))
+    return found if is_contents_name(path) or len(found) >= max(3, 0.6 * written) else []

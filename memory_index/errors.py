@@ -1,0 +1,13 @@
+"""Errors whose message is written for the user."""
+
+
+class MemhintError(Exception):
+    """Something that the user can act on. The message names the cause."""
+
+
+class UsageError(MemhintError, ValueError):
+    """The request itself is wrong: an empty state, an unknown option value."""
+
+
+class EmptyStateError(UsageError):
+    """There is no text to rank the notes against."""

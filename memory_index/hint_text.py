@@ -1,0 +1,27 @@
+"""How a hint is marked, and how an old one is taken out of a state or a note."""
+
+import re
+
+OPENING = "<memhint> Automatic, optional hint: these memory notes may be relevant. Read only what helps."
+CLOSING = "</memhint>"
+
+
+def _wrapped(words: str) -> str:
+    # Summarisers wrap, indent and quote the lines that they copy.
+    return r"[\s>]+".join(map(re.escape, words.split()))
+
+
+_HEAD = _wrapped(OPENING.removeprefix("<memhint> "))
+_POINTER_LINES = r"(?:[ \t]*\n[ \t>]*- [^\n]*:\d+-\d+ [^\n]*)*"
+_HINTS = re.compile(
+    # Whole; cut short before its closing tag; or another tool's list of paths and scores.
+    rf"<memhint>\s*Automatic(?:(?!<memhint>).){{0,2500}}?</memhint>"
+    rf"|(?:<memhint>\s*)?{_HEAD}{_POINTER_LINES}(?:\s*</memhint>)?"
+    r"|Memory files that may be relevant[^\n]{0,40}:(?:\s+(?:- )?[^\n]{1,400}?\.(?:md|markdown) [01]\.\d+)+",
+    re.DOTALL,
+)
+
+
+def strip_hints(text: str) -> str:
+    """The text without hints. Line breaks stay, so that line numbers remain true."""
+    return _HINTS.sub(lambda hint: "\n" * hint[0].count("\n"), text)

@@ -1,0 +1,141 @@
+"""Brings the index in step with the notes on disk."""
+
+import hashlib
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from memory_index.contents import entries, is_contents_name, path_key
+from memory_index.deadline import Deadline
+from memory_index.errors import MemhintError
+from memory_index.hint_text import strip_hints
+from memory_index.notes import Overrides, Surroundings, build_note
+from memory_index.progress import Progress
+from memory_index.sources import NoteFile, read_note
+from memory_index.store import Store, Stored
+from memory_index.written import WrittenDescriptions
+
+_COMMIT_SECONDS = 0.5
+# A changed table of contents changes the notes that it lists, and those get a second round.
+_ROUNDS = 3
+
+
+@dataclass
+class Changes:
+    files_read: int = 0
+    indexed: set[str] = field(default_factory=set)
+    removed: int = 0
+    passages_embedded: int = 0
+
+
+class Refresh:
+    def __init__(
+        self,
+        store: Store,
+        files: list[NoteFile],
+        overrides: Overrides,
+        written: WrittenDescriptions | None,
+        changes: Changes,
+    ) -> None:
+        self.warnings: list[str] = []
+        self._changes = changes
+        self._store = store
+        self._files = {file.path: file for file in files}
+        self._overrides = overrides
+        self._written = written
+        self._verified: set[str] = set()
+        self._unreadable: set[str] = set()
+        self._compare()
+
+    @property
+    def is_needed(self) -> bool:
+        return bool(self._stale or self._stored.keys() - self._files.keys())
+
+    @property
+    def current(self) -> list[NoteFile]:
+        """The notes whose stored text is that of the file."""
+        return [file for file in self._files.values() if self._matches_disk(file)]
+
+    @property
+    def pending(self) -> int:
+        return sum(not self._matches_disk(file) for file in self._stale)
+
+    def run(self, deadline: Deadline, progress: Progress) -> None:
+        """The caller holds the index's lock."""
+        self._compare()  # another process may have done the work while this one waited
+        with self._store.transaction():
+            for path in self._stored.keys() - self._files.keys():
+                self._store.delete(path)
+                self._changes.removed += 1
+        if contents := [file for file in self._stale if is_contents_name(Path(file.name))]:
+            self._update_all(contents, deadline, progress)
+        for _ in range(_ROUNDS):
+            if self._stale and not deadline.passed:
+                self._update_all(sorted(self._stale, key=lambda file: -file.modified), deadline, progress)
+
+    def _update_all(self, files: list[NoteFile], deadline: Deadline, progress: Progress) -> None:
+        done = 0
+        while done < len(files) and not deadline.passed:
+            commit_at = time.monotonic() + _COMMIT_SECONDS
+            with self._store.transaction():
+                while done < len(files) and not deadline.passed and time.monotonic() < commit_at:
+                    self._update(files[done])
+                    done += 1
+            progress("Indexing notes", done, len(files))
+        self._compare()
+
+    def _update(self, file: NoteFile) -> None:
+        self._changes.files_read += 1
+        try:
+            text = read_note(file)
+        except MemhintError as error:
+            self.warnings.append(str(error))
+            self._unreadable.add(file.path)
+            self._store.delete(file.path)
+            return
+        self._verified.add(file.path)
+        digest, surroundings = hashlib.sha256(text.encode()).hexdigest(), self._surroundings_digest(file.path)
+        old = self._stored.get(file.path)
+        if old and (old.digest, old.surroundings) == (digest, surroundings):
+            self._store.set_signature(file)
+            return
+        lines = strip_hints(text).split("\n")
+        around = self._around.get(file.path, Surroundings())
+        note = build_note(Path(file.name), lines, around, self._written.get if self._written else None)
+        self._store.put(file, digest, surroundings, entries(Path(file.path), lines), note)
+        self._changes.indexed.add(file.path)
+
+    def _compare(self) -> None:
+        self._stored: dict[str, Stored] = self._store.stored()
+        self._around = self._find_surroundings()
+        self._stale = [
+            file
+            for path, file in self._files.items()
+            if path not in self._unreadable
+            and not (self._matches_disk(file) and self._stored[path].surroundings == self._surroundings_digest(path))
+        ]
+
+    def _matches_disk(self, file: NoteFile) -> bool:
+        old = self._stored.get(file.path)
+        return old is not None and (file.path in self._verified or old.signature == file.signature != "")
+
+    def _find_surroundings(self) -> dict[str, Surroundings]:
+        around: dict[str, Surroundings] = defaultdict(Surroundings)
+        listers = sorted(path for path, note in self._stored.items() if note.entries and path in self._files)
+        paths = {path_key(path): path for path in self._files} if listers or self._overrides else {}
+        for lister in listers:
+            for entry in self._stored[lister].entries:
+                if paths.get(entry.target, lister) != lister:
+                    around[paths[entry.target]].listed_as.append(entry)
+                    around[lister].listing_lines.append(entry.line)
+        for key in self._overrides.keys() & paths.keys():
+            around[paths[key]].overrides = self._overrides[key]
+        return dict(around)
+
+    def _surroundings_digest(self, path: str) -> str:
+        describer = self._written.describer if self._written else ""
+        if (around := self._around.get(path)) is None:
+            return describer
+        said = [(entry.label, entry.remark) for entry in around.listed_as]
+        return hashlib.sha256(repr((said, around.listing_lines, around.overrides, describer)).encode()).hexdigest()

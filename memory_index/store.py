@@ -1,0 +1,149 @@
+"""The index file. It is only a cache: any other version of it, or any damage, and it is rebuilt."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+from memory_index.contents import Entry
+from memory_index.corpus import Corpus, pack_note
+from memory_index.notes import Block, Note, Passage
+from memory_index.sources import NoteFile
+
+# Raise this whenever the schema changes, or the blocks, passages, terms or vectors that a note gives.
+VERSION = 1
+
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+-- Ids are never reused, so a reader cannot take another process's newer note for the one that it ranked.
+CREATE TABLE notes (id INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB UNIQUE, signature TEXT, digest TEXT,
+                    surroundings TEXT, entries TEXT);
+CREATE TABLE bodies (note INTEGER PRIMARY KEY REFERENCES notes ON DELETE CASCADE, body TEXT);
+CREATE TABLE terms (note INTEGER PRIMARY KEY REFERENCES notes ON DELETE CASCADE, passages BLOB, postings BLOB);
+-- Keyed by a passage's text, so an edit or a rename keeps the vectors of everything that it left alone.
+CREATE TABLE vectors (passage INTEGER, embedder TEXT, vector BLOB, UNIQUE (passage, embedder));
+CREATE TABLE token_codes (passage INTEGER, embedder TEXT, codes BLOB, UNIQUE (passage, embedder));
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+
+
+class DamagedIndexError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Stored:
+    id: int
+    signature: str
+    digest: str
+    surroundings: str
+    entries: list[Entry]
+
+
+class Store:
+    def __init__(self, path: Path | None, busy_seconds: float) -> None:
+        """Open the file, or an index in memory for None. The caller holds the index's lock if the file is new."""
+        is_new = path is None or not path.exists()
+        if path and is_new:
+            path.touch(mode=0o600)
+        self._db = sqlite3.connect(path or ":memory:", busy_seconds, isolation_level=None, check_same_thread=False)
+        try:
+            if is_new:
+                self._db.execute("PRAGMA journal_mode = WAL")
+                self._db.executescript(_SCHEMA)
+            elif self._db.execute("PRAGMA user_version").fetchone()[0] != VERSION:
+                raise DamagedIndexError
+            self._db.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
+        except BaseException:
+            self._db.close()
+            raise
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self._db.execute("BEGIN IMMEDIATE")
+        with self._db:
+            yield
+
+    def stored(self) -> dict[str, Stored]:
+        rows = self._db.execute("SELECT path, id, signature, digest, surroundings, entries FROM notes")
+        with decoding():
+            return {
+                os.fsdecode(path): Stored(*row, [Entry(*entry) for entry in json.loads(entries)] if entries else [])
+                for path, *row, entries in rows
+            }
+
+    def put(self, file: NoteFile, digest: str, surroundings: str, entries: list[Entry], note: Note) -> None:
+        self.delete(file.path)
+        listed = json.dumps([astuple(entry) for entry in entries]) if entries else None
+        note_id = self._db.execute(
+            "INSERT INTO notes VALUES (NULL, ?, ?, ?, ?, ?)",
+            (os.fsencode(file.path), file.signature, digest, surroundings, listed),
+        ).lastrowid
+        body = [[list(vars(item).values()) for item in items] for items in (note.blocks, note.passages)]
+        self._db.execute("INSERT INTO bodies VALUES (?, ?)", (note_id, json.dumps(body)))
+        self._db.execute("INSERT INTO terms VALUES (?, ?, ?)", (note_id, *pack_note(note)))
+
+    def set_signature(self, file: NoteFile) -> None:
+        self._db.execute("UPDATE notes SET signature = ? WHERE path = ?", (file.signature, os.fsencode(file.path)))
+
+    def mark_stale(self, note_id: int) -> None:
+        self._db.execute("UPDATE notes SET surroundings = 'stale' WHERE id = ?", (note_id,))
+
+    def delete(self, path: str) -> None:
+        self._db.execute("DELETE FROM notes WHERE path = ?", (os.fsencode(path),))
+
+    def note(self, note_id: int) -> Note | None:
+        """None if another process has replaced it meanwhile."""
+        row = self._db.execute("SELECT body FROM bodies WHERE note = ?", (note_id,)).fetchone()
+        if row is None:
+            return None
+        with decoding():
+            blocks, passages = json.loads(row[0])
+            return Note([Block(*block) for block in blocks], [Passage(*passage) for passage in passages])
+
+    def corpus(self, files: Iterable[NoteFile]) -> Corpus:
+        rows = self._db.execute("SELECT path, id, passages, postings FROM notes JOIN terms ON note = id")
+        with decoding():
+            packed = {os.fsdecode(path): row for path, *row in rows if row[1]}
+            return Corpus.unpack([(file, *packed[file.path]) for file in files if file.path in packed])
+
+    def embedded(self, embedder: str | None = None) -> set[int]:
+        """The passages that have vectors from this embedder, or from any."""
+        rows = self._db.execute("SELECT passage FROM vectors WHERE embedder = coalesce(?, embedder)", (embedder,))
+        return {key for (key,) in rows}
+
+    def vectors(self, embedder: str) -> dict[int, bytes]:
+        return dict(self._db.execute("SELECT passage, vector FROM vectors WHERE embedder = ?", (embedder,)))
+
+    def token_codes(self, embedder: str, key: int) -> bytes | None:
+        query = "SELECT codes FROM token_codes WHERE embedder = ? AND passage = ?"
+        row = self._db.execute(query, (embedder, key)).fetchone()
+        return row[0] if row else None
+
+    def put_vectors(self, embedder: str, rows: list[tuple[int, bytes, bytes]]) -> None:
+        with self.transaction():
+            for key, vector, codes in rows:
+                self._db.execute("REPLACE INTO vectors VALUES (?, ?, ?)", (key, embedder, vector))
+                self._db.execute("REPLACE INTO token_codes VALUES (?, ?, ?)", (key, embedder, codes))
+
+    def delete_vectors(self, keys: Iterable[int]) -> None:
+        rows = [(key,) for key in keys]
+        with self.transaction():
+            self._db.executemany("DELETE FROM vectors WHERE passage = ?", rows)
+            self._db.executemany("DELETE FROM token_codes WHERE passage = ?", rows)
+
+
+@contextmanager
+def decoding() -> Iterator[None]:
+    """SQLite checks its own pages, but not the bytes that we keep in them."""
+    try:
+        yield
+    except (ValueError, TypeError, IndexError) as error:
+        raise DamagedIndexError from error

@@ -1,0 +1,51 @@
+"""Bytes to text, and text made safe to show. Every file that people save is read through here."""
+
+import codecs
+import re
+import unicodedata
+
+# UTF-32 comes first: its little-endian mark begins with that of UTF-16.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def decode(data: bytes) -> str:
+    """Unicode text with `\\n` line ends. Bytes that are not UTF-8 are read as Windows-1252, one by one."""
+    wide = next((name for mark, name in _MARKS if data.startswith(mark)), None) or _unmarked_utf16(data)
+    text = data.decode(wide, "replace") if wide else data.decode("utf-8", "surrogateescape")
+    text = _ESCAPED_BYTE.sub(lambda byte: bytes([ord(byte[0]) - 0xDC00]).decode("cp1252", "replace"), text)
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _unmarked_utf16(data: bytes) -> str | None:
+    even, odd = data[:2000:2].count(0), data[1:2000:2].count(0)
+    if max(even, odd) * 8 > min(len(data), 2000) and min(even, odd) * 8 < max(even, odd):
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return None
+
+
+def normalise(text: str) -> str:
+    """Composed accents, `\\n` line ends, and nothing that UTF-8 cannot encode."""
+    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", _SURROGATE.sub("\ufffd", text))
+
+
+def printable(text: str) -> str:
+    """The text with line breaks, terminal escapes and direction overrides spelled out as escapes."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str, limit: int) -> str:
+    """At most `limit` printable characters on one line, cut at a word where there is one."""
+    line = " ".join(_UNPRINTABLE.sub(" ", text[: limit * 8]).split())
+    if len(line) <= limit:
+        return line
+    cut = line.rfind(" ", limit * 2 // 3, limit)
+    return line[: cut if cut > 0 else limit - 1].rstrip(" ,;:") + "…"

@@ -1,0 +1,53 @@
+"""The public Python API."""
+
+import os
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Self
+
+from memory_index.deadline import Deadline
+from ranker import pipeline
+from ranker.config import load_settings
+from ranker.results import Ranking
+from ranker.workspace import Workspace, require_model
+
+PathLike = str | os.PathLike[str]
+
+
+class Ranker:
+    """Ranks the notes in `memory` against an agent's state. Models load on first use and stay until `close`.
+
+    An argument left as None takes its value from the config. One Ranker may be shared between threads.
+    """
+
+    def __init__(
+        self,
+        memory: PathLike | Iterable[PathLike] | None = None,
+        judge: PathLike | None = None,
+        strategy: str | None = None,
+    ) -> None:
+        spec = None if judge is None else os.fspath(judge)
+        require_model(spec)
+        settings = load_settings().overridden(judge=spec, strategy=strategy)
+        folders = [memory] if isinstance(memory, str | os.PathLike) else memory or []
+        self._sources = settings.sources([Path(folder) for folder in folders])
+        self._workspace = Workspace(settings.config)
+        self._lock = threading.Lock()
+
+    def rank(self, text: str, kind: str = "cold", top: int = 10, deadline: float | None = None) -> Ranking:
+        """`kind` is `cold` or `compaction`. With a deadline in seconds, the best ranking in that time is returned."""
+        pipeline.require_seconds(deadline)
+        request = pipeline.Request(text, kind, top, Deadline.after(deadline))
+        with self._lock:
+            return pipeline.rank(self._workspace, self._sources, request)
+
+    def close(self) -> None:
+        with self._lock:
+            self._workspace.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,26 @@
+"""The `memhint` command."""
+
+import io
+import os
+import sys
+from contextlib import suppress
+
+from memory_index.errors import MemhintError, UsageError
+
+
+def main() -> None:
+    # numpy's work here is small, and its idle threads would spin against those of llama.cpp.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+    from ranker.cli.app import app
+    from ranker.cli.output import say
+
+    try:
+        app()
+    except (MemhintError, OSError) as error:
+        with suppress(OSError):
+            say(f"error: {error}")
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,98 @@
+"""`memhint models`."""
+
+from typing import Annotated
+
+import typer
+
+from memory_index.deadline import NO_DEADLINE
+from memory_index.errors import MemhintError
+from ranker.cli.options import Json
+from ranker.cli.output import ProgressDisplay, print_json, print_table, say, warn
+
+app = typer.Typer(help="List, download and check models.", no_args_is_help=True, rich_markup_mode=None)
+_Spec = Annotated[str | None, typer.Argument(help="A catalogue name, GGUF file, Hugging Face repository or folder.")]
+
+
+@app.command("list")
+def list_(as_json: Json = False) -> None:
+    """List the models that memhint knows by name."""
+    from ranker.catalogue import catalogue
+    from ranker.llama.fetch import cached_path, recent_failure
+
+    known = catalogue()
+    defaults = {known.default_embedder: "default", known.default_judges[0]: "default"}
+    defaults |= dict.fromkeys(known.default_judges[1:], "fallback")
+    models = [
+        {
+            "name": name,
+            "role": f"{defaults.get(name, '')} {role}".strip(),
+            "evidence": known.profiles[name].evidence if role == "judge" else "measured",
+            "download": f"{source.megabytes} MB",
+            "status": "ready" if cached_path(source).exists() else "failed" if recent_failure(source) else "absent",
+            "licence": source.licence,
+            "source": f"{source.repository}@{source.revision[:7]}",
+        }
+        for role, sources in (("judge", known.judges), ("embedder", known.embedders))
+        for name, source in sources.items()
+    ]
+    if as_json:
+        print_json({"models": models})
+    else:
+        print_table([[key.upper() for key in models[0]], *(list(model.values()) for model in models)])
+
+
+@app.command()
+def pull(spec: _Spec = None) -> None:
+    """Download a model, or without a name the configured embedder and judge. Resumes, and always retries."""
+    from ranker.catalogue import catalogue
+    from ranker.config import load_settings
+    from ranker.judges.loading import find_judge
+    from ranker.llama.fetch import fetch, locate
+    from ranker.llama.model import open_model
+
+    config = load_settings().config
+    embedder = catalogue().default_embedder if config.embedder == "default" else config.embedder
+    for wanted in [spec] if spec else [name for name in (embedder, config.judge) if name != "none"]:
+        with ProgressDisplay() as progress:
+            if wanted == "default":
+                name, path, warnings = find_judge(wanted, "always", progress)
+            else:
+                name, path, warnings = wanted, fetch(locate(wanted), "always", progress), []
+        warn(warnings)
+        open_model(path, config.device).close()
+        print_table([(name, str(path))])
+
+
+@app.command()
+def check(spec: _Spec = None, as_json: Json = False) -> None:
+    """Try a judge on six pairs of a plainly relevant and a plainly irrelevant note."""
+    import math
+    from contextlib import closing
+
+    from ranker.config import load_settings
+    from ranker.judges import canaries
+    from ranker.judges.loading import find_judge, load_judge
+
+    config = load_settings().config
+    if (wanted := spec or config.judge) == "none":
+        raise MemhintError("No judge is configured. Name one: memhint models check SPEC")
+    with ProgressDisplay() as progress:
+        name, path, warnings = find_judge(wanted, "unless-failed-lately", progress)
+    warn(warnings)
+    with closing(load_judge(name, path, config.strategy, config.device, NO_DEADLINE)) as judge:
+        report = canaries.check(judge, again=True)
+    if as_json:
+        scores = [[score if math.isfinite(score) else None for score in pair] for pair in report.scores]
+        print_json({"name": name, "passed": report.passed, "pairs": len(scores), "scores": scores, "fault": report.fault})
+    else:
+        rows = [
+            (state, f"{relevant:.2f}", f"{irrelevant:.2f}", "ok" if relevant > irrelevant else "missed")
+            for (state, _, _), (relevant, irrelevant) in zip(canaries.PAIRS, report.scores, strict=True)
+        ]
+        print_table([("STATE", "RELEVANT", "IRRELEVANT", ""), *rows], numbers_from=1)
+        about = f"{judge.profile.readout} readout, {judge.profile.evidence}"
+        print_table([(f"{name} ({about}) passed {report.passed} of {len(rows)} canary pairs.",)])
+    if report.fault:
+        raise MemhintError(f"{name} is disabled, because {report.fault}. Its file may be badly converted.")
+    if not report.is_sound:
+        say("warning: it still runs, but only advises: it neither orders the shortlist nor decides silence.")

@@ -1,0 +1,26 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Memory = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="DIR", help="A memory folder; repeat for more. Default: the config, else the agents' own."),
+]
+JudgeSpec = Annotated[
+    str | None,
+    typer.Option(metavar="SPEC", help="A catalogue name, GGUF file, Hugging Face repository or folder; or none."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def durable_spec(spec: str) -> str:
+    """A model spec that means the same from any working directory."""
+    from ranker.llama.fetch import is_url, locate
+
+    if spec in ("none", "default") or is_url(spec):
+        return spec
+    model = locate(spec)
+    return str(model) if isinstance(model, Path) else spec

@@ -1,0 +1,169 @@
+"""Settings: the defaults, under the user's file, under a project's own file, under the user's table for it."""
+
+import difflib
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from memory_index.discovery import PROJECT_FILE, agent_folders, project_root
+from memory_index.errors import MemhintError, UsageError
+from memory_index.sources import Sources, compile_globs, require_folders
+from memory_index.text import decode
+from ranker import storage
+from ranker.catalogue import catalogue
+
+VERSION = 1
+MAX_POINTERS = 5
+
+
+def _valid_globs(globs: list[str]) -> list[str]:
+    if globs:
+        compile_globs(tuple(globs))
+    return globs
+
+
+_Name = Annotated[str, Field(min_length=1)]
+_Names = Annotated[list[_Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+_Globs = Annotated[_Names, AfterValidator(_valid_globs)]
+_Seconds = Annotated[float, Field(gt=0, le=3600)]
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    memory: _Names = []
+    include: _Globs = []
+    exclude: _Globs = []
+    follow_links: bool = False
+    judge: _Name = "default"
+    strategy: Literal["cascade", "descriptions"] = "cascade"
+    embedder: _Name = "default"
+    describer: _Name = "none"
+    device: Literal["auto", "cpu"] = "auto"
+    hint_size: int = Field(MAX_POINTERS, ge=1, le=MAX_POINTERS)
+    min_score: float = Field(0.5, ge=0, le=1)
+    deadline_cold: _Seconds = 5
+    deadline_compaction: _Seconds = 15
+    deadline_named_judge: _Seconds = 30
+
+
+@dataclass(frozen=True)
+class Settings:
+    config: Config
+    project: Path
+    origins: dict[str, str]  # for each key that is not at its default
+
+    def overridden(self, **given: object) -> "Settings":
+        """With the values that a flag or an argument gives; None stands for not given."""
+        values = self.config.model_dump() | {key: value for key, value in given.items() if value is not None}
+        try:
+            return replace(self, config=validate(values, "Wrong argument"))
+        except MemhintError as error:
+            raise UsageError(str(error)) from None
+
+    def default_deadline(self, kind: str) -> float:
+        """In seconds, for a run that an agent waits for."""
+        if self.config.judge not in ("default", "none"):
+            return self.config.deadline_named_judge
+        return self.config.deadline_cold if kind == "cold" else self.config.deadline_compaction
+
+    def sources(self, memory: list[Path] | None = None) -> Sources:
+        """The given folders, else the configured ones, else those that agents use."""
+        folders = memory or [self.project / Path(name).expanduser() for name in self.config.memory]
+        whole = (absolute(folder) for folder in folders or agent_folders(self.project))
+        config = self.config
+        found = Sources(tuple(dict.fromkeys(whole)), tuple(config.include), tuple(config.exclude), config.follow_links)
+        require_folders(found)
+        return found
+
+
+def absolute(path: Path) -> Path:
+    """Keeps the user's own spelling of a linked folder, unless `..` makes that unsafe."""
+    path = path.expanduser().absolute()
+    return path.resolve() if ".." in path.parts else path
+
+
+def user_file() -> Path:
+    return storage.home() / "config.toml"
+
+
+def load_settings(start: Path | None = None) -> Settings:
+    project = project_root(start or Path.cwd())
+    values: dict[str, Any] = {}
+    origins: dict[str, str] = {}
+    for origin, layer in _layers(project):
+        validate(layer, origin)
+        values |= layer
+        origins |= dict.fromkeys(layer, origin)
+    return Settings(Config(**values), project, origins)
+
+
+def _layers(project: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    personal = read_table(user_file())
+    projects = personal.pop("projects", {})
+    if not isinstance(projects, dict) or not all(isinstance(table, dict) for table in projects.values()):
+        raise MemhintError(f'{user_file()}: each project needs a table of its own, as [projects."/path/to/it"].')
+    yield str(user_file()), personal
+    shared = read_table(project / PROJECT_FILE)
+    if shared:
+        _require_harmless(validate(shared, str(project / PROJECT_FILE)), project)
+        yield str(project / PROJECT_FILE), shared
+    yield f"{user_file()} (this project)", projects.get(str(project), {})
+
+
+def read_text(path: Path) -> str:
+    try:
+        return decode(path.read_bytes()) if path.is_file() else ""
+    except OSError as error:
+        raise MemhintError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_table(path: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise MemhintError(f"{path} is not valid TOML: {error}.") from error
+    if (version := table.pop("version", VERSION)) != VERSION:
+        raise MemhintError(f"{path} has format version {version!r}, and this memhint reads {VERSION}. Upgrade memhint.")
+    return table
+
+
+def require_key(key: str) -> None:
+    if key not in Config.model_fields:
+        close = difflib.get_close_matches(key, Config.model_fields, 1)
+        advice = f"Did you mean '{close[0]}'?" if close else f"The settings are: {', '.join(Config.model_fields)}."
+        raise MemhintError(f"There is no setting '{key}'. {advice}")
+
+
+def validate(values: dict[str, Any], origin: str) -> Config:
+    try:
+        for key in values:
+            require_key(key)
+        return Config(**values)
+    except MemhintError as error:
+        raise MemhintError(f"{origin}: {error}") from None
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise MemhintError(f"{origin}: {fault['loc'][0]} = {fault['input']!r}: {fault['msg']}.") from None
+
+
+def _require_harmless(config: Config, project: Path) -> None:
+    """A cloned repository may not read outside itself, name a server, or choose which files are loaded as models."""
+    known = {"default", "none", *catalogue().judges, *catalogue().embedders}
+    folders = [(project / Path(name).expanduser()).resolve() for name in config.memory]
+    refused = {
+        "memory": not all(folder.is_relative_to(project.resolve()) for folder in folders),
+        "follow_links": config.follow_links,
+        "judge": config.judge not in known,
+        "embedder": config.embedder not in known,
+        "describer": config.describer not in known,
+    }
+    if key := next((key for key, is_refused in refused.items() if is_refused), None):
+        raise MemhintError(
+            f"{project / PROJECT_FILE}: this value of '{key}' reaches outside the project, which only you can allow. "
+            f"Remove it there, and if you want it, run: memhint config set --project {key} VALUE"
+        )

@@ -1,0 +1,114 @@
+"""One-line descriptions of blocks, written by a local model or by an OpenAI-compatible server."""
+
+import os
+from typing import Protocol
+
+from memory_index.describe import shorten
+from memory_index.errors import MemhintError
+from memory_index.progress import Progress
+from ranker.llama import ModelError
+from ranker.llama.fetch import fetch, is_url, locate
+from ranker.llama.fork import Forker
+from ranker.llama.model import open_model
+from ranker.llama.template import SLOT, render_chat
+
+_INSTRUCTION = (
+    "Describe the following section of a project note in one sentence of at most 25 words: "
+    "what it holds, and when it is needed. Reply with that sentence only.\n\n"
+)
+# Small models copy the note unless they have seen what an answer looks like.
+_EXAMPLE = [
+    _INSTRUCTION + "Cache > Expiry\nKeys in the price cache live for 300 s. After editing prices by hand, run "
+    "`make flush-prices`, or the shop shows old prices until the keys expire.",
+    "How long cached prices live and how to flush them; needed when the shop shows stale prices after an edit.",
+]
+_NOTE_TOKENS = 384
+_ANSWER_TOKENS = 48
+_SERVER_SECONDS = 120
+
+
+class Describer(Protocol):
+    def answer(self, section: str) -> str: ...
+
+    def close(self) -> None: ...
+
+
+def open_describer(spec: str, device: str, progress: Progress) -> Describer:
+    return _Server(spec) if is_url(spec) else _Local(spec, device, progress)
+
+
+def first_line(answer: str) -> str:
+    lines = answer.rpartition("</think>")[2].strip().split("\n")
+    return shorten(lines[0].strip("\"'*#> "))
+
+
+class _Local:
+    def __init__(self, spec: str, device: str, progress: Progress) -> None:
+        self._model = model = open_model(fetch(locate(spec), "unless-failed-lately", progress), device)
+        try:
+            if model.is_encoder or model.has_rank_head:
+                raise ModelError(f"{spec} cannot write text, so it cannot describe notes.")
+            head, self._tail = map(model.tokenise_markup, render_chat(model, [*_EXAMPLE, _INSTRUCTION + SLOT]).split(SLOT))
+            self._head = model.with_bos(head)
+            self._room = min(_NOTE_TOKENS, model.context_length - len(self._head) - len(self._tail) - _ANSWER_TOKENS)
+            if self._room < _ANSWER_TOKENS:
+                raise ModelError(f"{spec} has a context of {model.context_length} tokens, too few to describe a note.")
+        except ModelError:
+            model.close()
+            raise
+        self._forker = Forker(model, width=1)
+
+    def answer(self, section: str) -> str:
+        prompt = self._head + self._model.tokenise(section)[: self._room] + self._tail
+        written: list[int] = []
+        for token in self._forker.generate(prompt, _ANSWER_TOKENS):
+            written.append(token)
+            if "\n" in self._model.detokenise(written).lstrip():
+                break
+        return self._model.detokenise(written)
+
+    def close(self) -> None:
+        self._forker.close()
+        self._model.close()
+
+
+class _Server:
+    """The spec is the server's base URL, with `#model-name` after it where the server has several models."""
+
+    def __init__(self, spec: str) -> None:
+        import httpx
+
+        address, _, self._model = spec.partition("#")
+        address = address.rstrip("/").removesuffix("/chat/completions")
+        self._address = address if address.endswith("/v1") else f"{address}/v1"
+        key = os.environ.get("MEMHINT_API_KEY", "").strip()
+        self._client = httpx.Client(timeout=_SERVER_SECONDS, headers={"Authorization": f"Bearer {key}"} if key else {})
+
+    def answer(self, section: str) -> str:
+        import httpx
+
+        # The server parses chat markers wherever they stand.
+        turns = [*_EXAMPLE, _INSTRUCTION + section.replace("<|", "< |")]
+        try:
+            if not self._model:
+                self._model = self._client.get(f"{self._address}/models").raise_for_status().json()["data"][0]["id"]
+            request = {
+                "model": self._model,
+                "messages": [{"role": ("user", "assistant")[at % 2], "content": turn} for at, turn in enumerate(turns)],
+                "max_tokens": 2 * _ANSWER_TOKENS,
+                "temperature": 0,
+                "chat_template_kwargs": {"enable_thinking": False},
+            }
+            reply = self._client.post(f"{self._address}/chat/completions", json=request).raise_for_status()
+            return str(reply.json()["choices"][0]["message"]["content"] or "")
+        except httpx.HTTPStatusError as error:
+            status = error.response.status_code
+            advice = " Put its key in MEMHINT_API_KEY." if status in (401, 403) else ""
+            raise MemhintError(f"The describer at {self._address} answered {status}.{advice}") from error
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise MemhintError(f"No answer from the describer at {self._address}: {type(error).__name__}.") from error
+        except (ValueError, LookupError, TypeError) as error:
+            raise MemhintError(f"{self._address} does not answer as an OpenAI-compatible server does.") from error
+
+    def close(self) -> None:
+        self._client.close()

@@ -1,0 +1,1 @@
+"""Measuring rankings against labelled cases, and fitting the weights."""

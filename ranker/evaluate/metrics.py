@@ -1,0 +1,63 @@
+"""Scores for one case, and their means with bootstrap intervals."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import TypedDict
+
+import numpy as np
+
+_RESAMPLES = 2000
+_TIE = 1e-9
+
+
+class Estimate(TypedDict):
+    mean: float
+    low: float  # low and high bound the 95% interval
+    high: float
+    cases: int
+
+
+class Paired(Estimate):
+    wins: int
+    losses: int
+    ties: int
+
+
+def ndcg(gains: Iterable[float], grades: Iterable[float], depth: int = 5) -> float:
+    """`gains` are the grades of the ranked notes in order; `grades` are all the case's labels."""
+
+    def discounted(values: Iterable[float]) -> float:
+        return sum(value / math.log2(rank + 2) for rank, value in zip(range(depth), values, strict=False))
+
+    return discounted(gains) / discounted(sorted(grades, reverse=True))
+
+
+def case_metrics(relevant: dict[str, float], notes: Sequence[str], hinted: Sequence[str]) -> dict[str, float]:
+    """Only the metrics that mean something for this case."""
+    if not relevant:
+        return {"silence": float(not hinted)}
+    first = next((rank for rank, note in enumerate(notes, 1) if note in relevant), math.inf)
+    right = sum(note in relevant for note in hinted)
+    metrics = {
+        "ndcg@5": ndcg((relevant.get(note, 0) for note in notes), relevant.values()),
+        "hit@3": float(first <= 3),
+        "mrr": 1 / first,
+        "hint_hit": float(right > 0),
+    }
+    return metrics | {"hint_precision": right / len(hinted)} if hinted else metrics
+
+
+def estimate(groups: Sequence[Sequence[float]]) -> Estimate:
+    """The plain mean of the groups' means. Cases are resampled within their group."""
+    chance = np.random.default_rng(0)
+    resampled = np.mean([chance.choice(values, (_RESAMPLES, len(values))).mean(axis=1) for values in groups], axis=0)
+    low, high = np.percentile(resampled, [2.5, 97.5])
+    mean = float(np.mean([np.mean(values) for values in groups]))
+    return Estimate(mean=mean, low=float(low), high=float(high), cases=sum(map(len, groups)))
+
+
+def paired(differences: Sequence[Sequence[float]]) -> Paired:
+    """From each case's score minus the other arm's, by group."""
+    every = np.concatenate(differences)
+    wins, losses = int((every > _TIE).sum()), int((every < -_TIE).sum())
+    return Paired(**estimate(differences), wins=wins, losses=losses, ties=len(every) - wins - losses)

@@ -1,0 +1,76 @@
+"""Retrieval for every case of a suite, done once and shared by the arms and the fit."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from memory_index.arrays import Floats
+from memory_index.contents import path_key
+from memory_index.deadline import NO_DEADLINE
+from memory_index.errors import MemhintError
+from memory_index.index import OpenIndex
+from memory_index.sources import Sources
+from ranker.embedder import LocalEmbedder
+from ranker.evaluate.suite import Bank, Case
+from ranker.query import Query
+from ranker.retrieval import Pool, retrieve
+from ranker.state import clean
+from ranker.workspace import Workspace
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One case, with what retrieval found for it."""
+
+    bank: Bank
+    case: Case
+    query: Query
+    pool: Pool
+    note_ids: list[int]  # what the pool's note numbers stand for
+    grades: Floats  # of the pool's notes
+    seconds: float
+    tokens: int
+
+
+def use_bank(workspace: Workspace, bank: Bank, job: Callable[[OpenIndex], T], warnings: list[str]) -> T:
+    # The user's globs and edited descriptions belong to their own memory, not to a suite's.
+    index = workspace.index(Sources((bank.memory,)), warnings, personal=False)
+    return index.use(job, warnings, progress=workspace.progress)
+
+
+def run_trial(index: OpenIndex, bank: Bank, case: Case, embedder: LocalEmbedder | None) -> Trial:
+    began, before = time.perf_counter(), embedder.encoder.encoded_tokens if embedder else 0
+    query = Query(clean(case.query, case.kind))
+    pool = retrieve(index, query, embedder, NO_DEADLINE)
+    grades = np.array([case.relevant.get(path_key(index.corpus.files[note].name), 0.0) for note in pool.notes])
+    tokens = embedder.encoder.encoded_tokens - before if embedder else 0
+    return Trial(bank, case, query, pool, index.corpus.ids, grades, time.perf_counter() - began, tokens)
+
+
+def prepare(workspace: Workspace, banks: list[Bank], warnings: list[str]) -> list[Trial]:
+    trials: list[Trial] = []
+    total = sum(len(bank.cases) for bank in banks)
+    embedder = workspace.embedder(NO_DEADLINE, warnings)
+
+    def retrieve_all(bank: Bank, index: OpenIndex) -> list[Trial]:
+        if not index.corpus.files:
+            raise MemhintError(f"There are no notes in {bank.memory}.")
+        workspace.complete(index, embedder)
+        names = [path_key(file.name) for file in index.corpus.files]
+        if unknown := sorted({name for case in bank.cases for name in case.relevant} - set(names)):
+            warnings.append(f"{bank.name}: these labelled notes are not in the index, and count as missed: {unknown}")
+        found = []
+        for case in bank.cases:
+            found.append(run_trial(index, bank, case, embedder))
+            workspace.progress("Retrieving", len(trials) + len(found), total)
+        return found
+
+    for bank in banks:
+        trials += use_bank(workspace, bank, partial(retrieve_all, bank), warnings)
+    return trials

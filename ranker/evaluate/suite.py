@@ -1,0 +1,85 @@
+"""A suite: folders that each hold `memory/` and a `cases.jsonl` of labelled states."""
+
+import random
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from memory_index.contents import path_key
+from memory_index.errors import MemhintError
+from ranker.config import absolute, read_text
+
+FOREIGN = "foreign"
+_CASES = "cases.jsonl"
+
+
+class Case(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
+    id: str = ""
+    kind: Literal["cold", "compaction"] = "cold"
+    query: str = Field(min_length=1)
+    relevant: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]]  # a path inside memory/, and its grade
+    labels: str = "own"
+    form: str | None = None
+
+    @property
+    def group(self) -> str:
+        # Cases from real sessions are too few to split by kind.
+        return self.labels if self.form else f"{self.labels} {self.kind}"
+
+
+@dataclass(frozen=True)
+class Bank:
+    name: str
+    memory: Path
+    cases: list[Case]
+
+    @property
+    def project(self) -> str:
+        """Banks in one top folder are snapshots of one project, so they are held out together."""
+        return self.name.partition("/")[0]
+
+
+def load_suite(folder: Path) -> list[Bank]:
+    folder = absolute(folder.parent if folder.name == _CASES else folder)
+    files = [path for path in sorted(folder.rglob(_CASES)) if (path.parent / "memory").is_dir()]
+    if not files:
+        raise MemhintError(f"{folder} is no suite: no folder in it holds both {_CASES} and memory/.")
+    names = [path.parent.relative_to(folder).as_posix() if path.parent != folder else folder.name for path in files]
+    return [Bank(name, path.parent / "memory", _read_cases(path)) for name, path in zip(names, files, strict=True)]
+
+
+def _read_cases(path: Path) -> list[Case]:
+    cases = []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if not line.strip():
+            continue
+        try:
+            case = Case.model_validate_json(line)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise MemhintError(": ".join([f"{path}, line {number}", *map(str, fault["loc"]), fault["msg"]])) from None
+        relevant = {path_key(name.replace("\\", "/")): grade for name, grade in case.relevant.items() if grade}
+        # A slash command with at most an id says nothing of its topic, so no ranker can be scored on it.
+        if case.form != "command":
+            cases.append(case.model_copy(update={"id": case.id or f"line-{number}", "relevant": relevant}))
+    return cases
+
+
+def with_foreign_states(banks: list[Bank], count: int, kind: str = "compaction") -> list[Bank]:
+    """Each bank also gets states of other projects, on which it should be silent."""
+    extended = []
+    for bank in banks:
+        chance = random.Random(bank.name)
+        others = [other for other in banks if other.project != bank.project]
+        piles = [[case for case in other.cases if case.kind == kind and case.labels != FOREIGN] for other in others]
+        for pile in [piles, *piles]:
+            chance.shuffle(pile)
+        # One from each project in turn, so that a large bank does not supply them all.
+        drawn = [pile[turn] for turn in range(count) for pile in piles if turn < len(pile)][:count]
+        foreign = [Case(id=f"{FOREIGN}-{case.id}", kind=case.kind, query=case.query, relevant={}, labels=FOREIGN) for case in drawn]
+        extended.append(replace(bank, cases=bank.cases + foreign))
+    return extended

@@ -1,0 +1,46 @@
+"""Which results are hinted, and the hint's text: pointers only."""
+
+import json
+import re
+from dataclasses import replace
+
+from memory_index.hint_text import CLOSING, OPENING
+from memory_index.text import one_line, printable
+from ranker.results import Result
+
+MAX_CHARACTERS = 1500
+_HEADING_CHARACTERS = 70
+_DESCRIPTION_LENGTHS = (160, 110, 70, 40)
+# What could pass for a tag or a chat marker: <|im_end|>, </memhint>, <think>, [INST].
+_MARKER = re.compile(r"<(?=\s*[/|｜\w!?])|\[(?=/?(?:INST|SYSTEM_PROMPT|TOOL_\w+)\])")
+
+
+def compose(results: list[Result], size: int, min_score: float) -> tuple[list[Result], str | None]:
+    """The results with `hinted` set, and the hint. Each note gets one pointer, to its best block."""
+    best: dict[str, Result] = {}
+    for result in results:
+        best.setdefault(result.path, result)
+    chosen = [result for result in best.values() if result.score >= min_score][:size]
+    while chosen:
+        for length in _DESCRIPTION_LENGTHS:
+            text = "\n".join([OPENING, *(_pointer(result, length) for result in chosen), CLOSING])
+            if len(text) <= MAX_CHARACTERS:
+                return [replace(result, hinted=any(result is one for one in chosen)) for result in results], text
+        chosen.pop()
+    return results, None
+
+
+def _pointer(result: Result, length: int) -> str:
+    heading = result.heading
+    if len(heading) > _HEADING_CHARACTERS:
+        heading = one_line(heading.rpartition(" > ")[2], _HEADING_CHARACTERS)
+    label = ": ".join(filter(None, [heading, one_line(result.description, length)]))
+    label = _MARKER.sub(lambda marker: "‹" if marker[0] == "<" else "(", label)
+    return f"- {_path(result.path)}:{result.start_line}-{result.end_line} ({result.score:.2f}) {label}"
+
+
+def _path(path: str) -> str:
+    """Verbatim, unless it could break the hint's frame: then as a JSON string, which still names the file."""
+    if printable(path) == path and not _MARKER.search(path):
+        return path
+    return _MARKER.sub(lambda marker: f"\\u{ord(marker[0]):04x}", json.dumps(path))

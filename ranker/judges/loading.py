@@ -1,0 +1,65 @@
+"""A judge spec to a running judge, with the profile that the catalogue or its family gives it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from memory_index.deadline import Deadline
+from memory_index.progress import Progress
+from ranker.catalogue import Profile, Source, catalogue
+from ranker.judges.local import LocalJudge
+from ranker.llama import ModelError
+from ranker.llama.fetch import Downloads, cached_path, fetch, locate
+from ranker.llama.model import Model, open_model
+
+# Models sold as 4B have 3.8 to 4.4 billion parameters.
+_LARGE_PARAMETERS = 3_700_000_000
+
+
+def find_judge(spec: str, downloads: Downloads, progress: Progress) -> tuple[str, Path, list[str]]:
+    """The judge's name and file, and a warning for each default that it stands in for."""
+    if spec != "default":
+        model = locate(spec)
+        return model.name, fetch(model, downloads, progress), []
+    failures: list[str] = []
+    defaults = [catalogue().judges[name] for name in catalogue().default_judges]
+    for source in defaults:
+        try:
+            path = fetch(source, downloads, progress)
+        except ModelError as error:
+            failures.append(str(error))
+        else:
+            return source.name, path, [_fallback_warning(source, failure) for failure in failures]
+    raise ModelError(failures[0] if downloads == "never" else " ".join(failures))
+
+
+def _fallback_warning(fallback: Source, failure: str) -> str:
+    return (
+        f"The fallback judge {fallback.name} stands in for the default, and adds little. {failure.rstrip('.')}. "
+        "Any GGUF of a Qwen3-Reranker, or of a chat model of 4B or more, is a better judge: --judge FILE"
+    )
+
+
+def load_judge(name: str, path: Path, strategy: str, device: str, deadline: Deadline) -> LocalJudge:
+    model = open_model(path, device, deadline)
+    try:
+        return LocalJudge(name, model, _for_strategy(_profile(model), strategy))
+    except BaseException:
+        model.close()
+        raise
+
+
+def _profile(model: Model) -> Profile:
+    for name, source in catalogue().judges.items():
+        if cached_path(source) == model.path:
+            return catalogue().profiles[name]
+    names = f"{model.metadata('general.name')} {model.path.name}".lower()
+    if model.has_rank_head or (model.architecture == "qwen3" and "rerank" in names):
+        return catalogue().families["reranker"]
+    return catalogue().families["large" if model.parameters >= _LARGE_PARAMETERS else "small"]
+
+
+def _for_strategy(profile: Profile, strategy: str) -> Profile:
+    if strategy == "cascade":
+        return profile
+    asked = catalogue().families["reranker" if profile.readout == "reranker" else "large"]
+    return replace(asked, evidence="unmeasured")

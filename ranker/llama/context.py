@@ -1,0 +1,125 @@
+"""A llama.cpp context, with every limit checked that the library would enforce by killing the process."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from memory_index.arrays import Floats
+from ranker.llama import ModelError
+from ranker.llama.model import Model
+from ranker.llama.runtime import configure, library, take_errors, thread_count
+
+BATCH_TOKENS = 512
+# Each row of logits is as long as the vocabulary, up to 1 MB.
+_LOGIT_ROWS = 128
+
+
+class Entry(NamedTuple):
+    token: int
+    position: int
+    sequence: int
+    is_read: bool
+
+
+class Context:
+    def __init__(self, model: Model, cells: int, sequences: int, embeddings: bool = False) -> None:
+        """With `embeddings`, a rank head's output is read if the model has one, else each token's vector."""
+        self.model = model
+        self.sequences = sequences
+        self.max_reads = BATCH_TOKENS if embeddings else _LOGIT_ROWS
+        if not 1 <= sequences <= _LOGIT_ROWS:
+            raise ValueError(f"{sequences} sequences do not fit one context")
+        self._llama = llama = library()
+        params = configure(
+            llama.llama_context_default_params(),
+            n_ctx=max(cells, BATCH_TOKENS),
+            n_batch=BATCH_TOKENS,
+            n_ubatch=BATCH_TOKENS,
+            n_seq_max=sequences,
+            n_outputs_max=self.max_reads,
+            n_outputs_max_per_seq=self.max_reads,
+            n_threads=thread_count(),
+            n_threads_batch=thread_count(),
+            kv_unified=True,  # a fork then only tags the prefix's cells, and copies nothing
+            swa_full=True,  # or a sliding window would recycle cells that the next branch needs
+            offload_kqv=model.on_gpu,
+            op_offload=model.on_gpu,
+            embeddings=embeddings,
+            pooling_type=(
+                llama.LLAMA_POOLING_TYPE_RANK if embeddings and model.has_rank_head else llama.LLAMA_POOLING_TYPE_NONE
+            ),
+        )
+        self._handle = llama.llama_init_from_model(model.handle, params)
+        if not self._handle:
+            raise ModelError(f"Cannot make room for {cells} tokens of {model.path.name}: {take_errors()}")
+        self.cells: int = llama.llama_n_ctx(self._handle)
+        self._memory = llama.llama_get_memory(self._handle)
+        self._batch = llama.llama_batch_init(BATCH_TOKENS, 0, 1)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._handle:
+            self._llama.llama_batch_free(self._batch)
+            self._llama.llama_free(self._handle)
+            self._handle = None
+
+    def decode(self, entries: Sequence[Entry]) -> None:
+        if len(entries) > BATCH_TOKENS or sum(entry.is_read for entry in entries) > self.max_reads:
+            raise ValueError("too many tokens for one decode")
+        if any(entry.position >= self.model.context_length for entry in entries):
+            raise ModelError(f"The text is longer than the {self.model.context_length} tokens of {self.model.path.name}")
+        batch = self._batch
+        batch.n_tokens = len(entries)
+        for at, entry in enumerate(entries):
+            batch.token[at], batch.pos[at], batch.seq_id[at][0], batch.logits[at] = entry
+            batch.n_seq_id[at] = 1
+        status = self._llama.llama_decode(self._handle, batch)
+        # A GPU works on after the call returns, which would defeat the callers' clocks.
+        self._llama.llama_synchronize(self._handle)
+        if status:
+            raise ModelError(f"{self.model.path.name} failed to decode (status {status}): {take_errors()}")
+
+    def logits(self, at: int) -> Floats:
+        """A view of the row of the last batch's entry `at`, valid until the next decode."""
+        return self._view(self._llama.llama_get_logits_ith(self._handle, at), self.model.vocabulary_size)
+
+    def token_vectors(self, count: int) -> Floats:
+        rows = self._view(self._llama.llama_get_embeddings(self._handle), count * self.model.width)
+        return rows.reshape(count, -1).copy()
+
+    def head_output(self, sequence: int) -> Floats:
+        pointer = self._llama.llama_get_embeddings_seq(self._handle, sequence)
+        return self._view(pointer, len(self.model.classifier_labels)).copy()
+
+    def _view(self, pointer: Any, size: int) -> Floats:
+        if not pointer:
+            raise ModelError(f"{self.model.path.name} gave no output: {take_errors()}")
+        return np.ctypeslib.as_array(pointer, (size,))
+
+    def clear(self) -> None:
+        if self._memory:
+            self._llama.llama_memory_clear(self._memory, False)
+
+    def remove(self, sequence: int, start: int = -1) -> None:
+        """Drop a sequence, or on attention-only models its tail from `start`."""
+        self._require(sequence)
+        if not self._llama.llama_memory_seq_rm(self._memory, sequence, start, -1):
+            raise ModelError(f"{self.model.path.name} could not drop cached tokens.")
+
+    def fork(self, source: int, target: int, length: int) -> None:
+        self._require(source)
+        self.remove(target)
+        self._llama.llama_memory_seq_cp(self._memory, source, target, -1, -1)
+        # An empty sequence may start anywhere, so a failed fork would only show as wrong scores.
+        if self._llama.llama_memory_seq_pos_max(self._memory, target) != length - 1:
+            raise ModelError(f"{self.model.path.name} did not share its cached prefix.")
+
+    def _require(self, sequence: int) -> None:
+        if not 0 <= sequence < self.sequences:
+            raise ValueError(f"no sequence {sequence}")

@@ -1,0 +1,39 @@
+"""Token vectors from an encoder such as MiniLM."""
+
+import numpy as np
+
+from memory_index.arrays import Floats
+from ranker.llama import ModelError
+from ranker.llama.context import BATCH_TOKENS, Context, Entry
+from ranker.llama.model import Model
+
+
+class Encoder:
+    def __init__(self, model: Model) -> None:
+        if not model.is_encoder or model.has_rank_head:
+            model.close()
+            raise ModelError(f"{model.path} is not a BERT-style embedding model.")
+        self.model = model
+        self.encoded_tokens = 0
+        self._context = Context(model, BATCH_TOKENS, 1, embeddings=True)
+
+    def close(self) -> None:
+        self._context.close()
+        self.model.close()
+
+    def encode(self, tokens: list[int], lead: str = "") -> tuple[Floats, Floats]:
+        """The mean vector of the text, and one vector for each token that fits. `lead` is a prompt such as `query: `.
+
+        Texts go one at a time: an encoder's attention costs the square of the whole batch.
+        """
+        opening, closing = self.model.frame
+        opening = opening + self.model.tokenise(lead)
+        tokens = tokens[: min(BATCH_TOKENS, self.model.context_length) - len(opening) - len(closing)]
+        framed = opening + tokens + closing
+        self._context.clear()
+        self._context.decode([Entry(token, at, 0, True) for at, token in enumerate(framed)])
+        self.encoded_tokens += len(framed)
+        vectors = self._context.token_vectors(len(framed))
+        if not np.isfinite(vectors).all():
+            raise ModelError(f"{self.model.path} gives vectors that are not numbers.")
+        return vectors.mean(axis=0), vectors[len(opening) : len(opening) + len(tokens)]

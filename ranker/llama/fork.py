@@ -1,0 +1,235 @@
+"""Many branches over one prefix that is decoded once. Token ids in, one number for each branch out."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Protocol
+
+import numpy as np
+
+from memory_index.arrays import Floats
+from memory_index.deadline import NO_DEADLINE, Deadline
+from ranker.llama import OutOfTimeError
+from ranker.llama.context import BATCH_TOKENS, Context, Entry
+from ranker.llama.model import Model
+
+_PREFIX = 0  # the sequence that holds it; branches take the ids above
+_ATTENTION_WAVE = 25
+_RECURRENT_WAVE = 8
+_RECURRENT_STATE_BYTES = 1536 * 2**20
+_FIRST_STEP_TOKENS = 16
+_STEP_SECONDS = 0.4
+
+
+class Reading(Protocol):
+    """Which of a branch's tokens are read, and how. A branch's number is the mean of its readings."""
+
+    pooled: bool
+
+    def offsets(self, branch: Sequence[int]) -> range: ...
+
+    def read(self, context: Context, at: int, sequence: int, following: Sequence[int]) -> float: ...
+
+
+def _log_sum(logits: Floats) -> float:
+    peak = float(logits.max())
+    return peak + math.log(float(np.exp(logits - peak).sum())) if math.isfinite(peak) else math.nan
+
+
+@dataclass(frozen=True)
+class LabelOdds:
+    """The log-odds that the next token is a `yes` token rather than a `no` token."""
+
+    yes: list[int]
+    no: list[int]
+    pooled: bool = False
+
+    def offsets(self, branch: Sequence[int]) -> range:
+        return range(len(branch) - 1, len(branch))
+
+    def read(self, context: Context, at: int, sequence: int, following: Sequence[int]) -> float:
+        logits = context.logits(at)
+        return _log_sum(logits[self.yes]) - _log_sum(logits[self.no])
+
+
+class RankHead:
+    """The log-odds of a reranker's own two-way head, which skips the vocabulary-wide output layer."""
+
+    pooled = True
+
+    def offsets(self, branch: Sequence[int]) -> range:
+        return range(len(branch) - 1, len(branch))
+
+    def read(self, context: Context, at: int, sequence: int, following: Sequence[int]) -> float:
+        yes, no = np.log(np.maximum(context.head_output(sequence), 1e-38))
+        return float(yes - no)
+
+
+class Likelihood:
+    """The mean log-probability of every token but the branch's first, which only leads in."""
+
+    pooled = False
+
+    def offsets(self, branch: Sequence[int]) -> range:
+        return range(len(branch) - 1)
+
+    def read(self, context: Context, at: int, sequence: int, following: Sequence[int]) -> float:
+        logits = context.logits(at)
+        return float(logits[following[0]]) - _log_sum(logits)
+
+
+def wave_width(model: Model) -> int:
+    """Every sequence of a hybrid reserves a whole recurrent state, 150 MB on a 27B, so its waves are narrow."""
+    if not model.is_recurrent:
+        return _ATTENTION_WAVE
+    conv, inner, state, groups = (
+        int(model.setting(f"ssm.{key}") or 0) for key in ("conv_kernel", "inner_size", "state_size", "group_count")
+    )
+    floats = (conv - 1) * (inner + 2 * groups * state) + state * inner
+    sequence_bytes = max(1, 3 * floats * int(model.setting("block_count")))  # 4 bytes, in 3 of 4 layers
+    return max(1, min(_RECURRENT_WAVE, _RECURRENT_STATE_BYTES // sequence_bytes - 1))
+
+
+class Forker:
+    def __init__(self, model: Model, width: int | None = None) -> None:
+        self.model = model
+        self.decoded_tokens = 0
+        self.tokens_per_second: float | None = None
+        self._width = width or wave_width(model)
+        self._context: Context | None = None
+        self._pooled = False
+        self._cached: list[int] = []
+
+    def close(self) -> None:
+        if self._context:
+            self._context.close()
+        self._context, self._cached = None, []
+
+    def forget(self) -> None:
+        """Drop the cached prefix, so that the next run decodes all of its own."""
+        if self._context:
+            self._context.clear()
+        self._cached = []
+
+    def run(
+        self, prefix: list[int], branches: Sequence[list[int]], reading: Reading, deadline: Deadline = NO_DEADLINE
+    ) -> list[float | None]:
+        """One number for each branch; None for the last ones if the deadline comes first."""
+        if not prefix or not all(reading.offsets(branch) and branch for branch in branches):
+            raise ValueError("the prefix and every branch need tokens to read")
+        if not branches:
+            return []
+        results: list[float | None] = [None] * len(branches)
+        order = list(range(len(branches)))
+        if self.model.is_recurrent and not deadline.is_set:
+            order.sort(key=lambda number: len(branches[number]))  # less padding
+        longest = max(map(len, branches))
+        context = self._reserve(len(prefix) + min(self._width, len(branches)) * longest, reading.pooled)
+        try:
+            self._set_prefix(context, prefix, deadline)
+            for start in range(0, len(order), self._width):
+                wave = order[start : start + self._width]
+                for slot, value in self._wave(context, [branches[number] for number in wave], reading, deadline):
+                    results[wave[slot]] = value
+        except OutOfTimeError:
+            pass
+        except BaseException:
+            self.forget()  # a failed decode leaves part of its batch behind
+            raise
+        return results
+
+    def generate(self, prompt: list[int], limit: int) -> Iterator[int]:
+        """The greedy continuation of a prompt, up to `limit` tokens."""
+        context = self._reserve(len(prompt) + limit, pooled=False)
+        self._set_prefix(context, prompt[:-1], NO_DEADLINE)
+        token = prompt[-1]
+        for _ in range(limit):
+            context.decode([Entry(token, len(self._cached), _PREFIX, True)])
+            self._cached.append(token)
+            self.decoded_tokens += 1
+            token = int(context.logits(0).argmax())
+            if self.model.ends_generation(token):
+                return
+            yield token
+
+    def _reserve(self, cells: int, pooled: bool) -> Context:
+        if not self._context or self._context.cells < cells or self._pooled != pooled:
+            self.close()
+            self._context = Context(self.model, -(-cells // 1024) * 1024, self._width + 1, embeddings=pooled)
+            self._pooled = pooled
+        return self._context
+
+    def _set_prefix(self, context: Context, prefix: list[int], deadline: Deadline) -> None:
+        pairs = zip(self._cached, prefix, strict=False)
+        shared = next((at for at, (old, new) in enumerate(pairs) if old != new), min(len(self._cached), len(prefix)))
+        if shared < len(self._cached):
+            if self.model.is_recurrent:  # its state cannot be wound back
+                self.forget()
+            else:
+                context.remove(_PREFIX, shared)
+                del self._cached[shared:]
+        pending = (Entry(prefix[at], at, _PREFIX, False) for at in range(len(self._cached), len(prefix)))
+        for step in self._decode(context, pending, BATCH_TOKENS, deadline):
+            self._cached += [entry.token for entry in step]
+
+    def _wave(
+        self, context: Context, branches: list[list[int]], reading: Reading, deadline: Deadline
+    ) -> Iterator[tuple[int, float]]:
+        start = len(self._cached)
+        offsets = [reading.offsets(branch) for branch in branches]
+        readings: list[list[float]] = [[] for _ in branches]
+        step_limit = context.max_reads if any(len(read) > 1 for read in offsets) else BATCH_TOKENS
+        try:
+            for slot in range(len(branches)):
+                context.fork(_PREFIX, slot + 1, start)
+            # A pooled head reads a sequence's last token, so padding would move it.
+            lockstep = self.model.is_recurrent and not reading.pooled
+            for step in self._decode(context, _lay_out(branches, offsets, start, lockstep), step_limit, deadline):
+                for at, entry in enumerate(step):
+                    if entry.is_read:
+                        slot = entry.sequence - 1
+                        following = branches[slot][entry.position - start + 1 :]
+                        readings[slot].append(reading.read(context, at, entry.sequence, following))
+                        if len(readings[slot]) == len(offsets[slot]):
+                            yield slot, float(np.mean(readings[slot]))
+        finally:
+            for slot in range(len(branches)):
+                context.remove(slot + 1)
+
+    def _decode(
+        self, context: Context, entries: Iterator[Entry], limit: int, deadline: Deadline
+    ) -> Iterator[list[Entry]]:
+        """Decode in steps. A step cannot be interrupted, so under a deadline each is kept short."""
+        while step := list(islice(entries, self._step_size(limit, deadline))):
+            if deadline.remaining <= len(step) / (self.tokens_per_second or math.inf):
+                raise OutOfTimeError
+            began = time.perf_counter()
+            context.decode([entry._replace(is_read=True) for entry in step] if self._pooled else step)
+            self.decoded_tokens += len(step)
+            if len(step) >= _FIRST_STEP_TOKENS:
+                speed = len(step) / (time.perf_counter() - began)
+                self.tokens_per_second = (speed + (self.tokens_per_second or speed)) / 2
+            yield step
+
+    def _step_size(self, limit: int, deadline: Deadline) -> int:
+        if not deadline.is_set:
+            return limit
+        affordable = (self.tokens_per_second or 0) * min(_STEP_SECONDS, deadline.remaining / 2)
+        return min(limit, max(_FIRST_STEP_TOKENS, int(affordable)))
+
+
+def _lay_out(branches: list[list[int]], offsets: list[range], start: int, lockstep: bool) -> Iterator[Entry]:
+    """A wave's tokens in decode order, up to each branch's last reading.
+
+    A hybrid takes the same number of tokens from every sequence in one pass over its weights. So its branches advance
+    in lockstep, padded after their last reading, where causality keeps the padding from mattering.
+    """
+    slots = range(len(branches))
+    if lockstep:
+        cells = [(slot, at) for at in range(max(read.stop for read in offsets)) for slot in slots]
+    else:
+        cells = [(slot, at) for slot in slots for at in range(offsets[slot].stop)]
+    for slot, at in cells:
+        yield Entry(branches[slot][min(at, len(branches[slot]) - 1)], start + at, slot + 1, at in offsets[slot])

@@ -1,0 +1,171 @@
+"""A loaded GGUF: its weights, its metadata and its tokeniser."""
+
+import ctypes
+import os
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from memory_index.deadline import NO_DEADLINE, Deadline
+from ranker.llama import ModelError, OutOfTimeError
+from ranker.llama.runtime import configure, library, take_errors
+from ranker.llama.trial import require_trial
+
+# llama.cpp's pre-tokenisers recurse once per character of a run, and its merges are quadratic in a word.
+_LONG_RUN = re.compile(r"\S{256}|\s{256}")
+
+
+def require_gguf(path: Path) -> None:
+    try:
+        if not path.is_file():
+            raise ModelError(f"There is no model file at {path}.")
+        with path.open("rb") as file:
+            if file.read(4) != b"GGUF":
+                raise ModelError(f"{path} is not a GGUF model file.")
+    except OSError as error:
+        raise ModelError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def open_model(path: Path, device: str = "auto", deadline: Deadline = NO_DEADLINE) -> "Model":
+    """Load a model that has passed its trial. With `auto`, a GPU that cannot hold it gives way to the CPU."""
+    require_gguf(path)
+    try:
+        require_trial(path, device != "cpu", deadline)
+        return Model(path, gpu=device != "cpu", deadline=deadline)
+    except ModelError as error:
+        if device != "auto" or not re.search("alloc|out of memory", str(error), re.IGNORECASE):
+            raise
+    return open_model(path, "cpu", deadline)
+
+
+class Model:
+    def __init__(self, path: Path, gpu: bool = False, deadline: Deadline = NO_DEADLINE) -> None:
+        self.path = path
+        self._llama = llama = library()
+        self.on_gpu: bool = gpu and llama.llama_supports_gpu_offload()
+        in_time = llama.llama_progress_callback(lambda *_: not deadline.passed)
+        params = configure(
+            llama.llama_model_default_params(), n_gpu_layers=-1 if self.on_gpu else 0, progress_callback=in_time
+        )
+        take_errors()
+        self.handle = llama.llama_model_load_from_file(os.fsencode(path), params)
+        if not self.handle:
+            raise self._load_error(deadline)
+        self._vocabulary = llama.llama_model_get_vocab(self.handle)
+        if llama.llama_vocab_type(self._vocabulary) == llama.LLAMA_VOCAB_TYPE_NONE:
+            self.close()
+            raise ModelError(f"{path} has no tokeniser, so it cannot read text.")
+        self.architecture = self.metadata("general.architecture")
+        self.context_length: int = llama.llama_model_n_ctx_train(self.handle)
+        self.vocabulary_size: int = llama.llama_vocab_n_tokens(self._vocabulary)
+        self.width: int = llama.llama_model_n_embd_out(self.handle)
+        self.parameters: int = llama.llama_model_n_params(self.handle)
+        self.is_recurrent: bool = llama.llama_model_is_hybrid(self.handle) or llama.llama_model_is_recurrent(self.handle)
+        self.is_encoder = self.setting("attention.causal") == "false" or llama.llama_model_has_encoder(self.handle)
+        self.has_rank_head = self.setting("pooling_type") == str(llama.LLAMA_POOLING_TYPE_RANK)
+
+    def _load_error(self, deadline: Deadline) -> ModelError:
+        if deadline.passed:
+            return OutOfTimeError(f"loading {self.path.name} did not fit the deadline")
+        reason = take_errors()
+        if unknown := re.search("unknown model architecture: '(.*?)'", reason):
+            return ModelError(
+                f"{self.path} has the architecture '{unknown[1]}', which llama-cpp-python {self._llama.__version__} "
+                "does not know. Upgrade memhint, which brings a newer llama.cpp, or choose another model."
+            )
+        return ModelError(f"Cannot load {self.path}: {reason}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self.handle:
+            self._llama.llama_model_free(self.handle)
+            self.handle = None
+
+    def metadata(self, key: str) -> str:
+        buffer = ctypes.create_string_buffer(512)
+        self._llama.llama_model_meta_val_str(self.handle, key.encode(), buffer, len(buffer))
+        return buffer.value.decode(errors="replace")
+
+    def setting(self, key: str) -> str:
+        return self.metadata(f"{self.architecture}.{key}")
+
+    @property
+    def chat_template(self) -> str | None:
+        source = self._llama.llama_model_chat_template(self.handle, None)
+        return source.decode(errors="replace") if source else None
+
+    @property
+    def classifier_labels(self) -> list[str]:
+        count = self._llama.llama_model_n_cls_out(self.handle)
+        return [(self._llama.llama_model_cls_label(self.handle, at) or b"").decode() for at in range(count)]
+
+    def special_text(self, name: str) -> str:
+        """The spelling of the `bos` or `eos` token."""
+        token = getattr(self._llama, f"llama_vocab_{name}")(self._vocabulary)
+        return self._spelling(token) if token >= 0 else ""
+
+    def with_bos(self, tokens: list[int]) -> list[int]:
+        bos = self._llama.llama_vocab_bos(self._vocabulary)
+        wanted = self._llama.llama_vocab_get_add_bos(self._vocabulary) and bos >= 0
+        return [bos, *tokens] if wanted and tokens[:1] != [bos] else tokens
+
+    @cached_property
+    def frame(self) -> tuple[list[int], list[int]]:
+        """The tokens that the model expects before and after a whole text, such as [CLS] and [SEP]."""
+        framed, bare = self._tokenise("a", add_special=True), self._tokenise("a")
+        start = framed.index(bare[0])
+        return framed[:start], framed[start + len(bare) :]
+
+    def ends_generation(self, token: int) -> bool:
+        return bool(self._llama.llama_vocab_is_eog(self._vocabulary, token))
+
+    def tokenise_markup(self, text: str) -> list[int]:
+        """For a template's own text, in which chat markers are meant as markers."""
+        return self._tokenise(text, parse_special=True)
+
+    def tokenise(self, text: str) -> list[int]:
+        """For text from outside, which never yields a chat marker, whatever it spells."""
+        cuts = [0, *(run.end() for run in _LONG_RUN.finditer(text)), len(text)]
+        tokens = [token for start, end in zip(cuts, cuts[1:], strict=False) for token in self._tokenise(text[start:end])]
+        # llama.cpp matches user-defined markers such as <think> even when told not to parse special tokens.
+        markers = {token: self._spelled_out(token) for token in set(tokens) if self._is_marker(token)}
+        return [plain for token in tokens for plain in markers.get(token, [token])]
+
+    def detokenise(self, tokens: list[int]) -> str:
+        buffer = ctypes.create_string_buffer(256)
+        data = b""
+        for token in tokens:
+            size = self._llama.llama_token_to_piece(self._vocabulary, token, buffer, len(buffer), 0, False)
+            data += buffer.raw[: max(0, size)]
+        return data.decode(errors="ignore")
+
+    def _is_marker(self, token: int) -> bool:
+        kinds = self._llama.LLAMA_TOKEN_ATTR_USER_DEFINED | self._llama.LLAMA_TOKEN_ATTR_CONTROL
+        if not self._llama.llama_vocab_get_attr(self._vocabulary, token) & kinds:
+            return False
+        return self._spelling(token).startswith(("<", "["))
+
+    def _spelled_out(self, token: int) -> list[int]:
+        spelling = self._spelling(token)
+        return [part for part in self._tokenise(spelling[0]) + self._tokenise(spelling[1:]) if part != token]
+
+    def _spelling(self, token: int) -> str:
+        return str(self._llama.llama_vocab_get_text(self._vocabulary, token).decode(errors="replace"))
+
+    def _tokenise(self, text: str, add_special: bool = False, parse_special: bool = False) -> list[int]:
+        data = text.replace("\0", " ").encode(errors="replace")
+        room = len(data) + 8
+        while True:
+            tokens = (ctypes.c_int32 * room)()
+            count = self._llama.llama_tokenize(
+                self._vocabulary, data, len(data), tokens, room, add_special, parse_special
+            )
+            if count >= 0:
+                return list(tokens[:count])
+            room = -count

@@ -1,0 +1,68 @@
+"""The llama.cpp library itself: importing it, its log, and its parameter structs."""
+
+import ctypes
+import math
+import os
+from collections import deque
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ranker.llama import ModelError
+
+REINSTALL_ADVICE = (
+    "Rebuild it on this machine: pip install --force-reinstall --no-cache-dir --no-deps llama-cpp-python==0.3.38"
+)
+_ERROR_LEVEL = 4  # as in the C header; the binding's own table is out of date
+_errors: deque[str] = deque(maxlen=4)
+_callbacks: list[object] = []  # C keeps only a pointer
+
+
+@cache
+def library() -> Any:
+    """The binding's low-level module. Its ctypes signatures say too little to be worth type checking."""
+    os.environ.setdefault("GGML_NO_BACKTRACE", "1")
+    try:
+        import llama_cpp
+    except (ImportError, OSError, RuntimeError, AttributeError) as error:
+        raise ModelError(f"llama.cpp did not load ({error}). {REINSTALL_ADVICE}") from error
+
+    def keep_errors(level: int, text: bytes, _: object) -> None:
+        if level == _ERROR_LEVEL:
+            _errors.append(text.decode(errors="replace").strip())
+
+    binding: Any = llama_cpp
+    _callbacks.append(binding.llama_log_callback(keep_errors))
+    binding.llama_log_set(_callbacks[-1], ctypes.c_void_p(0))
+    binding.llama_backend_init()
+    return binding
+
+
+def take_errors() -> str:
+    """What llama.cpp has logged as errors since the last call."""
+    text = "; ".join(_errors)
+    _errors.clear()
+    return text or "llama.cpp gave no reason"
+
+
+def configure(struct: Any, **values: object) -> Any:
+    """Set fields by name. ctypes would silently accept a name that the struct no longer has."""
+    if unknown := values.keys() - {field[0] for field in struct._fields_}:
+        raise ModelError(f"This llama-cpp-python has no {', '.join(sorted(unknown))}. {REINSTALL_ADVICE}")
+    for name, value in values.items():
+        setattr(struct, name, value)
+    return struct
+
+
+def thread_count() -> int:
+    """OMP_NUM_THREADS, else the cores that this process may use. Surplus threads spin and slow everything down."""
+    if (chosen := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(chosen) > 0:
+        return int(chosen)
+    logical = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # On larger machines half of the logical cores are usually hyperthreads or efficiency cores.
+    cores = min(16, max(min(logical, 4), logical // 2))
+    with suppress(OSError, ValueError):
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        cores = min(cores, math.ceil(int(quota) / int(period)))
+    return cores

@@ -1,0 +1,75 @@
+"""Where memhint keeps its files, and how it writes them."""
+
+import json
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+_MEMO_VERSION = 1
+
+
+def _from_environment(name: str) -> Path | None:
+    value = os.environ.get(name)
+    return Path(value).expanduser().absolute() if value else None
+
+
+def home() -> Path:
+    """What the user would miss: the config and descriptions."""
+    return _from_environment("MEMHINT_HOME") or platformdirs.user_data_path("memhint", appauthor=False)
+
+
+def overrides_file() -> Path:
+    return home() / "descriptions.json"
+
+
+def cache() -> Path:
+    """What can be rebuilt."""
+    moved = _from_environment("MEMHINT_HOME")
+    return moved / "cache" if moved else platformdirs.user_cache_path("memhint", appauthor=False)
+
+
+def models() -> Path:
+    return _from_environment("MEMHINT_MODELS") or cache() / "models"
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Readers see the old file or the new one. A symbolic link stays a link."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8", newline="") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        with suppress(FileNotFoundError):
+            Path(temporary).chmod(path.stat().st_mode)
+        Path(temporary).replace(path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+
+
+class Memo:
+    """Small facts that are slow to find out again. Losing one costs only time, so no failure here is an error."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def get(self, key: str) -> Any:
+        return self._read().get(key)
+
+    def set(self, key: str, value: object) -> None:
+        facts = {name: fact for name, fact in (self._read() | {key: value}).items() if fact is not None}
+        with suppress(OSError):
+            write_atomically(self._path, json.dumps({"version": _MEMO_VERSION, "facts": facts}))
+
+    def _read(self) -> dict[str, Any]:
+        try:
+            stored = json.loads(self._path.read_bytes())
+            return dict(stored["facts"]) if stored["version"] == _MEMO_VERSION else {}
+        except (OSError, ValueError, KeyError, TypeError):
+            return {}

@@ -1,0 +1,119 @@
+"""The indexes and models that one set of settings uses. Models load on first need and stay loaded."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from memory_index.deadline import NO_DEADLINE, Deadline
+from memory_index.errors import MemhintError
+from memory_index.index import Index, OpenIndex
+from memory_index.progress import Progress, no_progress
+from memory_index.sources import Sources
+from memory_index.written import WrittenDescriptions
+from ranker import storage
+from ranker.catalogue import catalogue
+from ranker.config import Config
+from ranker.embedder import LocalEmbedder
+from ranker.judges import Judge, Seat, canaries
+from ranker.judges.loading import find_judge, load_judge
+from ranker.llama import ModelError
+from ranker.llama.fetch import Downloads, locate
+from ranker.llama.model import require_gguf
+
+if TYPE_CHECKING:
+    from ranker.describer import Describer
+
+
+def _downloads(deadline: Deadline) -> Downloads:
+    return "never" if deadline.is_set else "unless-failed-lately"
+
+
+def require_model(spec: str | None) -> None:
+    """Refuse a spec that names no model at all. A model that merely fails to run gives a fallback instead."""
+    if spec not in (None, "none", "default") and isinstance(model := locate(str(spec)), Path) and not model.is_dir():
+        require_gguf(model)
+
+
+class Workspace:
+    def __init__(self, config: Config, progress: Progress = no_progress) -> None:
+        self.config = config
+        self.progress = progress
+        self._embedder: LocalEmbedder | None = None
+        self._judges: dict[tuple[str, str], tuple[Judge, list[str]]] = {}
+        self._written: WrittenDescriptions | None = None
+        self._describer: Describer | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for held in (self._embedder, self._written, self._describer, *(judge for judge, _ in self._judges.values())):
+            if held:
+                held.close()
+        self._embedder, self._written, self._describer, self._judges = None, None, None, {}
+
+    def index(self, sources: Sources, warnings: list[str], personal: bool = True) -> Index:
+        if self.config.describer != "none" and not self._written:
+            try:
+                self._written = WrittenDescriptions(storage.home() / "written.sqlite", self.config.describer)
+            except MemhintError as error:
+                warnings.append(str(error))
+        overrides = storage.overrides_file() if personal else None
+        return Index(sources, storage.cache() / "indexes", overrides, self._written)
+
+    def complete(self, index: OpenIndex, embedder: LocalEmbedder | None) -> None:
+        """All the slow work that can be done ahead of a query."""
+        # Vectors come first as well as last, so that a slow or absent describer does not hold them up.
+        if embedder:
+            index.embed(embedder, NO_DEADLINE)
+        if index.describe(self._describe) and embedder:
+            index.embed(embedder, NO_DEADLINE)
+
+    def try_describer(self) -> None:
+        """Raise an error unless the describer answers."""
+        if self.config.describer != "none":
+            self._describe("Backups\nThe database is dumped every night.")
+
+    def _describe(self, section: str) -> str:
+        from ranker.describer import first_line, open_describer
+
+        self._describer = self._describer or open_describer(self.config.describer, self.config.device, self.progress)
+        return first_line(self._describer.answer(section))
+
+    def embedder(self, deadline: Deadline, warnings: list[str]) -> LocalEmbedder | None:
+        if self._embedder is None and self.config.embedder != "none":
+            try:
+                spec, device = self.config.embedder, self.config.device
+                self._embedder = LocalEmbedder(spec, device, _downloads(deadline), deadline, self.progress)
+            except ModelError as error:
+                warnings.append(f"No embedder, so search uses keywords alone: {error}")
+        return self._embedder
+
+    def judge(
+        self, spec: str, strategy: str, deadline: Deadline, warnings: list[str], only_if_it_pays: bool = False
+    ) -> Seat | None:
+        """A judge that has met the canaries, or None and a warning that says why not."""
+        if spec == "none":
+            return None
+        try:
+            if (spec, strategy) not in self._judges:
+                name, path, notices = find_judge(spec, _downloads(deadline), self.progress)
+                if only_if_it_pays and spec == "default" and not catalogue().profiles[name].leads:
+                    raise ModelError(
+                        f"the fallback {name} has no measured gain, so a hint does not wait for it. "
+                        f"To get the default judge: memhint models pull {catalogue().default_judges[0]}"
+                    )
+                self._judges[spec, strategy] = load_judge(name, path, strategy, self.config.device, deadline), notices
+            judge, notices = self._judges[spec, strategy]
+            warnings += notices
+            report = canaries.check(judge, deadline.share(0.5))
+            if report.fault:
+                raise ModelError(f"{judge.name} is disabled, because {report.fault}. Its file may be badly converted.")
+        except ModelError as error:
+            warnings.append(f"No judge ran: {error}")
+            return None
+        if not report.is_sound:
+            warnings.append(f"The judge {judge.name} passed only {report.passed} of {len(report.scores)} canary pairs.")
+        return Seat(judge, judge.profile.leads and report.is_sound)
