@@ -24,4 +24,4 @@ def standardise(values: Floats) -> Floats:
     known = values[~np.isnan(values)]
     if not known.size or known.std() < 1e-9:
         return np.zeros(len(values))
-    return np.nan_to_num((values - known.mean()) / known.std())
+    return np.asarray(np.nan_to_num((values - known.mean()) / known.std()))

@@ -22,7 +22,9 @@ def authored(fields: Fields, remarks: list[str]) -> str:
     if stated := fields.get("description") or fields.get("summary"):
         return shorten(" ".join(stated))
     if occasions := fields.get("read_when"):
-        return shorten(" ".join([*(f"{title}." for title in fields.get("title", [])), "Read when", "; ".join(occasions)]))
+        return shorten(
+            " ".join([*(f"{title}." for title in fields.get("title", [])), "Read when", "; ".join(occasions)])
+        )
     return shorten(plain_text(remarks[0][:1000])) if remarks else ""
 
 

@@ -36,7 +36,7 @@ def keyword_scores(corpus: Corpus, weights: dict[str, float]) -> KeywordScores:
 
     pairs, pair = np.unique(corpus.notes[passage] * len(ids) + term, return_inverse=True)
     note, note_term = np.divmod(pairs, max(1, len(ids)))
-    note_lengths = np.bincount(corpus.notes, corpus.lengths)
+    note_lengths = np.bincount(corpus.notes, corpus.lengths).astype(float)
     return KeywordScores(
         passages=_bm25(passage, counts, weight[term], corpus.lengths.astype(float), *_PASSAGE_BM25),
         notes=_bm25(note, np.bincount(pair, counts).astype(float), weight[note_term], note_lengths, *_NOTE_BM25),

@@ -144,7 +144,7 @@ class _Walk:
             self._pending.append((path, name, real))
         elif self._sources.admits(name):
             self._found.warnings.append(
-                f"Skipped {path}: it links out of the memory folder. To allow that: memhint config set follow_links true"
+                f"Skipped {path}: it links out of its folder. To allow that: memhint config set follow_links true"
             )
 
     def _add(self, path: str, name: str, status: os.stat_result) -> None:

@@ -75,8 +75,7 @@ class Store:
         rows = self._db.execute("SELECT path, id, signature, digest, surroundings, entries FROM notes")
         with decoding():
             return {
-                os.fsdecode(path): Stored(*row, [Entry(*entry) for entry in json.loads(entries)] if entries else [])
-                for path, *row, entries in rows
+                os.fsdecode(row[0]): Stored(row[1], row[2], row[3], row[4], _entries(row[5])) for row in rows
             }
 
     def put(self, file: NoteFile, digest: str, surroundings: str, entries: list[Entry], note: Note) -> None:
@@ -111,7 +110,7 @@ class Store:
     def corpus(self, files: Iterable[NoteFile]) -> Corpus:
         rows = self._db.execute("SELECT path, id, passages, postings FROM notes JOIN terms ON note = id")
         with decoding():
-            packed = {os.fsdecode(path): row for path, *row in rows if row[1]}
+            packed = {os.fsdecode(row[0]): (row[1], row[2], row[3]) for row in rows if row[2]}
             return Corpus.unpack([(file, *packed[file.path]) for file in files if file.path in packed])
 
     def embedded(self, embedder: str | None = None) -> set[int]:
@@ -138,6 +137,10 @@ class Store:
         with self.transaction():
             self._db.executemany("DELETE FROM vectors WHERE passage = ?", rows)
             self._db.executemany("DELETE FROM token_codes WHERE passage = ?", rows)
+
+
+def _entries(stored: str | None) -> list[Entry]:
+    return [Entry(*entry) for entry in json.loads(stored)] if stored else []
 
 
 @contextmanager

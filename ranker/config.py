@@ -44,8 +44,8 @@ class Config(BaseModel):
     embedder: _Name = "default"
     describer: _Name = "none"
     device: Literal["auto", "cpu"] = "auto"
-    hint_size: int = Field(MAX_POINTERS, ge=1, le=MAX_POINTERS)
-    min_score: float = Field(0.5, ge=0, le=1)
+    hint_size: int = Field(default=MAX_POINTERS, ge=1, le=MAX_POINTERS)
+    min_score: float = Field(default=0.5, ge=0, le=1)
     deadline_cold: _Seconds = 5
     deadline_compaction: _Seconds = 15
     deadline_named_judge: _Seconds = 30

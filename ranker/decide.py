@@ -52,7 +52,8 @@ def cascade(
         return Decision([], None)
     relevance = np.array([value for _, value in found])
 
-    verdict, run = np.empty(0), None
+    verdict: Floats = np.empty(0)
+    run = None
     if seat:
         profile = seat.judge.profile
         shown = [_shown(blocks[0], query, seat) for blocks, _ in found[: profile.shortlist]]
@@ -108,12 +109,16 @@ def _ask(
         warnings.append(f"No judge ran: {judge.name} is disabled, because {fault}.")
         return np.empty(0), None
     if len(known) < min(_FEWEST_JUDGED, len(shown)):
-        warnings.append(f"No judge ran: the deadline left {judge.name} too little time. The ranking is by search alone.")
+        warnings.append(
+            f"No judge ran: the deadline left {judge.name} too little time. The ranking is by search alone."
+        )
         return np.empty(0), None
     if len(known) < len(shown):
         warnings.append(f"The deadline left time to judge only the best {len(known)} of {len(shown)} candidates.")
     if verdict.state_was_cut:
-        warnings.append(f"The state was cut to its opening and newest part for the judge ({verdict.prefix_tokens} tokens).")
+        warnings.append(
+            f"The state was cut to its opening and newest part for the judge ({verdict.prefix_tokens} tokens)."
+        )
     run = JudgeRun(judge.name, len(known), verdict.prefix_tokens, verdict.decoded_tokens, judge.profile.evidence)
     return np.array([math.nan if score is None else score for score in verdict.scores]), run
 

@@ -48,7 +48,9 @@ class _Local:
         try:
             if model.is_encoder or model.has_rank_head:
                 raise ModelError(f"{spec} cannot write text, so it cannot describe notes.")
-            head, self._tail = map(model.tokenise_markup, render_chat(model, [*_EXAMPLE, _INSTRUCTION + SLOT]).split(SLOT))
+            head, self._tail = map(
+                model.tokenise_markup, render_chat(model, [*_EXAMPLE, _INSTRUCTION + SLOT]).split(SLOT)
+            )
             self._head = model.with_bos(head)
             self._room = min(_NOTE_TOKENS, model.context_length - len(self._head) - len(self._tail) - _ANSWER_TOKENS)
             if self._room < _ANSWER_TOKENS:

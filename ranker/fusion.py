@@ -12,7 +12,7 @@ from ranker.retrieval import Pool
 KEYWORDS = "keywords"  # the name of the weights for a ranking without an embedder
 _NEIGHBOUR_TEMPERATURE = 2.0
 _STRENGTH_NOTES = 3
-_FADE = 4.0
+_FADE = 3.0
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,9 @@ def features(pool: Pool, weights: dict[str, float]) -> dict[str, Floats]:
 
 
 def relevance(pool: Pool, weights: dict[str, float]) -> Floats:
-    return np.asarray(np.sum([weights.get(name, 0) * values for name, values in features(pool, weights).items()], axis=0))
+    return np.asarray(
+        np.sum([weights.get(name, 0) * values for name, values in features(pool, weights).items()], axis=0)
+    )
 
 
 def strengths(pool: Pool, relevances: Floats) -> dict[str, float]:

@@ -31,10 +31,8 @@ def compose(results: list[Result], size: int, min_score: float) -> tuple[list[Re
 
 
 def _pointer(result: Result, length: int) -> str:
-    heading = result.heading
-    if len(heading) > _HEADING_CHARACTERS:
-        heading = one_line(heading.rpartition(" > ")[2], _HEADING_CHARACTERS)
-    label = ": ".join(filter(None, [heading, one_line(result.description, length)]))
+    heading = result.heading if len(result.heading) <= _HEADING_CHARACTERS else result.heading.rpartition(" > ")[2]
+    label = ": ".join(filter(None, [one_line(heading, _HEADING_CHARACTERS), one_line(result.description, length)]))
     label = _MARKER.sub(lambda marker: "‹" if marker[0] == "<" else "(", label)
     return f"- {_path(result.path)}:{result.start_line}-{result.end_line} ({result.score:.2f}) {label}"
 

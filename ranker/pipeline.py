@@ -80,11 +80,6 @@ class _Run:
         config, deadline = workspace.config, request.deadline
         judge_alone = config.strategy == "descriptions" and config.judge != "none"
         embedder = None if judge_alone else workspace.embedder(deadline, warnings)
-        if not deadline.is_set:
-            try:
-                workspace.complete(index, embedder)
-            except MemhintError as error:
-                warnings.append(f"The index is not complete: {error}")
 
         with self.timing("search"):
             judge_is_named = config.judge not in ("none", "default")

@@ -35,7 +35,9 @@ class Query:
         recency = 0.5 ** (np.maximum(len(self.state) - offsets, 0) / _HALF_LIFE_CHARACTERS)
         start, end = self._latest_user_turn
         # A long message is mostly pasted text, so within it too the end counts most.
-        asked = np.where((start <= offsets) & (offsets <= end), 0.5 ** (np.abs(end - offsets) / _HALF_LIFE_CHARACTERS), 0)
+        asked = np.where(
+            (start <= offsets) & (offsets <= end), 0.5 ** (np.abs(end - offsets) / _HALF_LIFE_CHARACTERS), 0
+        )
         weights: Floats = _OLDEST_WEIGHT + (1 - _OLDEST_WEIGHT) * np.maximum(recency, asked)
         return weights
 

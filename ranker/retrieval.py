@@ -77,7 +77,6 @@ def _add_keyword_signals(pool: Pool, corpus: Corpus, keywords: KeywordScores, qu
     }
     pool.strengths |= {
         "keyword_match": np.log1p(best / np.log(2 + len(corpus.notes))),
-        "note_match": np.log1p(keywords.notes[notes] / np.log(2 + len(corpus.notes))),
         "coverage": keywords.coverage[notes],
         "known_terms": np.full(len(notes), keywords.known),
         "state_size": np.full(len(notes), np.log1p(sum(query.term_weights.values()))),
@@ -103,7 +102,6 @@ def _with_vectors(
     pool.signals["meaning"] = corpus.best_per_note(closeness)[pool.notes]
     pool.strengths["cosine"] = corpus.best_per_note(means @ query.mean + unknown)[pool.notes]
     pool.plain_cosines = corpus.best_per_note(means @ query.windows.mean(axis=0))
-    pool.strengths["closeness"] = pool.signals["meaning"]
 
     best = [own[np.argsort(-pool.passage_scores[own], kind="stable")[:_PASSAGES_MATCHED_BY_TOKEN]] for own in passages]
     _add_token_signals(pool, index, embedder, query, [passage for own in best for passage in own.tolist()])
@@ -114,13 +112,10 @@ def _add_token_signals(
     pool: Pool, index: OpenIndex, embedder: LocalEmbedder, query: QueryVectors, passages: list[int]
 ) -> None:
     """Late interaction: each token of the state meets its closest token in a passage."""
-    contrast, plain = np.full((2, len(index.corpus.notes)), np.nan)
+    contrast = np.full(len(index.corpus.notes), np.nan)
     if passages:
         matches = np.stack([(index.token_vectors(embedder, at) @ query.tokens.T).max(0, initial=0) for at in passages])
         # A token that matches everywhere says nothing: this is IDF, for matches that need not be exact.
         affinity = np.exp(matches / _TOKEN_TEMPERATURE)
         contrast[passages] = np.log1p(affinity / affinity.mean(axis=0)) @ query.token_weights
-        plain[passages] = matches @ query.token_weights
     pool.signals["tokens"] = index.corpus.best_per_note(contrast)[pool.notes]
-    pool.strengths["token_contrast"] = pool.signals["tokens"]
-    pool.strengths["token_match"] = index.corpus.best_per_note(plain)[pool.notes]

@@ -65,4 +65,6 @@ def clean(text: str, kind: str) -> str:
 
 def _without_element(text: str, tag: str) -> str:
     before, *elements = text.split(f"<{tag}>")
-    return before + "".join(element.partition(f"</{tag}>")[2] if f"</{tag}>" in element else element for element in elements)
+    return before + "".join(
+        element.partition(f"</{tag}>")[2] if f"</{tag}>" in element else element for element in elements
+    )

@@ -9,6 +9,8 @@ from memory_index.errors import MemhintError, UsageError
 
 
 def main() -> None:
+    if sys.getfilesystemencoding() != "utf-8":  # a legacy POSIX locale, which would garble arguments and paths
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", "-P", "-m", "ranker", *sys.argv[1:]])
     # numpy's work here is small, and its idle threads would spin against those of llama.cpp.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):

@@ -104,6 +104,6 @@ def build(workspace: "Workspace", sources: "Sources") -> dict[str, Any]:
 
 def summary(report: dict[str, Any]) -> str:
     return (
-        f"{report['notes']} notes in {len(report['blocks'])} blocks. "
-        f"This run: {report['changed']} files indexed, {report['removed']} removed, {report['embedded']} passages embedded."
+        f"{report['notes']} notes in {len(report['blocks'])} blocks. This run: "
+        f"{report['changed']} files indexed, {report['removed']} removed, {report['embedded']} passages embedded."
     )

@@ -83,7 +83,9 @@ def check(spec: _Spec = None, as_json: Json = False) -> None:
         report = canaries.check(judge, again=True)
     if as_json:
         scores = [[score if math.isfinite(score) else None for score in pair] for pair in report.scores]
-        print_json({"name": name, "passed": report.passed, "pairs": len(scores), "scores": scores, "fault": report.fault})
+        print_json(
+            {"name": name, "passed": report.passed, "pairs": len(scores), "scores": scores, "fault": report.fault}
+        )
     else:
         rows = [
             (state, f"{relevant:.2f}", f"{irrelevant:.2f}", "ok" if relevant > irrelevant else "missed")

@@ -39,7 +39,9 @@ def print_table(rows: Sequence[Sequence[str]], numbers_from: int = 99) -> None:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        padded = (cell.rjust(widths[at]) if at >= numbers_from else cell.ljust(widths[at]) for at, cell in enumerate(row))
+        padded = (
+            cell.rjust(widths[at]) if at >= numbers_from else cell.ljust(widths[at]) for at, cell in enumerate(row)
+        )
         print("  ".join(padded).rstrip())
 
 

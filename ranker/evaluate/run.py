@@ -1,7 +1,7 @@
 """Runs every arm on every case of a suite."""
 
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ class Plan:
     descriptions: bool = False
     against: str = arms.NO_JUDGE
     weights: Path | None = None  # a folder with a PROJECT.toml for each project, in place of the shipped weights
+    peers: dict[str, arms.Arm] = field(default_factory=dict)
 
 
 def evaluate(workspace: Workspace, banks: list[Bank], plan: Plan) -> dict[str, Any]:
@@ -80,4 +81,4 @@ def _arms(workspace: Workspace, plan: Plan, warnings: list[str]) -> dict[str, ar
             name = f"{strategy}:{seat.judge.name if seat else spec}"
             name = f"{strategy}:{spec}" if name in compared else name
             compared[name] = arms.product_arm(config, strategy, seat, weights, warnings) if seat else arms.fell_back
-    return compared
+    return compared | plan.peers

@@ -76,10 +76,14 @@ def with_foreign_states(banks: list[Bank], count: int, kind: str = "compaction")
         chance = random.Random(bank.name)
         others = [other for other in banks if other.project != bank.project]
         piles = [[case for case in other.cases if case.kind == kind and case.labels != FOREIGN] for other in others]
-        for pile in [piles, *piles]:
+        chance.shuffle(piles)
+        for pile in piles:
             chance.shuffle(pile)
         # One from each project in turn, so that a large bank does not supply them all.
         drawn = [pile[turn] for turn in range(count) for pile in piles if turn < len(pile)][:count]
-        foreign = [Case(id=f"{FOREIGN}-{case.id}", kind=case.kind, query=case.query, relevant={}, labels=FOREIGN) for case in drawn]
+        foreign = [
+            Case(id=f"{FOREIGN}-{case.id}", kind=case.kind, query=case.query, relevant={}, labels=FOREIGN)
+            for case in drawn
+        ]
         extended.append(replace(bank, cases=bank.cases + foreign))
     return extended

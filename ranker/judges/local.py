@@ -24,7 +24,7 @@ class LocalJudge:
         self.name = name
         self.profile = profile
         self.model = model
-        self._readout = readout = build_readout(model, profile.readout)
+        self.readout = readout = build_readout(model, profile.readout)
         room = model.context_length - len(readout.head) - len(readout.question) - len(readout.tail)
         self._note_tokens = min(profile.note_tokens, room // 2)
         self._state_tokens = min(profile.state_tokens, room - self._note_tokens)
@@ -35,53 +35,53 @@ class LocalJudge:
         self._priors = ScoreCache(storage.cache(), "priors")
         self._speeds = storage.Memo(storage.models() / "speeds.json")
         self._speed_key = f"{model_id} {profile.readout} gpu={model.on_gpu}"
-        self._forker = Forker(model)
-        self._forker.tokens_per_second = self._speeds.get(self._speed_key)
+        self.forker = Forker(model)
+        self.forker.tokens_per_second = self._speeds.get(self._speed_key)
 
     def close(self) -> None:
-        self._forker.close()
+        self.forker.close()
         self.model.close()
 
     def score(self, state: str, candidates: Sequence[str], deadline: Deadline = NO_DEADLINE) -> Verdict:
-        before = self._forker.decoded_tokens
+        before = self.forker.decoded_tokens
         branches = [self.branch(candidate) for candidate in candidates]
         budget = self._state_tokens
-        if deadline.is_set and (speed := self._forker.tokens_per_second):
+        if deadline.is_set and (speed := self.forker.tokens_per_second):
             budget = min(budget, max(_MIN_STATE_TOKENS, int(speed * deadline.remaining * _STATE_SHARE_OF_TIME)))
         prefix, was_cut = self.prefix(state, budget)
 
         priors = self._prior_scores(branches, deadline.share(0.45))
         ready = [at for at, prior in enumerate(priors) if prior is not None]
-        values = self._forker.run(prefix, [branches[at] for at in ready], self._readout.reading, deadline)
+        values = self.forker.run(prefix, [branches[at] for at in ready], self.readout.reading, deadline)
         scores: list[float | None] = [None] * len(branches)
         for at, value in zip(ready, values, strict=True):
             scores[at] = None if value is None else value - (priors[at] or 0.0)
-        self._speeds.set(self._speed_key, self._forker.tokens_per_second)
-        return Verdict(scores, len(prefix), self._forker.decoded_tokens - before, was_cut)
+        self._speeds.set(self._speed_key, self.forker.tokens_per_second)
+        return Verdict(scores, len(prefix), self.forker.decoded_tokens - before, was_cut)
 
     def prefix(self, state: str, budget: int) -> tuple[list[int], bool]:
         """The shared tokens, and whether the state was cut. A long state keeps its opening and, mostly, its end."""
         reach = budget * _CHARACTERS_PER_TOKEN
-        tokens = self.model.tokenise(self._readout.lead + state[-reach:])
+        tokens = self.model.tokenise(self.readout.lead + state[-reach:])
         was_cut = len(state) > reach or len(tokens) > budget
         if was_cut:
-            opening = self.model.tokenise(self._readout.lead + state[:reach])[: budget // 8]
+            opening = self.model.tokenise(self.readout.lead + state[:reach])[: budget // 8]
             opening += self.model.tokenise("\n...\n")
             tokens = opening + tokens[len(opening) - budget :]
-        return self._readout.head + tokens + self._readout.question, was_cut
+        return self.readout.head + tokens + self.readout.question, was_cut
 
     def branch(self, candidate: str) -> list[int]:
-        text = self._readout.lead + (candidate[: self._note_tokens * _CHARACTERS_PER_TOKEN].strip() or "(empty)")
-        return self.model.tokenise(text)[: self._note_tokens] + self._readout.tail
+        text = self.readout.lead + (candidate[: self._note_tokens * _CHARACTERS_PER_TOKEN].strip() or "(empty)")
+        return self.model.tokenise(text)[: self._note_tokens] + self.readout.tail
 
     def _prior_scores(self, branches: list[list[int]], deadline: Deadline) -> list[float | None]:
         """Each branch's score for a blank state. It does not depend on the query, so it is computed once."""
-        if not self._readout.needs_prior:
+        if not self.readout.needs_prior:
             return [0.0] * len(branches)
         priors: list[float | None] = [self._priors.get(self.identity, branch) for branch in branches]
         missing = [at for at, prior in enumerate(priors) if prior is None]
         prefix, _ = self.prefix(_BLANK_STATE, _MIN_STATE_TOKENS)
-        values = self._forker.run(prefix, [branches[at] for at in missing], self._readout.reading, deadline)
+        values = self.forker.run(prefix, [branches[at] for at in missing], self.readout.reading, deadline)
         for at, value in zip(missing, values, strict=True):
             priors[at] = value
             if value is not None:

@@ -7,8 +7,8 @@ branches, so the question comes before the candidate.
 from dataclasses import dataclass
 
 from ranker.llama import ModelError
-from ranker.llama.fork import LabelOdds, Likelihood, RankHead, Reading
 from ranker.llama.model import Model
+from ranker.llama.readings import LabelOdds, Likelihood, RankHead, Reading
 from ranker.llama.template import SLOT, render_chat
 
 # Raise this when a prompt changes, so that cached scores are not reused.
@@ -27,6 +27,18 @@ _RERANKER = (
     "<Instruct>: Given the current state of a coding agent, retrieve the notes that help with its current task\n"
     f"<Query>:{SLOT}\n<Document>:{SLOT}<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n"
 )
+_QUESTION = "Task:\n{}\n\nWould the following note help with this task? Answer Yes or No.\n\nNote:\n{}"
+_FEW_SHOT = [
+    _QUESTION.format("The upload fails for large files", "Proxy limits\nnginx rejects bodies over 1 MB by default."),
+    "Yes",
+    _QUESTION.format("The upload fails for large files", "File names\nTest files end in _test and sit by the code."),
+    "No",
+    _QUESTION.format("Add a column to the orders table", "Order emails\nThe receipt template is in mail/order.html."),
+    "No",
+    _QUESTION.format("Add a column to the orders table", "Schema changes\nEach needs a migration with a rollback."),
+    "Yes",
+    _QUESTION.format(SLOT, SLOT),
+]
 _LIKELIHOOD = f"Current task:\n{SLOT}\n\nThe project note that helps with this task:{SLOT}"
 
 
@@ -47,7 +59,7 @@ def build_readout(model: Model, name: str) -> Readout:
         return Readout(*_tokenise(model, _LIKELIHOOD), Likelihood(), lead="\n", needs_prior=True)
     if name == "reranker":
         return Readout(*_tokenise(model, _RERANKER), _reranker_reading(model), lead=" ")
-    prompt = render_chat(model, [_YES_NO])
+    prompt = render_chat(model, _FEW_SHOT if name == "few-shot" else [_YES_NO])
     return Readout(*_tokenise(model, prompt), _labels(model, prompt, ("Yes", "yes"), ("No", "no")))
 
 

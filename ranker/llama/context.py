@@ -22,9 +22,23 @@ class Entry(NamedTuple):
     is_read: bool
 
 
+class Outputs(NamedTuple):
+    embeddings: bool = False  # in place of logits: a rank head's output if the model has one, else token vectors
+    layers: tuple[int, ...] = ()  # whose inputs are kept too
+
+
+LOGITS = Outputs()
+EMBEDDINGS = Outputs(embeddings=True)
+
+
 class Context:
-    def __init__(self, model: Model, cells: int, sequences: int, embeddings: bool = False) -> None:
-        """With `embeddings`, a rank head's output is read if the model has one, else each token's vector."""
+    def __init__(self, model: Model, cells: int, sequences: int, outputs: Outputs = LOGITS) -> None:
+        embeddings = outputs.embeddings
+        if outputs.layers and (
+            model.architecture != "llama" or max(outputs.layers) >= int(model.setting("block_count"))
+        ):
+            raise ModelError(f"{model.path.name} has no hidden states to read at layer {max(outputs.layers)}.")
+        self.outputs = outputs
         self.model = model
         self.sequences = sequences
         self.max_reads = BATCH_TOKENS if embeddings else _LOGIT_ROWS
@@ -53,6 +67,8 @@ class Context:
         self._handle = llama.llama_init_from_model(model.handle, params)
         if not self._handle:
             raise ModelError(f"Cannot make room for {cells} tokens of {model.path.name}: {take_errors()}")
+        for layer in outputs.layers:
+            llama.llama_set_embeddings_layer_inp(self._handle, layer, True)
         self.cells: int = llama.llama_n_ctx(self._handle)
         self._memory = llama.llama_get_memory(self._handle)
         self._batch = llama.llama_batch_init(BATCH_TOKENS, 0, 1)
@@ -73,7 +89,9 @@ class Context:
         if len(entries) > BATCH_TOKENS or sum(entry.is_read for entry in entries) > self.max_reads:
             raise ValueError("too many tokens for one decode")
         if any(entry.position >= self.model.context_length for entry in entries):
-            raise ModelError(f"The text is longer than the {self.model.context_length} tokens of {self.model.path.name}")
+            raise ModelError(
+                f"The text is longer than the {self.model.context_length} tokens of {self.model.path.name}"
+            )
         batch = self._batch
         batch.n_tokens = len(entries)
         for at, entry in enumerate(entries):
@@ -92,6 +110,12 @@ class Context:
     def token_vectors(self, count: int) -> Floats:
         rows = self._view(self._llama.llama_get_embeddings(self._handle), count * self.model.width)
         return rows.reshape(count, -1).copy()
+
+    def hidden_states(self, at: int) -> Floats:
+        """What went into each of the chosen layers for the last batch's entry `at`, one row a layer."""
+        width = self.model.width
+        pointers = (self._llama.llama_get_embeddings_layer_inp(self._handle, layer) for layer in self.outputs.layers)
+        return np.stack([self._view(pointer, (at + 1) * width)[at * width :] for pointer in pointers])
 
     def head_output(self, sequence: int) -> Floats:
         pointer = self._llama.llama_get_embeddings_seq(self._handle, sequence)

@@ -6,6 +6,7 @@ from typing import Any
 
 import gguf
 import numpy as np
+from gguf import GGMLQuantizationType as Quantisation
 
 from memory_index.arrays import Floats
 from memory_index.progress import Progress, no_progress
@@ -14,7 +15,6 @@ from ranker.llama.checkpoint import read_tensors
 from ranker.llama.vocabulary import write_vocabulary
 
 _ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "qwen3": gguf.MODEL_ARCH.QWEN3, "bert": gguf.MODEL_ARCH.BERT}
-_Type = gguf.GGMLQuantizationType
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -24,7 +24,10 @@ def read_config(folder: Path) -> dict[str, Any]:
     except (OSError, ValueError, TypeError) as error:
         raise ModelError(f"{folder} holds neither one GGUF file nor a readable config.json.") from error
     rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
-    if config.get("model_type") not in _ARCHITECTURES or rope.get("rope_type", rope.get("type", "default")) != "default":
+    if (
+        config.get("model_type") not in _ARCHITECTURES
+        or rope.get("rope_type", rope.get("type", "default")) != "default"
+    ):
         raise ModelError(
             f"memhint converts {', '.join(_ARCHITECTURES)} checkpoints without rope scaling, and this "
             f"{config.get('model_type')} checkpoint is none of them. Use a GGUF of the model instead."
@@ -39,7 +42,7 @@ def convert(folder: Path, target: Path, name: str, quantisation: str, progress: 
         writer.add_name(name)
         _write_shape(writer, config)
         write_vocabulary(writer, folder, config["vocab_size"])
-        _write_tensors(writer, folder, config, _Type[quantisation], name, progress)
+        _write_tensors(writer, folder, config, Quantisation[quantisation], name, progress)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
@@ -71,7 +74,7 @@ def _write_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 
 
 def _write_tensors(
-    writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any], wanted: _Type, label: str, progress: Progress
+    writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any], wanted: Quantisation, label: str, progress: Progress
 ) -> None:
     layers = config["num_hidden_layers"]
     names = gguf.get_tensor_name_map(_ARCHITECTURES[config["model_type"]], layers)
@@ -83,7 +86,9 @@ def _write_tensors(
         if name is None:
             raise ValueError(f"the tensor {source} is unknown")
         if config["model_type"] == "llama" and (".attn_q." in name or ".attn_k." in name):
-            values = _interleave(values, config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])
+            values = _interleave(
+                values, config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
+            )
         stored = _storage_type(name, values, wanted)
         writer.add_tensor(name, gguf.quants.quantize(values, stored), raw_dtype=stored)
         if name.startswith("blk."):
@@ -99,8 +104,7 @@ def _interleave(values: Floats, head_size: int) -> Floats:
     return values[rows]
 
 
-def _storage_type(name: str, values: Floats, wanted: _Type) -> _Type:
+def _storage_type(name: str, values: Floats, wanted: Quantisation) -> Quantisation:
     if values.ndim == 1 or values.shape[-1] % 32 or name in ("position_embd.weight", "token_types.weight"):
-        return _Type.F32
-    # Four bits in the output layer would blur the very logits that a judge reads.
-    return _Type.Q8_0 if wanted == _Type.Q4_0 and not name.startswith("blk.") else wanted
+        return Quantisation.F32
+    return wanted

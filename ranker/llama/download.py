@@ -85,7 +85,9 @@ class Hub:
             read_seconds = float(os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", ""))
         timeout = httpx.Timeout(read_seconds, connect=10)
         try:
-            with httpx.Client(base_url=self._endpoint, headers=headers, timeout=timeout, follow_redirects=True) as client:
+            with httpx.Client(
+                base_url=self._endpoint, headers=headers, timeout=timeout, follow_redirects=True
+            ) as client:
                 yield client
         except httpx.HTTPStatusError as error:
             raise DownloadError(f"{failed}: {self._endpoint} answered {error.response.status_code}.") from error

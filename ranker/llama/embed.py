@@ -4,7 +4,7 @@ import numpy as np
 
 from memory_index.arrays import Floats
 from ranker.llama import ModelError
-from ranker.llama.context import BATCH_TOKENS, Context, Entry
+from ranker.llama.context import BATCH_TOKENS, EMBEDDINGS, Context, Entry
 from ranker.llama.model import Model
 
 
@@ -15,7 +15,7 @@ class Encoder:
             raise ModelError(f"{model.path} is not a BERT-style embedding model.")
         self.model = model
         self.encoded_tokens = 0
-        self._context = Context(model, BATCH_TOKENS, 1, embeddings=True)
+        self._context = Context(model, BATCH_TOKENS, 1, EMBEDDINGS)
 
     def close(self) -> None:
         self._context.close()

@@ -3,17 +3,15 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
-from typing import Protocol
 
 import numpy as np
 
-from memory_index.arrays import Floats
 from memory_index.deadline import NO_DEADLINE, Deadline
 from ranker.llama import OutOfTimeError
-from ranker.llama.context import BATCH_TOKENS, Context, Entry
+from ranker.llama.context import BATCH_TOKENS, LOGITS, Context, Entry, Outputs
 from ranker.llama.model import Model
+from ranker.llama.readings import Reading
 
 _PREFIX = 0  # the sequence that holds it; branches take the ids above
 _ATTENTION_WAVE = 25
@@ -21,63 +19,6 @@ _RECURRENT_WAVE = 8
 _RECURRENT_STATE_BYTES = 1536 * 2**20
 _FIRST_STEP_TOKENS = 16
 _STEP_SECONDS = 0.4
-
-
-class Reading(Protocol):
-    """Which of a branch's tokens are read, and how. A branch's number is the mean of its readings."""
-
-    pooled: bool
-
-    def offsets(self, branch: Sequence[int]) -> range: ...
-
-    def read(self, context: Context, at: int, sequence: int, following: Sequence[int]) -> float: ...
-
-
-def _log_sum(logits: Floats) -> float:
-    peak = float(logits.max())
-    return peak + math.log(float(np.exp(logits - peak).sum())) if math.isfinite(peak) else math.nan
-
-
-@dataclass(frozen=True)
-class LabelOdds:
-    """The log-odds that the next token is a `yes` token rather than a `no` token."""
-
-    yes: list[int]
-    no: list[int]
-    pooled: bool = False
-
-    def offsets(self, branch: Sequence[int]) -> range:
-        return range(len(branch) - 1, len(branch))
-
-    def read(self, context: Context, at: int, sequence: int, following: Sequence[int]) -> float:
-        logits = context.logits(at)
-        return _log_sum(logits[self.yes]) - _log_sum(logits[self.no])
-
-
-class RankHead:
-    """The log-odds of a reranker's own two-way head, which skips the vocabulary-wide output layer."""
-
-    pooled = True
-
-    def offsets(self, branch: Sequence[int]) -> range:
-        return range(len(branch) - 1, len(branch))
-
-    def read(self, context: Context, at: int, sequence: int, following: Sequence[int]) -> float:
-        yes, no = np.log(np.maximum(context.head_output(sequence), 1e-38))
-        return float(yes - no)
-
-
-class Likelihood:
-    """The mean log-probability of every token but the branch's first, which only leads in."""
-
-    pooled = False
-
-    def offsets(self, branch: Sequence[int]) -> range:
-        return range(len(branch) - 1)
-
-    def read(self, context: Context, at: int, sequence: int, following: Sequence[int]) -> float:
-        logits = context.logits(at)
-        return float(logits[following[0]]) - _log_sum(logits)
 
 
 def wave_width(model: Model) -> int:
@@ -99,7 +40,6 @@ class Forker:
         self.tokens_per_second: float | None = None
         self._width = width or wave_width(model)
         self._context: Context | None = None
-        self._pooled = False
         self._cached: list[int] = []
 
     def close(self) -> None:
@@ -126,7 +66,7 @@ class Forker:
         if self.model.is_recurrent and not deadline.is_set:
             order.sort(key=lambda number: len(branches[number]))  # less padding
         longest = max(map(len, branches))
-        context = self._reserve(len(prefix) + min(self._width, len(branches)) * longest, reading.pooled)
+        context = self._reserve(len(prefix) + min(self._width, len(branches)) * longest, reading.outputs)
         try:
             self._set_prefix(context, prefix, deadline)
             for start in range(0, len(order), self._width):
@@ -142,7 +82,7 @@ class Forker:
 
     def generate(self, prompt: list[int], limit: int) -> Iterator[int]:
         """The greedy continuation of a prompt, up to `limit` tokens."""
-        context = self._reserve(len(prompt) + limit, pooled=False)
+        context = self._reserve(len(prompt) + limit, LOGITS)
         self._set_prefix(context, prompt[:-1], NO_DEADLINE)
         token = prompt[-1]
         for _ in range(limit):
@@ -154,11 +94,10 @@ class Forker:
                 return
             yield token
 
-    def _reserve(self, cells: int, pooled: bool) -> Context:
-        if not self._context or self._context.cells < cells or self._pooled != pooled:
+    def _reserve(self, cells: int, outputs: Outputs) -> Context:
+        if not self._context or self._context.cells < cells or self._context.outputs != outputs:
             self.close()
-            self._context = Context(self.model, -(-cells // 1024) * 1024, self._width + 1, embeddings=pooled)
-            self._pooled = pooled
+            self._context = Context(self.model, -(-cells // 1024) * 1024, self._width + 1, outputs)
         return self._context
 
     def _set_prefix(self, context: Context, prefix: list[int], deadline: Deadline) -> None:
@@ -185,7 +124,7 @@ class Forker:
             for slot in range(len(branches)):
                 context.fork(_PREFIX, slot + 1, start)
             # A pooled head reads a sequence's last token, so padding would move it.
-            lockstep = self.model.is_recurrent and not reading.pooled
+            lockstep = self.model.is_recurrent and not reading.outputs.embeddings
             for step in self._decode(context, _lay_out(branches, offsets, start, lockstep), step_limit, deadline):
                 for at, entry in enumerate(step):
                     if entry.is_read:
@@ -206,7 +145,7 @@ class Forker:
             if deadline.remaining <= len(step) / (self.tokens_per_second or math.inf):
                 raise OutOfTimeError
             began = time.perf_counter()
-            context.decode([entry._replace(is_read=True) for entry in step] if self._pooled else step)
+            context.decode([entry._replace(is_read=True) for entry in step] if context.outputs.embeddings else step)
             self.decoded_tokens += len(step)
             if len(step) >= _FIRST_STEP_TOKENS:
                 speed = len(step) / (time.perf_counter() - began)

@@ -4,6 +4,7 @@ import ctypes
 import os
 import re
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -61,7 +62,9 @@ class Model:
         self.vocabulary_size: int = llama.llama_vocab_n_tokens(self._vocabulary)
         self.width: int = llama.llama_model_n_embd_out(self.handle)
         self.parameters: int = llama.llama_model_n_params(self.handle)
-        self.is_recurrent: bool = llama.llama_model_is_hybrid(self.handle) or llama.llama_model_is_recurrent(self.handle)
+        self.is_recurrent: bool = llama.llama_model_is_hybrid(self.handle) or llama.llama_model_is_recurrent(
+            self.handle
+        )
         self.is_encoder = self.setting("attention.causal") == "false" or llama.llama_model_has_encoder(self.handle)
         self.has_rank_head = self.setting("pooling_type") == str(llama.LLAMA_POOLING_TYPE_RANK)
 
@@ -132,9 +135,9 @@ class Model:
     def tokenise(self, text: str) -> list[int]:
         """For text from outside, which never yields a chat marker, whatever it spells."""
         cuts = [0, *(run.end() for run in _LONG_RUN.finditer(text)), len(text)]
-        tokens = [token for start, end in zip(cuts, cuts[1:], strict=False) for token in self._tokenise(text[start:end])]
+        tokens = [token for start, end in pairwise(cuts) for token in self._tokenise(text[start:end])]
         # llama.cpp matches user-defined markers such as <think> even when told not to parse special tokens.
-        markers = {token: self._spelled_out(token) for token in set(tokens) if self._is_marker(token)}
+        markers = {token: self._spelled_out(token) for token in set(tokens) if self._is_marker(token, text)}
         return [plain for token in tokens for plain in markers.get(token, [token])]
 
     def detokenise(self, tokens: list[int]) -> str:
@@ -145,11 +148,13 @@ class Model:
             data += buffer.raw[: max(0, size)]
         return data.decode(errors="ignore")
 
-    def _is_marker(self, token: int) -> bool:
+    def _is_marker(self, token: int, text: str) -> bool:
         kinds = self._llama.LLAMA_TOKEN_ATTR_USER_DEFINED | self._llama.LLAMA_TOKEN_ATTR_CONTROL
         if not self._llama.llama_vocab_get_attr(self._vocabulary, token) & kinds:
             return False
-        return self._spelling(token).startswith(("<", "["))
+        # BERT's [UNK] is a control token too, but it stands for other text.
+        spelling = self._spelling(token)
+        return spelling.startswith(("<", "[")) and spelling in text
 
     def _spelled_out(self, token: int) -> list[int]:
         spelling = self._spelling(token)

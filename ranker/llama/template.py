@@ -24,7 +24,9 @@ def render_chat(model: Model, turns: list[str]) -> str:
 
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-    sandbox = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
+    sandbox = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
     try:
         text = sandbox.from_string(source).render(
             messages=[{"role": ("user", "assistant")[at % 2], "content": turn} for at, turn in enumerate(turns)],

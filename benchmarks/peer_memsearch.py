@@ -1,0 +1,68 @@
+"""Run memsearch beside memhint's arms, on the same cases and the same hint size.
+
+    pip install "memsearch[local]"
+    python benchmarks/peer_memsearch.py SUITE [--weights DIR] [--foreign N] [--json FILE]
+
+memsearch gets its local default: hybrid BM25 and all-MiniLM-L6-v2 in Milvus Lite. Its notes rank as their best chunk.
+"""
+
+import argparse
+import asyncio
+import json
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from memsearch import MemSearch
+
+from memory_index.contents import path_key
+from memory_index.index import OpenIndex
+from ranker.cli.evaluate import print_report
+from ranker.cli.output import ProgressDisplay
+from ranker.config import MAX_POINTERS, Config
+from ranker.evaluate.arms import DEPTH, NO_JUDGE, Outcome
+from ranker.evaluate.prepare import Trial
+from ranker.evaluate.run import Plan, evaluate
+from ranker.evaluate.suite import load_suite, with_foreign_states
+from ranker.workspace import Workspace
+
+CHUNKS = 60  # enough to reach five different notes
+
+
+class Peer:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._engines: dict[str, Any] = {}
+
+    def __call__(self, index: OpenIndex, trial: Trial) -> Outcome:
+        memory = trial.bank.memory.resolve()
+        if trial.bank.name not in self._engines:
+            database = str(self._folder / f"{len(self._engines)}.db")
+            # Small batches change no vector, and waste less time on padding.
+            engine = MemSearch([memory], embedding_provider="local", milvus_uri=database, embedding_batch_size=4)
+            asyncio.run(engine.index())
+            self._engines[trial.bank.name] = engine
+        began = time.perf_counter()
+        hits = asyncio.run(self._engines[trial.bank.name].search(trial.case.query, top_k=CHUNKS))
+        notes = list(dict.fromkeys(path_key(Path(hit["source"]).relative_to(memory)) for hit in hits))
+        return Outcome(notes[:DEPTH], notes[:MAX_POINTERS], time.perf_counter() - began, 0)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("suite", type=Path)
+    parser.add_argument("--weights", type=Path)
+    parser.add_argument("--foreign", type=int, default=0)
+    parser.add_argument("--json", type=Path)
+    arguments = parser.parse_args()
+    banks = with_foreign_states(load_suite(arguments.suite), arguments.foreign)
+    with tempfile.TemporaryDirectory() as folder, ProgressDisplay() as progress, Workspace(Config(), progress) as space:
+        report = evaluate(space, banks, Plan([], weights=arguments.weights, peers={"memsearch": Peer(Path(folder))}))
+    print_report(report["arms"], NO_JUDGE)
+    if arguments.json:
+        arguments.json.write_text(json.dumps(report))
+
+
+if __name__ == "__main__":
+    main()

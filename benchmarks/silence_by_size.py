@@ -1,0 +1,94 @@
+"""Does the silence bar hold for 5 notes, and for 5,000?
+
+    python benchmarks/silence_by_size.py SUITE --weights DIR
+
+The model-labelled cases and foreign compaction states are put to five notes of their bank, to the bank, and to the
+bank padded to 5,000 notes with the docstrings of Python's standard library.
+"""
+
+import argparse
+import ast
+import random
+import sysconfig
+import tomllib
+import warnings
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from resize import few_notes, remembering_embedder
+
+from memory_index.index import OpenIndex
+from memory_index.sources import Sources
+from ranker import fusion, storage
+from ranker.cli.output import ProgressDisplay
+from ranker.config import Config
+from ranker.evaluate.arms import product_arm
+from ranker.evaluate.metrics import case_metrics
+from ranker.evaluate.prepare import Trial, run_trial
+from ranker.evaluate.suite import FOREIGN, load_suite, with_foreign_states
+from ranker.workspace import Workspace
+
+MANY_NOTES = 5000
+FOREIGN_STATES = 10
+
+
+def write_padding(folder: Path) -> Path:
+    library = Path(sysconfig.get_path("stdlib"))
+    docstrings: dict[str, str] = {}
+    for path in [] if folder.exists() else sorted(library.rglob("*.py")):
+        if {"site-packages", "test", "tests"}.isdisjoint(path.relative_to(library).parts):
+            with warnings.catch_warnings(action="ignore"):
+                nodes = ast.walk(ast.parse(path.read_bytes()))
+            for node in nodes:
+                if isinstance(node, ast.ClassDef | ast.FunctionDef) and len(text := ast.get_docstring(node) or "") > 40:
+                    docstrings[f"{path.stem}-{node.name}"] = text[:400]
+    for name in random.Random(0).sample(sorted(docstrings), min(MANY_NOTES, len(docstrings))):
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{name}.md").write_text(docstrings[name], encoding="utf-8")
+    return folder
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("suite", type=Path)
+    parser.add_argument("--weights", type=Path, required=True)
+    arguments = parser.parse_args()
+    banks = with_foreign_states(load_suite(arguments.suite), FOREIGN_STATES)
+    banks = [bank for bank in banks if any(case.labels == "model-labelled" for case in bank.cases)]
+    padding = write_padding(storage.cache() / "padding")
+    rates: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+
+    with ProgressDisplay() as progress, Workspace(Config(), progress) as workspace:
+        embedder = remembering_embedder(workspace)
+
+        def weights(trial: Trial) -> fusion.Weights:
+            fitted = tomllib.loads((arguments.weights / f"{trial.bank.project}.toml").read_text())
+            return fusion.choose_weights(embedder.name if embedder else None, trial.pool, fitted)
+
+        arm = product_arm(workspace.config, "cascade", None, weights, [])
+
+        def run(index: OpenIndex) -> None:
+            workspace.complete(index, embedder)
+            files = index.corpus.files
+            extra = [file for file in files if Path(file.path).is_relative_to(padding)]
+            for bank in banks:
+                own = [file for file in files if Path(file.path).is_relative_to(bank.memory)]
+                for case in (case for case in bank.cases if case.labels in ("model-labelled", FOREIGN)):
+                    sizes = {"5": few_notes(own, case), "its own": own, "5,000": (own + extra)[:MANY_NOTES]}
+                    for size, chosen in sizes.items():
+                        index.narrow(chosen)
+                        outcome = arm(index, run_trial(index, bank, case, embedder))
+                        assert outcome
+                        metrics = case_metrics(case.relevant, outcome.notes, outcome.hinted)
+                        name = "hint_hit" if case.relevant else "silence"
+                        rates[size][name if case.relevant else f"{name}, {case.labels}"].append(metrics[name])
+
+        workspace.index(Sources((padding, *(bank.memory for bank in banks))), [], personal=False).use(run, [])
+    for size, found in rates.items():
+        cells = (f"{name} {np.mean(values):.2f} of {len(values)}" for name, values in found.items())
+        print(f"{size} notes: {'; '.join(cells)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+import os
+
+import pytest
+from helpers import FILLER, write
+from hypothesis import HealthCheck, settings
+from tiny_models import write_model
+
+from ranker import storage
+from ranker.llama import ModelError
+from ranker.llama.fetch import fetch, locate
+
+settings.register_profile(
+    "quick", max_examples=150, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+# Real models are shared with the user's own cache, so that they are downloaded once.
+MODEL_CACHE = storage.models()
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """An empty home and project, with no network and no embedder."""
+    for name in (
+        "MEMHINT_MODELS",
+        "MEMHINT_DISABLE",
+        "CLAUDE_CONFIG_DIR",
+        "PI_CODING_AGENT_DIR",
+        "HF_TOKEN",
+        "HF_ENDPOINT",
+    ):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "user"))
+    monkeypatch.setenv("MEMHINT_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    (tmp_path / "project" / ".git").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "project")
+    return write(tmp_path / "home", {"config.toml": 'embedder = "none"\n'})
+
+
+@pytest.fixture
+def notes(tmp_path):
+    """A memory folder with a few notes about nothing that a test asks for."""
+    return write(tmp_path / "notes", FILLER)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny")
+
+    def model(family="llama", **options):
+        path = folder / ("-".join([family, *(f"{key}={value}" for key, value in options.items())]) + ".gguf")
+        return path if path.exists() else write_model(path, family, **options)
+
+    return model
+
+
+@pytest.fixture(scope="session")
+def downloaded():
+    try:
+        return {name: fetch(locate(name), "always") for name in ("minilm-l6", "smollm2-135m")}
+    except ModelError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(f"needs real models: {error}")
+
+
+@pytest.fixture
+def real_models(downloaded, home, monkeypatch):
+    """The default embedder, and the judge `smollm2-135m`."""
+    monkeypatch.setenv("MEMHINT_MODELS", str(MODEL_CACHE))
+    (home / "config.toml").unlink()
+    return downloaded

@@ -1,0 +1,106 @@
+import json
+import os
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from ranker import Ranker
+from ranker.cli.index import build
+from ranker.config import load_settings
+from ranker.workspace import Workspace
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+COMMAND = [sys.executable, "-m", "ranker"]
+FILLER = {
+    "fonts.md": "# Fonts\nThe dashboard uses a condensed typeface.\n",
+    "lunch.md": "# Lunch\nThe canteen closes early on holidays.\n",
+    "tabs.md": "# Tabs\nIndent with four spaces everywhere.\n",
+}
+
+
+def memhint(*arguments, stdin=b"", status=0, env=None, cwd=None):
+    """Run the real command."""
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        input=stdin.encode() if isinstance(stdin, str) else stdin,
+        capture_output=True,
+        env=os.environ | (env or {}),
+        cwd=cwd,
+        timeout=900,
+    )
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def memhint_json(*arguments, **options):
+    return json.loads(memhint(*arguments, "--json", **options).stdout)
+
+
+def write(folder, files):
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+def index(folder):
+    """What `index --json` prints, without the cost of a process."""
+    settings = load_settings()
+    with Workspace(settings.config) as workspace:
+        return build(workspace, settings.sources([folder]))
+
+
+def blocks(folder, name=None):
+    return [block for block in index(folder)["blocks"] if name in (None, Path(block["path"]).name)]
+
+
+def rank(folder, text, judge="none", strategy=None, **options):
+    with Ranker(memory=[folder], judge=judge, strategy=strategy) as ranker:
+        return ranker.rank(text, **options)
+
+
+def names(ranking):
+    return [Path(result.path).name for result in ranking.results]
+
+
+def best(folder, text):
+    """The name of the note that ranks first, ahead of every other."""
+    first, *others = rank(folder, text).results
+    assert all(first.score > other.score for other in others)
+    return Path(first.path).name
+
+
+@contextmanager
+def loopback_server(handle):
+    """Serves `handle(request)` for GET and POST, and yields the base URL."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            handle(self)
+
+        do_POST = do_GET
+
+        def reply(self, body, status=200, headers=None, length=None):
+            body = body if isinstance(body, bytes) else json.dumps(body).encode()
+            self.send_response(status)
+            for key, value in {"Content-Length": length or len(body), **(headers or {})}.items():
+                self.send_header(key, str(value))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

@@ -1,0 +1,128 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, best, blocks, index, memhint, memhint_json, write
+
+from ranker import MemhintError, Ranker
+from ranker.config import Config, load_settings
+
+
+def folders():
+    return list(load_settings().sources().folders)
+
+
+@pytest.mark.parametrize("place", [".serena/memories", "memory-bank", ".pi/memory"])
+def test_the_same_folder_is_found_from_any_subfolder(place, monkeypatch):
+    project = write(Path.cwd(), {f"{place}/n.md": "zeppelin\n", "src/deep/memory/code.md": "x\n"})
+    assert folders() == [project / place]
+    monkeypatch.chdir(project / "src/deep")
+    assert folders() == [project / place]
+
+
+def test_memory_md_brings_its_folder():
+    project = write(Path.cwd(), {"MEMORY.md": "Facts.\n", "memory/2026-01-02.md": "Log.\n", "README.md": "No note.\n"})
+    listed = [block["path"] for block in memhint_json("index")["blocks"]]
+    assert listed == [str(project / "MEMORY.md"), str(project / "memory/2026-01-02.md")]
+
+
+def test_claude_codes_folder_is_found_from_a_worktree_and_when_moved(tmp_path, monkeypatch):
+    project = Path.cwd()
+    memory = write(Path.home() / ".claude/projects" / re.sub(r"\W|_", "-", str(project)) / "memory", {"n.md": "x\n"})
+    monkeypatch.chdir(write(tmp_path / "tree", {".git": f"gitdir: {project}/.git/worktrees/tree\n"}))
+    assert folders() == [memory]
+    write(Path.home(), {".claude/settings.json": '{"autoMemoryDirectory": "~/moved"}', "moved/n.md": "x\n"})
+    assert folders() == [Path.home() / "moved"]
+
+
+def test_with_no_folder_it_says_where_it_looked():
+    message = memhint("rank", "anything", status=1).stderr
+    assert all(
+        place in message for place in (".claude/projects", ".pi/", ".serena/memories", "memory-bank", "--memory")
+    )
+
+
+def test_layers_override_each_other(notes, tmp_path, monkeypatch):
+    memhint("config", "set", "hint_size", "2")
+    memhint("config", "set", "deadline_cold", "2.5")
+    write(Path.cwd(), {".memhint.toml": 'hint_size = 3\nmemory = ["docs"]\n', "docs/n.md": "x\n"})
+    assert (load_settings().config.hint_size, folders()) == (3, [Path.cwd() / "docs"])
+    memhint("config", "set", "--project", "memory", "../notes")
+    assert folders() == [notes]
+    assert memhint_json("config", "show")["deadline_cold"] == 2.5
+    assert re.search(r"hint_size = 3 +# .*\.memhint\.toml", memhint("config", "show").stdout)
+    monkeypatch.chdir(tmp_path)
+    assert (load_settings().config.hint_size, load_settings().config.memory) == (2, [])
+
+
+def test_set_keeps_comments_and_no_value_restores_the_default(home):
+    write(home, {"config.toml": "# mine\njudge = 'none' # fast\n[projects.'/x']\nhint_size = 1\n"})
+    memhint("config", "set", "strategy", "descriptions")
+    assert load_settings().config.strategy == "descriptions"
+    memhint("config", "set", "strategy")
+    assert load_settings().config.strategy == "cascade"
+    assert all(
+        kept in (home / "config.toml").read_text() for kept in ("# mine", "# fast", "version = 1", "hint_size = 1")
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"), [(["hint_size", "9"], "less than or equal to 5"), (["jugde", "none"], "Did you mean 'judge'")]
+)
+def test_a_wrong_setting_is_refused_and_nothing_changes(home, words, cause):
+    before = (home / "config.toml").read_bytes()
+    assert cause in memhint("config", "set", *words, status=2).stderr
+    assert (home / "config.toml").read_bytes() == before
+
+
+@pytest.mark.parametrize(("text", "cause"), [("judge = ", "not valid TOML"), ("version = 2\n", "Upgrade memhint")])
+def test_a_broken_or_newer_file_is_named_and_left_alone(home, text, cause):
+    write(home, {"config.toml": text})
+    for command in (["config", "show"], ["config", "set", "hint_size", "1"]):
+        assert re.search(f"config.toml.*{cause}", memhint(*command, status=1).stderr)
+    assert (home / "config.toml").read_text() == text
+
+
+@pytest.mark.parametrize(
+    "line", ['memory = ["../notes"]', "follow_links = true", 'describer = "http://127.0.0.1:9"', 'judge = "x.gguf"']
+)
+def test_a_repositorys_config_cannot_reach_outside(line):
+    write(Path.cwd(), {".memhint.toml": line})
+    with pytest.raises(MemhintError, match="only you can allow"):
+        Ranker()
+
+
+def test_every_setting_is_documented():
+    documented = set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/configuration.md").read_text(), re.MULTILINE))
+    assert {key for key in documented if key.islower()} == set(Config.model_fields)
+
+
+def test_an_edited_description_is_searched_and_survives_edits_and_rebuilds(notes, home):
+    printed = memhint_json("index", "--memory", notes)
+    printed["blocks"][2]["description"] = "Zeppelin etiquette"
+    write(home, {"descriptions.json": json.dumps(printed).encode("utf-16")})
+    write(notes, {"tabs.md": "# Intro\nNew.\n# Tabs\nRewritten.\n"})
+    for path in (home / "cache/indexes").iterdir():
+        path.unlink()
+    assert [block["description"] for block in blocks(notes, "tabs.md")] == ["New.", "Zeppelin etiquette"]
+    assert best(notes, "zeppelin") == "tabs.md"
+    write(notes, {"tabs.md": "# Renamed\nText.\n"})
+    assert "fits no block" in index(notes)["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"blocks": [', "line 1"),
+        ('{"version": 2, "blocks": []}', "Upgrade"),
+        ('[{"path": "x"}]', "description"),
+        ("7", "blocks"),
+    ],
+)
+def test_a_bad_overrides_file_is_named_and_left_alone(notes, home, text, cause):
+    write(home, {"descriptions.json": text})
+    report = index(notes)
+    assert report["notes"] == 3
+    assert re.search(f"descriptions.json.*{cause}", report["warnings"][0])
+    assert (home / "descriptions.json").read_text() == text

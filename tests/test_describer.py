@@ -1,0 +1,88 @@
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+from helpers import best, blocks, index, loopback_server, memhint, memhint_json, rank, write
+
+from ranker.config import load_settings
+
+
+@pytest.fixture
+def server():
+    """An OpenAI-compatible server that describes a section by its heading."""
+    state = SimpleNamespace(headings=[], answers_left=99, keys=set())
+
+    def handle(request):
+        if request.path == "/v1/models":
+            return request.reply({"data": [{"id": "writer"}]})
+        body = json.loads(request.rfile.read(int(request.headers["Content-Length"])))
+        assert (request.path, body["model"]) == ("/v1/chat/completions", "writer")
+        state.keys.add(request.headers.get("Authorization"))
+        state.answers_left -= 1
+        if state.answers_left < 0:
+            return request.reply({}, 503)
+        heading = body["messages"][-1]["content"].split("\n\n")[1].split("\n")[0]
+        state.headings += [heading] * (heading != "Backups")
+        answer = f'<think>hm</think>\n"All about {heading.lower()}ology."\nAnything else?'
+        return request.reply({"choices": [{"message": {"content": answer}}]})
+
+    with loopback_server(handle) as state.url:
+        yield state
+
+
+def test_written_descriptions_are_searched_kept_current_and_outlive_the_index(notes, home, server):
+    write(notes, {"own.md": "---\ndescription: Mine\n---\n# Own\nText.\n"})
+    memhint("index", "--memory", notes, "--describe", server.url, env={"MEMHINT_API_KEY": "secret"})
+    assert [(block["description"], block["described_by"]) for block in blocks(notes)[1:3]] == [
+        ("All about lunchology.", "model"),
+        ("Mine", "author"),
+    ]
+    assert server.keys == {"Bearer secret"}
+    assert best(notes, "lunchology") == "lunch.md"
+
+    write(notes, {"air.md": "# Air\nZeppelins.\n"})
+    (notes / "lunch.md").rename(notes / "food.md")
+    shutil.rmtree(home / "cache")
+    assert blocks(notes, "air.md")[0]["description"] == "All about airology."
+    assert server.headings == ["Fonts", "Lunch", "Tabs", "Air"]
+
+    memhint("index", "--memory", notes, "--describe", "none")
+    assert blocks(notes, "air.md")[0]["description"] == "Zeppelins."
+
+
+def test_an_interrupted_run_resumes_and_no_query_waits_for_it(notes, server):
+    server.answers_left = 2
+    assert "answered 503" in memhint("index", "--memory", notes, "--describe", server.url, status=1).stderr
+    server.answers_left = 99
+    assert rank(notes, "canteen").results
+    assert memhint("hint", "canteen", "--memory", notes, "--judge", "none").returncode == 0
+    assert server.headings == ["Fonts"]
+    assert {block["described_by"] for block in blocks(notes)} == {"model"}
+    assert server.headings == ["Fonts", "Lunch", "Tabs"]
+
+
+def test_a_describer_that_does_not_answer_is_not_saved(notes, server, tiny):
+    server.answers_left = 0
+    memhint("index", "--memory", notes, "--describe", server.url, status=1)
+    reranker = tiny("qwen3", rank_head=True)
+    assert "cannot write text" in memhint("index", "--memory", notes, "--describe", reranker, status=1).stderr
+    assert load_settings().config.describer == "none"
+
+
+def test_descriptions_from_a_newer_version_are_left_alone(notes, home, server):
+    memhint("index", "--memory", notes, "--describe", server.url)
+    with closing(sqlite3.connect(home / "written.sqlite")) as db:
+        db.execute("PRAGMA user_version = 2")
+    before = (home / "written.sqlite").read_bytes()
+    assert "newer memhint" in index(notes)["warnings"][0]
+    assert (home / "written.sqlite").read_bytes() == before
+
+
+def test_a_real_model_writes_one_line_for_each_block(real_models, notes):
+    written = memhint_json("index", "--memory", notes, "--describe", "smollm2-135m")["blocks"]
+    assert {block["described_by"] for block in written} == {"model"}
+    assert all(10 < len(block["description"]) <= 160 and "\n" not in block["description"] for block in written)
+    assert "canteen" in written[1]["description"].lower()

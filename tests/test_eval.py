@@ -1,0 +1,111 @@
+import json
+import math
+
+import pytest
+from helpers import EXAMPLES, FILLER, memhint, memhint_json, write
+
+from ranker.config import load_settings
+from ranker.evaluate.metrics import case_metrics, estimate, paired
+from ranker.evaluate.run import Plan, evaluate
+from ranker.evaluate.suite import load_suite, with_foreign_states
+from ranker.judges.local import LocalJudge
+from ranker.workspace import Workspace
+
+CASES = [
+    {"query": "when does the canteen close on holidays", "relevant": {"lunch.md": 2}},
+    {"query": "which typeface does the dashboard use", "relevant": {"tabs.md": 2}},
+    {"query": "write a sonnet about glaciers", "relevant": {}},
+    {"query": "indent with four spaces", "kind": "compaction", "relevant": {"tabs.md": 1}},
+    {"query": "/land 12", "relevant": {"tabs.md": 2}, "form": "command"},
+]
+
+
+def bank(folder, cases=CASES):
+    write(folder / "memory", FILLER)
+    return write(folder, {"cases.jsonl": "\r\n".join(map(json.dumps, cases)).encode("utf-8-sig")})
+
+
+def test_metrics_of_one_case():
+    found = case_metrics({"a": 2, "b": 1}, ["x", "b", "y", "a"], ["x", "b"])
+    ideal = 2 + 1 / math.log2(3)
+    assert found.pop("ndcg@5") == pytest.approx((1 / math.log2(3) + 2 / math.log2(5)) / ideal)
+    assert found == {"hit@3": 1, "mrr": 0.5, "hint_hit": 1, "hint_precision": 0.5}
+    assert case_metrics({"a": 2}, [*"uvwxy", "a"], []) == {"ndcg@5": 0, "hit@3": 0, "mrr": 1 / 6, "hint_hit": 0}
+    assert case_metrics({}, ["x"], ["x"]) == {"silence": 0}
+
+
+def test_groups_count_alike_and_noise_is_not_a_gain():
+    assert estimate([[1.0] * 99, [0.0]]) == {"mean": 0.5, "low": 0.5, "high": 0.5, "cases": 100}
+    noise = paired([[0.3, -0.2, 0, 0.1, -0.1]])
+    assert noise["low"] < 0 < noise["mean"]
+    assert (noise["wins"], noise["losses"], noise["ties"]) == (2, 2, 1)
+    assert paired([[0.3, 0.2, 0, 0.1] * 10])["low"] > 0
+
+
+def test_arms_are_scored_by_group_on_the_same_cases(tmp_path):
+    report = memhint_json("eval", bank(tmp_path / "suite"), "--judge", "none", "--against", "random")
+    assert list(report["arms"]) == ["random", "recent", "bm25", "cascade"]
+    assert {arm["scored"] for arm in report["arms"].values()} == {report["cases"]} == {4}
+    cascade = report["arms"]["cascade"]
+    assert {name: group["hint_hit"]["mean"] for name, group in cascade["groups"].items()} == {
+        "own cold": 0.5,
+        "own compaction": 1,
+    }
+    assert cascade["overall"]["hint_hit"]["mean"] == 0.75
+    assert (cascade["overall"]["silence"]["mean"], report["arms"]["bm25"]["overall"]["silence"]["mean"]) == (1, 0)
+    assert report["arms"]["random"]["overall"]["paired"]["ties"] == 3
+    assert "win/loss/tie" in memhint("eval", tmp_path / "suite", "--judge", "none").stdout
+
+
+def test_an_arm_that_fell_back_is_counted_and_not_scored(tmp_path, home):
+    (home / "config.toml").unlink()
+    arms = memhint_json("eval", bank(tmp_path / "suite"), "--judge", "smollm2-135m")["arms"]
+    for name in ("bm25+embeddings", "cascade", "cascade:smollm2-135m"):
+        assert (arms[name]["scored"], arms[name]["fell_back"], arms[name]["overall"]) == (0, 4, {})
+
+
+def test_an_interrupted_run_resumes_from_cached_scores(tmp_path, tiny, monkeypatch):
+    banks, asked, score = load_suite(bank(tmp_path / "suite")), [], LocalJudge.score
+
+    def counted(judge, state, *rest):
+        if state in (case["query"] for case in CASES):
+            asked.append(state)
+            if len(asked) == 4:
+                raise KeyboardInterrupt
+        return score(judge, state, *rest)
+
+    def run():
+        with Workspace(load_settings().config) as workspace:
+            return evaluate(workspace, banks, Plan([str(tiny())], descriptions=True))["arms"]
+
+    monkeypatch.setattr(LocalJudge, "score", counted)
+    with pytest.raises(KeyboardInterrupt):
+        run()
+    first, again = run(), run()
+    assert len(asked) == 2 * 4 + 1
+    for name in ("cascade:llama.gguf", "descriptions:llama.gguf"):
+        assert first[name]["overall"]["tokens"] == again[name]["overall"]["tokens"]
+        assert again[name]["overall"]["tokens"]["mean"] > 100
+
+
+def test_foreign_states_come_only_from_other_projects(tmp_path):
+    for name in ("a", "a/early", "b"):
+        bank(tmp_path / "suite" / name, [{"query": name, "kind": "compaction", "relevant": {"tabs.md": 2}}])
+    banks = with_foreign_states(load_suite(tmp_path / "suite"), 5)
+    foreign = {one.name: sorted(case.query for case in one.cases if not case.relevant) for one in banks}
+    assert foreign == {"a": ["b"], "a/early": ["b"], "b": ["a", "a/early"]}
+
+
+def test_a_bad_suite_names_the_place(tmp_path):
+    assert "no suite" in memhint("eval", tmp_path, status=1).stderr
+    bank(tmp_path / "bad", [CASES[0], {"query": "x", "relevant": ["tabs.md"]}])
+    assert "cases.jsonl, line 2: relevant" in memhint("eval", tmp_path / "bad", status=1).stderr
+    bank(tmp_path / "typo", [{"query": "x", "relevant": {"tabz.md": 2}}])
+    assert "tabz.md" in memhint("eval", tmp_path / "typo", "--judge", "none").stderr
+
+
+def test_the_examples_rank_well_with_the_real_embedder(real_models):
+    arms = memhint_json("eval", EXAMPLES, "--judge", "none")["arms"]
+    assert arms["cascade"]["overall"]["ndcg@5"]["mean"] > 0.7 > arms["random"]["overall"]["ndcg@5"]["high"]
+    assert arms["cascade"]["overall"]["silence"]["mean"] >= 0.75
+    assert arms["bm25+embeddings"]["fell_back"] == 0

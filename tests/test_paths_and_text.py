@@ -1,0 +1,141 @@
+import codecs
+import os
+import unicodedata
+from pathlib import Path
+
+import pytest
+from helpers import FILLER, best, blocks, index, memhint, memhint_json, names, rank, write
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memory_index.terms import terms
+from memory_index.text import decode, printable
+from ranker.config_edit import set_value
+
+SAVED_AS = {
+    "bom": lambda text: codecs.BOM_UTF8 + text.encode(),
+    "bom-crlf": lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
+    "utf-16-unmarked": lambda text: text.encode("utf-16-le"),
+    "windows-1252": lambda text: text.encode("cp1252"),
+    "decomposed": lambda text: unicodedata.normalize("NFD", text).encode(),
+}
+NOTE = "---\ndescription: The café’s menu\n---\n# Crème\nBrûlée costs 5 €.\n\n## Hours\nClosed — always.\n"
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_notes_states_and_config_read_the_same_however_they_were_saved(notes, home, form):
+    state = "What does the crème brûlée cost?\nAsk the café."
+    write(notes, {"n.md": NOTE})
+    expected = memhint_json("rank", state, "--memory", notes, "--judge", "none")["results"]
+    assert (expected[0]["heading"], expected[0]["description"]) == ("Crème", "The café’s menu")
+    write(notes, {"n.md": SAVED_AS[form](NOTE)})
+    write(home, {"config.toml": SAVED_AS[form](f"# café\nembedder = 'none'\njudge = 'none'\nmemory = '{notes}'\n")})
+    assert memhint_json("rank", "-", stdin=SAVED_AS[form](state))["results"] == expected
+
+
+@given(st.binary())
+def test_any_bytes_decode_to_text_that_can_be_stored_and_shown(data):
+    text = decode(data)
+    assert "\r" not in text.encode().decode()
+    assert not set(printable(text)) & set("\n\x1b\x9b\u202e")
+
+
+@given(st.text())
+def test_terms_do_not_depend_on_how_accents_are_composed(text):
+    assert terms(unicodedata.normalize("NFD", text)) == terms(unicodedata.normalize("NFC", text))
+
+
+def test_odd_names_stay_distinct_and_verbatim(notes):
+    odd = ["a b.md", "a_b.md", "# Plan [v2] & more.md", "🐘.md", "UP.MD", "long.markdown", "cafe\u0301 dir/[bold]x.md"]
+    write(notes, {name: f"The zeppelin{at} landed.\n" for at, name in enumerate(odd)})
+    set_value("min_score", ["0"])
+    table = memhint("rank", "zeppelin", "--memory", notes, "--judge", "none", "--top", "20").stdout
+    for at, name in enumerate(odd):
+        ranking = rank(notes, f"zeppelin{at}")
+        assert f"zeppelin{at}" in Path(ranking.results[0].path).read_text()
+        assert f"- {notes / name}:1-1 " in ranking.hint
+        assert f"{notes / name}:1-1" in table
+
+
+def test_a_name_that_is_not_utf8_still_opens(notes):
+    try:
+        (notes / os.fsdecode(b"caf\xe9.md")).write_text("The zeppelin landed.\n")
+    except (OSError, UnicodeError):
+        pytest.skip("this file system only takes Unicode names")
+    first = memhint_json("rank", "zeppelin", "--memory", notes, "--judge", "none")["results"][0]
+    assert "zeppelin" in Path(first["path"]).read_text()
+
+
+def test_a_link_loop_ends_and_links_out_need_permission(notes, tmp_path):
+    outside = write(tmp_path / "outside", {"secret.md": "zeppelin\n", "more/deep.md": "zeppelin\n"})
+    (notes / "loop").symlink_to(notes)
+    (notes / "self.md").symlink_to(notes / "self.md")
+    (notes / "alias.md").symlink_to(notes / "tabs.md")
+    (notes / "secret.md").symlink_to(outside / "secret.md")
+    (notes / "more").symlink_to(outside / "more")
+    ranking = rank(notes, "zeppelin")
+    assert sorted(names(ranking)) == sorted(FILLER)
+    assert any("secret.md" in warning and "follow_links" in warning for warning in ranking.warnings)
+    set_value("follow_links", ["true"])
+    assert set(names(rank(notes, "zeppelin"))[:2]) == {"secret.md", "deep.md"}
+
+
+def test_backups_git_pipes_and_devices_are_not_read(notes):
+    write(notes, dict.fromkeys([".git/x.md", "tabs.md~", ".#tabs.md", "._tabs.md", "tabs.md.bak", "#tabs.md#"], "x\n"))
+    os.mkfifo(notes / "pipe.md")
+    (notes / "device.md").symlink_to("/dev/zero")
+    set_value("follow_links", ["true"])
+    assert sorted(Path(block["path"]).name for block in blocks(notes)) == sorted(FILLER)
+
+
+def test_one_bad_note_is_named_and_stops_nothing(notes):
+    write(notes, {"binary.md": bytes(range(256)) * 9, "stray.md": "Café zeppelin ".encode() + b"\xff\x81\n"})
+    with (notes / "huge.md").open("wb") as huge:
+        huge.truncate(17 * 2**20)
+    ranking = rank(notes, "zeppelin")
+    assert ranking.results[0].description.startswith("Café zeppelin")
+    assert sorted(names(ranking)) == sorted([*FILLER, "stray.md"])
+    assert [("huge.md" in warning, "binary.md" in warning) for warning in ranking.warnings] == [
+        (True, False),
+        (False, True),
+    ]
+
+
+def test_output_is_utf8_under_any_locale(notes):
+    write(notes, {"🐘.md": "数据库迁移失败了\n"})
+    hostile = {"LC_ALL": "C", "PYTHONIOENCODING": "ascii", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    for flags in ([], ["--json"]):
+        printed = memhint("rank", "迁移", "--memory", notes, "--judge", "none", *flags, env=hostile).stdout
+        assert 0 < printed.index("🐘.md") < printed.index("数据库迁移失败了") < printed.index("fonts.md")
+
+
+@pytest.mark.parametrize(
+    ("query", "text", "near_miss"),
+    [
+        ("迁移", "数据库迁移失败了", "数据库连接失败了"),
+        ("sync", "重跑sync后", "重跑测试后"),
+        ("移行", "データベースの移行に失敗した", "データベースの接続に失敗した"),
+        ("마이그레이션", "마이그레이션이 실패했다", "연결이 실패했다"),
+        ("2026.4.10", "Released as 2026.4.10.", "Released as 2026.10.4."),
+        ("max_retries", "Raise max_retries here.", "Raise retries max here."),
+        ("retries", "Raise maxRetries here.", "Raise maxDelay here."),
+        ("dry-run", "Pass --dry-run first.", "Pass run dry first."),
+        ("café", "The cafe\u0301 is shut.", "The bar is shut."),
+        ("cafe\u0301", "The café is shut.", "The bar is shut."),
+        ("importer.py", "See src/gauges/importer.py now.", "See py/gauges/importer.rs now."),
+        ("migrating", "Two migrations failed.", "Two imports failed."),
+        ("миграция", "Миграция упала.", "Сборка упала."),
+    ],
+)
+def test_terms_match(notes, query, text, near_miss):
+    assert best(write(notes, {"x1.md": near_miss, "x2.md": text}), query) == "x2.md"
+
+
+def test_include_and_exclude_globs(notes):
+    write(notes, {"keep/a.md": "a\n", "keep/old/b.md": "b\n", "keep/draft-c.md": "c\n"})
+    set_value("include", ["keep/**"])
+    set_value("exclude", ["old/", "draft-*.md"])
+    assert [block["path"] for block in index(notes)["blocks"]] == [str(notes / "keep/a.md")]

@@ -1,0 +1,117 @@
+import pytest
+from helpers import best, blocks, names, rank, write
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memory_index.markdown import BLOCK_BYTES, outline, pieces
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("# Setup\n```\n# install deps\n## Usage\n```\n", [("Setup", 1, 5)]),
+        ("# Setup\n~~~\n# install deps\n## Usage\n~~~\n", [("Setup", 1, 5)]),
+        ("# Setup\n\n    ```\n\n## Next\ntext\n", [("Setup", 1, 3), ("Setup > Next", 5, 6)]),
+        ("# Notes\n## Database\ntext", [("Notes > Database", 2, 3)]),
+        ("Release\n=======\none\n# Second\ntwo\n", [("Release", 1, 3), ("Second", 4, 5)]),
+        (
+            "intro\n\n# A\n## B\nb\n### C\nc\n## D\nd\n",
+            [("", 1, 1), ("A > B", 4, 5), ("A > B > C", 6, 7), ("A > D", 8, 9)],
+        ),
+        ("# Plan [v2] & `more_x`\ntext\n", [("Plan [v2] & more_x", 1, 2)]),
+        ("# A\none\x0ctwo\u2028three\n# B\nb\n", [("A", 1, 2), ("B", 3, 4)]),
+        ("# A\n> # quoted\n- # listed\n", [("A", 1, 3)]),
+        ("# Only a heading\n", []),
+    ],
+)
+def test_blocks_follow_headings(notes, text, expected):
+    write(notes, {"n.md": text})
+    assert [(block["heading"], block["start_line"], block["end_line"]) for block in blocks(notes, "n.md")] == expected
+
+
+def test_two_megabytes_without_a_blank_line_give_bounded_blocks_with_true_ranges(notes):
+    lines = [f"entry {number} of a very long log that never pauses for breath" for number in range(36_000)]
+    lines[23_456] = "the zeppelin landed"
+    found = blocks(write(notes, {"log.md": "\n".join(lines)}), "log.md")
+    assert [block["start_line"] for block in found] == [1] + [block["end_line"] + 1 for block in found[:-1]]
+    assert all(len("\n".join(lines[block["start_line"] - 1 : block["end_line"]])) <= BLOCK_BYTES for block in found)
+    first = rank(notes, "zeppelin").results[0]
+    assert first.start_line <= 23_457 <= first.end_line
+
+
+@pytest.mark.parametrize("filler", ["word ", "x", "迁"])
+def test_one_huge_line_gives_bounded_blocks(notes, filler):
+    write(notes, {"n.md": f"# Dump\n\n{filler * 100_000} zeppelin\n"})
+    found = blocks(notes, "n.md")
+    assert len(found) >= 100_000 // BLOCK_BYTES
+    assert {block["end_line"] for block in found} == {3}
+    assert best(notes, "zeppelin") == "n.md"
+
+
+def test_a_heading_without_text_is_still_found(notes):
+    assert (
+        best(write(notes, {"n.md": "# Rules\nSome.\n## Never fly a zeppelin\n## Other\nText.\n"}), "zeppelin") == "n.md"
+    )
+
+
+@pytest.mark.parametrize("line", [1, 238])
+@pytest.mark.parametrize("has_note", [True, False])
+def test_any_line_of_an_index_file_is_findable(notes, line, has_note):
+    entries = [
+        f"- [Note {at}](n{at}.md) — {'zeppelin mooring' if at == line else f'topic{at}'}" for at in range(1, 301)
+    ]
+    write(notes, {"MEMORY.md": "\n".join(entries)} | ({f"n{line}.md": "Tie it down.\n"} if has_note else {}))
+    first = rank(notes, "zeppelin mooring").results[0]
+    if has_note:
+        assert (first.path, first.description) == (str(notes / f"n{line}.md"), "zeppelin mooring")
+    else:
+        assert first.path == str(notes / "MEMORY.md")
+        assert first.start_line <= line <= first.end_line
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "- [Air](air%20ship.md) — zeppelin",
+        "1. **[Air](<./air ship.md>)**: zeppelin",
+        "| `air ship.md` | zeppelin |",
+        "* [[air ship]] zeppelin",
+    ],
+)
+def test_a_table_of_contents_describes_its_notes_and_does_not_compete(notes, entry):
+    write(notes, {"MEMORY.md": f"# Index\n\n{entry}\n", "air ship.md": "Tie it down.\n"})
+    ranking = rank(notes, "zeppelin")
+    assert (names(ranking)[0], ranking.results[0].description) == ("air ship.md", "zeppelin")
+    assert "MEMORY.md" not in names(ranking)
+
+
+def test_facts_in_a_table_of_contents_stay_searchable(notes):
+    assert (
+        best(write(notes, {"MEMORY.md": "- [Tabs](tabs.md) — spaces\n- Moor the zeppelin.\n"}), "zeppelin")
+        == "MEMORY.md"
+    )
+
+
+LINES = st.lists(
+    st.sampled_from(["", "# h", "## h", "```", "~~~", "    code", "===", "---", "> q", "- item", "迁移 " * 600])
+    | st.text(st.characters(codec="utf-8", exclude_characters="\n\r\0"), max_size=30),
+    max_size=30,
+)
+
+
+@given(LINES)
+def test_sections_are_ordered_bounded_and_lie_in_their_line_range(lines):
+    previous_end = 1
+    for section in outline(lines).sections:
+        assert previous_end <= section.start_line <= section.end_line <= len(lines)
+        assert len(section.text.encode()) <= BLOCK_BYTES
+        assert "".join(section.text.split()) in "".join(
+            "".join(lines[section.start_line - 1 : section.end_line]).split()
+        )
+        previous_end = section.end_line
+
+
+@given(LINES, st.integers(8, 900))
+def test_pieces_lose_no_letter(lines, limit):
+    kept = "".join(text for _, _, text in pieces(lines, limit))
+    assert list(filter(str.isalnum, kept)) == list(filter(str.isalnum, "".join(lines)))

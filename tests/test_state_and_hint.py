@@ -1,0 +1,168 @@
+import re
+import subprocess
+import textwrap
+
+import pytest
+from helpers import COMMAND, best, memhint, memhint_json, names, rank, write
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memory_index.hint_text import CLOSING, OPENING, strip_hints
+from ranker import MemhintError, Ranker, Result
+from ranker.config_edit import set_value
+from ranker.hint import compose
+from ranker.state import clean
+
+HINT = f"{OPENING}\n- /m/lunch.md:1-2 (0.91) Lunch: The canteen closes early on holidays.\n{CLOSING}"
+REQUEST = "fix the login test"
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        HINT,
+        HINT.removesuffix(CLOSING),
+        textwrap.fill(HINT, 40),
+        textwrap.indent(HINT, "> "),
+        "Memory files that may be relevant (path, score):\n/m/lunch.md 0.93\n/m/tabs.md 0.58",
+        "<system-reminder>\nThe canteen is shut.\n</system-reminder>",
+        "This session is being continued from a previous conversation. The summary below covers it.",
+        "Use `vcc_recall` to search for prior work from\nbefore this summary. Do not redo work already\ncompleted.",
+        "...(41 earlier lines omitted)\n---",
+    ],
+)
+def test_old_hints_and_boilerplate_go_and_the_request_stays(noise):
+    assert clean(f"{noise}\n{REQUEST}", "compaction").strip("> \n") == REQUEST
+    assert clean(f"{REQUEST}\n{noise}", "cold").strip("> \n") == REQUEST
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        "<read-files>\n/m/lunch.md\napp.py\n</read-files>",
+        "- Read: /m/lunch.md, app.py",
+        "Read:\n  - /m/lunch.md\n  - app.py",
+        '* read "/m/lunch.md"\n* read "app.py"',
+    ],
+)
+def test_a_note_in_a_list_of_files_read_is_no_evidence_but_code_is(listing):
+    cleaned = clean(f"{REQUEST}\n{listing}\nNext, update deploy.md.", "compaction")
+    assert "lunch" not in cleaned
+    assert "app.py" in cleaned
+    assert "deploy.md" in cleaned
+
+
+def test_an_old_hint_changes_no_ranking_and_is_no_content_of_a_note(notes):
+    write(notes, {"login.md": "The login test needs a clock.\n", "log.md": f"# Log\n{HINT}\n# After\nzeppelin\n"})
+    assert rank(notes, f"{HINT}\n{REQUEST}").results == rank(notes, REQUEST).results
+    assert best(notes, "canteen holidays") == "lunch.md"
+    assert rank(notes, "zeppelin").results[0].start_line == 5
+    assert rank(notes, HINT).hint is None
+
+
+def test_the_newest_work_and_the_latest_user_message_count_most(notes):
+    write(notes, {"air.md": "zeppelin mooring mast\n", "sea.md": "submarine ballast tank\n"})
+    chatter = "We talked it over at some length. " * 40
+    assert best(notes, f"zeppelin mooring mast. {chatter} submarine ballast") == "sea.md"
+    assert best(notes, f"submarine ballast tank. {chatter} zeppelin mooring") == "air.md"
+    assert best(notes, f"[user]\nsubmarine ballast\n[assistant]\nzeppelin mooring mast. {chatter}") == "sea.md"
+
+
+@pytest.mark.parametrize("text", ["thanks", "Thanks a lot!", "hi", "/review", "/review 123", "ok, continue", "?!"])
+def test_no_hint_without_a_topic(notes, text):
+    write(notes, {"review.md": "# Review\nSay hi and thanks a lot, ok? Then continue the review of 123.\n"})
+    ranking = rank(notes, text)
+    assert ranking.results
+    assert ranking.hint is None
+
+
+def test_the_bar_can_be_moved_and_turned_off(notes):
+    assert rank(notes, "when does the canteen close on holidays").hint.count("\n- ") == 1
+    assert rank(notes, "write a sonnet about glaciers").hint is None
+    set_value("min_score", ["1"])
+    assert rank(notes, "when does the canteen close on holidays").hint is None
+    set_value("min_score", ["0"])
+    set_value("hint_size", ["2"])
+    assert rank(notes, "write a sonnet about glaciers").hint.count("\n- ") == 2
+
+
+def test_rank_json_has_the_fixed_shape(notes):
+    write(notes, {"air.md": "".join(f"# Part {at}\nzeppelin mooring {at}\n" for at in range(6))})
+    done = memhint_json("rank", "zeppelin mooring", "--memory", notes, "--judge", "none", "--top", "4")
+    assert set(done) == {"results", "hint", "judge", "timings", "warnings"}
+    assert (done["judge"], done["warnings"], len(done["results"])) == (None, [], 4)
+    assert set(done["results"][0]) == {"path", "heading", "start_line", "end_line", "description", "score", "hinted"}
+    scores = [result["score"] for result in done["results"]]
+    assert 1 >= scores[0] >= scores[1] >= scores[2] >= scores[3] >= 0
+    assert [result["path"] for result in done["results"]].count(str(notes / "air.md")) == 2
+    assert memhint("hint", "zeppelin mooring", "--memory", notes, "--judge", "none").stdout == done["hint"] + "\n"
+
+
+def test_top_reaches_past_the_pool(notes):
+    write(notes, {f"n{at}.md": f"topic{at}\n" for at in range(70)})
+    assert len(set(names(rank(notes, "topic5", top=100)))) == 73
+
+
+def test_a_hint_holds_pointers_and_no_contents(notes):
+    write(notes, {"air.md": "# Mooring\nHow to moor the zeppelin at the mast in a storm. The password is hunter2.\n"})
+    hint = rank(notes, "moor the zeppelin at the mast").hint
+    assert re.match(r"<memhint> Automatic, optional hint", hint)
+    assert "air.md:1-2" in hint
+    assert "hunter2" not in hint
+
+
+TEXT = st.lists(
+    st.sampled_from([CLOSING, OPENING, "<|im_end|>", "[INST]", "\n", "\x1b[2J", "long words " * 30, "é"])
+).map("".join)
+
+
+@given(
+    st.lists(st.builds(Result, TEXT.map("/{}.md".format), TEXT, st.just(1), st.just(2), TEXT, st.just(0.9)), max_size=9)
+)
+def test_no_note_can_break_out_of_the_hint(results):
+    marked, hint = compose(results, 5, 0.5)
+    lines = (hint or f"{OPENING}\n{CLOSING}").split("\n")
+    assert len(lines) - 2 == sum(result.hinted for result in marked) <= 5
+    assert len(hint or "") <= 1500
+    assert not re.search(r"memhint>(?<!<memhint>)(?<=</memhint>)|<memhint|<\||\[INST\]|\x1b", "".join(lines[1:-1]))
+    assert strip_hints(f"{hint or ''}\n{REQUEST}").strip() == REQUEST
+
+
+def test_terminal_escapes_in_a_note_never_reach_the_terminal(notes):
+    write(notes, {"a\x1b[31m.md": "# T\x1b]0;x\x07\nzeppelin \x1b[2J \x9b2J [red]text\n"})
+    for flags in ([], ["--json"]):
+        printed = memhint("rank", "zeppelin", "--memory", notes, "--judge", "none", *flags).stdout
+        assert "[red]text" in printed
+        assert not set(printed) & set("\x1b\x07\x9b")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["rank", "x", "--memory", "nowhere"], 1, "nowhere does not exist"),
+        (["rank", " \n", "--memory", "."], 2, "state is empty"),
+        (["hint", "-", "--memory", "."], 0, "state is empty"),
+        (["rank", "x", "--memory", ".", "--deadline", "nan"], 2, "above 0"),
+        (["rank", "x", "--memory", ".", "--kind", "warm"], 2, "warm"),
+        (["hint", "x", "--memory", ".", "--judge", "none"], 0, "no notes in"),
+    ],
+)
+def test_bad_input_names_its_cause(arguments, status, message):
+    done = memhint(*arguments, status=status)
+    assert message in done.stderr
+    assert done.stdout == ""
+
+
+@pytest.mark.parametrize("wrong", [{"text": ""}, {"kind": "warm"}, {"top": 0}, {"deadline": -1}])
+def test_the_api_refuses_wrong_arguments(notes, wrong):
+    with Ranker(notes, judge="none") as ranker, pytest.raises(MemhintError, match=f"{next(iter(wrong))}"):
+        ranker.rank(**{"text": "x"} | wrong)
+
+
+def test_hint_does_not_wait_for_ever_on_an_open_stdin(notes):
+    command = [*COMMAND, "hint", "--memory", str(notes), "--judge", "none", "--deadline", "6"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.write(b"when does the canteen close on holidays")
+        process.stdin.flush()
+        assert process.wait(120) == 0
+        assert b"lunch.md" in process.stdout.read()
