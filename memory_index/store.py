@@ -74,9 +74,7 @@ class Store:
     def stored(self) -> dict[str, Stored]:
         rows = self._db.execute("SELECT path, id, signature, digest, surroundings, entries FROM notes")
         with decoding():
-            return {
-                os.fsdecode(row[0]): Stored(row[1], row[2], row[3], row[4], _entries(row[5])) for row in rows
-            }
+            return {os.fsdecode(row[0]): Stored(row[1], row[2], row[3], row[4], _entries(row[5])) for row in rows}
 
     def put(self, file: NoteFile, digest: str, surroundings: str, entries: list[Entry], note: Note) -> None:
         self.delete(file.path)

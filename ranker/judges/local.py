@@ -24,14 +24,16 @@ class LocalJudge:
         self.name = name
         self.profile = profile
         self.model = model
-        self.readout = readout = build_readout(model, profile.readout)
+        self.readout = readout = build_readout(model, profile)
         room = model.context_length - len(readout.head) - len(readout.question) - len(readout.tail)
         self._note_tokens = min(profile.note_tokens, room // 2)
         self._state_tokens = min(profile.state_tokens, room - self._note_tokens)
         if self._state_tokens < _MIN_STATE_TOKENS:
             raise ModelError(f"{name} has a context of {model.context_length} tokens, too few for a state and a note.")
         model_id = fingerprint(model.path)
-        self.identity = f"{model_id} {profile.readout} {PROMPT_VERSION} {self._state_tokens} {self._note_tokens}"
+        self.identity = (
+            f"{model_id} {profile.readout} {profile.head} {PROMPT_VERSION} {self._state_tokens} {self._note_tokens}"
+        )
         self._priors = ScoreCache(storage.cache(), "priors")
         self._speeds = storage.Memo(storage.models() / "speeds.json")
         self._speed_key = f"{model_id} {profile.readout} gpu={model.on_gpu}"

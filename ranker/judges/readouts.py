@@ -4,14 +4,18 @@ Every prompt has the form `head, state, question | candidate, tail`. All that is
 branches, so the question comes before the candidate.
 """
 
+import json
 from dataclasses import dataclass
 
+import numpy as np
+
+from ranker.catalogue import Profile, data_path
 from ranker.llama import ModelError
 from ranker.llama.model import Model
-from ranker.llama.readings import LabelOdds, Likelihood, RankHead, Reading
+from ranker.llama.readings import FittedHead, LabelOdds, Likelihood, RankHead, Reading
 from ranker.llama.template import SLOT, render_chat
 
-# Raise this when a prompt changes, so that cached scores are not reused.
+# Raise this when a prompt or a fitted head changes, so that cached scores are not reused.
 PROMPT_VERSION = 1
 
 _YES_NO = (
@@ -28,7 +32,7 @@ _RERANKER = (
     f"<Query>:{SLOT}\n<Document>:{SLOT}<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n"
 )
 _QUESTION = "Task:\n{}\n\nWould the following note help with this task? Answer Yes or No.\n\nNote:\n{}"
-_FEW_SHOT = [
+FEW_SHOT = [
     _QUESTION.format("The upload fails for large files", "Proxy limits\nnginx rejects bodies over 1 MB by default."),
     "Yes",
     _QUESTION.format("The upload fails for large files", "File names\nTest files end in _test and sit by the code."),
@@ -39,7 +43,7 @@ _FEW_SHOT = [
     "Yes",
     _QUESTION.format(SLOT, SLOT),
 ]
-_LIKELIHOOD = f"Current task:\n{SLOT}\n\nThe project note that helps with this task:{SLOT}"
+LIKELIHOOD = f"Current task:\n{SLOT}\n\nThe project note that helps with this task:{SLOT}"
 
 
 @dataclass(frozen=True)
@@ -52,14 +56,18 @@ class Readout:
     needs_prior: bool = False  # whether a candidate's score for a blank state is subtracted
 
 
-def build_readout(model: Model, name: str) -> Readout:
+def build_readout(model: Model, profile: Profile) -> Readout:
+    name = profile.readout
     if model.is_encoder:
         raise ModelError(f"{model.path.name} is an encoder. A judge must be a causal model, so that it can fork.")
     if name == "likelihood":
-        return Readout(*_tokenise(model, _LIKELIHOOD), Likelihood(), lead="\n", needs_prior=True)
+        return Readout(*_tokenise(model, LIKELIHOOD), Likelihood(), lead="\n", needs_prior=True)
     if name == "reranker":
         return Readout(*_tokenise(model, _RERANKER), _reranker_reading(model), lead=" ")
-    prompt = render_chat(model, _FEW_SHOT if name == "few-shot" else [_YES_NO])
+    prompt = render_chat(model, FEW_SHOT if name == "few-shot" else [_YES_NO])
+    if profile.head:
+        fitted = json.loads(data_path(profile.head).read_bytes())
+        return Readout(*_tokenise(model, prompt), FittedHead(tuple(fitted["layers"]), np.array(fitted["weights"])))
     return Readout(*_tokenise(model, prompt), _labels(model, prompt, ("Yes", "yes"), ("No", "no")))
 
 
