@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from memory_index.errors import MemhintError
+from memory_index.errors import NoMemoryError
 from memory_index.text import decode
 
 PROJECT_FILE = ".memhint.toml"
@@ -25,8 +25,7 @@ def project_root(start: Path) -> Path:
 
 def agent_folders(root: Path) -> list[Path]:
     """The places in use. Raises an error that lists them all if there is none."""
-    pi_home = Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser()
-    personal = [_claude_code_memory(root), pi_home / "memory"]
+    personal = [claude_code_memory(root), pi_home() / "memory"]
     inside = [root / name for name in (*_IN_PROJECT, "MEMORY.md")]
     # A folder called `memory` with no MEMORY.md is more often source code.
     if (root / "MEMORY.md").exists() or (root / "memory" / "MEMORY.md").exists():
@@ -35,15 +34,23 @@ def agent_folders(root: Path) -> list[Path]:
     found += [place for place in inside if place.exists() and place.resolve().is_relative_to(root.resolve())]
     if not found:
         looked = "".join(f"\n  {place}" for place in [*personal, *inside])
-        raise MemhintError(
+        raise NoMemoryError(
             f"No memory folder found. Looked for:{looked} (with memory/ beside it)\n"
             "Name one with --memory DIR, or save it: memhint config set memory DIR"
         )
     return found
 
 
-def _claude_code_memory(root: Path) -> Path:
-    claude_home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
+def pi_home() -> Path:
+    return Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser()
+
+
+def claude_code_home() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
+
+
+def claude_code_memory(root: Path) -> Path:
+    claude_home = claude_code_home()
     # Only the user's own settings may move it: a repository's could point anywhere.
     with suppress(OSError, ValueError, LookupError, TypeError, RuntimeError):
         moved = Path(json.loads(decode((claude_home / "settings.json").read_bytes()))["autoMemoryDirectory"])

@@ -11,3 +11,7 @@ class UsageError(MemhintError, ValueError):
 
 class EmptyStateError(UsageError):
     """There is no text to rank the notes against."""
+
+
+class NoMemoryError(MemhintError):
+    """There is no memory folder yet."""

@@ -17,6 +17,7 @@ from memory_index.store import Store, Stored
 from memory_index.written import WrittenDescriptions
 
 _COMMIT_SECONDS = 0.5
+_BYTES_PER_SECOND = 400_000  # on a slow machine
 # A changed table of contents changes the notes that it lists, and those get a second round.
 _ROUNDS = 3
 
@@ -80,7 +81,9 @@ class Refresh:
             commit_at = time.monotonic() + _COMMIT_SECONDS
             with self._store.transaction():
                 while done < len(files) and not deadline.passed and time.monotonic() < commit_at:
-                    self._update(files[done])
+                    # Parsing cannot be interrupted, so a huge note waits for a run that has the time.
+                    if files[done].size <= deadline.remaining * _BYTES_PER_SECOND:
+                        self._update(files[done])
                     done += 1
             progress("Indexing notes", done, len(files))
         self._compare()

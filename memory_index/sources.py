@@ -48,6 +48,7 @@ def compile_globs(globs: tuple[str, ...]) -> "GitIgnoreSpec":
 class NoteFile:
     path: str
     name: str  # inside its folder
+    size: int
     modified: float
     signature: str  # changes with the content; empty when the file is too fresh for its timestamps to tell
 
@@ -156,4 +157,4 @@ class _Walk:
         tick = 50_000_000 if changed % 1_000_000_000 else 2_000_000_000
         settled = abs(time.time_ns() - changed) > tick
         signature = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}" if settled else ""
-        self._found.files.append(NoteFile(path, name, status.st_mtime, signature))
+        self._found.files.append(NoteFile(path, name, status.st_size, status.st_mtime, signature))

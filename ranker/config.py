@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from memory_index.discovery import PROJECT_FILE, agent_folders, project_root
-from memory_index.errors import MemhintError, UsageError
+from memory_index.errors import MemhintError, NoMemoryError, UsageError
 from memory_index.sources import Sources, compile_globs, require_folders
 from memory_index.text import decode
 from ranker import storage
@@ -50,6 +50,10 @@ class Config(BaseModel):
     deadline_compaction: _Seconds = 15
     deadline_named_judge: _Seconds = 30
 
+    @property
+    def longest_deadline(self) -> float:
+        return max(self.deadline_cold, self.deadline_compaction, self.deadline_named_judge)
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -65,18 +69,29 @@ class Settings:
         except MemhintError as error:
             raise UsageError(str(error)) from None
 
+    @property
+    def judge_is_named(self) -> bool:
+        return self.config.judge not in ("default", "none")
+
     def default_deadline(self, kind: str) -> float:
         """In seconds, for a run that an agent waits for."""
-        if self.config.judge not in ("default", "none"):
+        if self.judge_is_named:
             return self.config.deadline_named_judge
         return self.config.deadline_cold if kind == "cold" else self.config.deadline_compaction
 
-    def sources(self, memory: list[Path] | None = None) -> Sources:
-        """The given folders, else the configured ones, else those that agents use."""
-        folders = memory or [self.project / Path(name).expanduser() for name in self.config.memory]
-        whole = (absolute(folder) for folder in folders or agent_folders(self.project))
+    def sources(self, memory: list[Path] | None = None, only_existing: bool = False) -> Sources:
+        """The given folders, else the configured ones, else those that agents use.
+
+        With `only_existing`, a folder that its agent has not made yet is passed over.
+        """
         config = self.config
-        found = Sources(tuple(dict.fromkeys(whole)), tuple(config.include), tuple(config.exclude), config.follow_links)
+        named = memory or [self.project / Path(name).expanduser() for name in config.memory]
+        folders = list(dict.fromkeys(map(absolute, named or agent_folders(self.project))))
+        if only_existing:
+            if not any(folder.exists() for folder in folders):
+                raise NoMemoryError(f"The memory folder {folders[0]} does not exist.")
+            folders = [folder for folder in folders if folder.exists()]
+        found = Sources(tuple(folders), tuple(config.include), tuple(config.exclude), config.follow_links)
         require_folders(found)
         return found
 
@@ -92,7 +107,7 @@ def user_file() -> Path:
 
 
 def load_settings(start: Path | None = None) -> Settings:
-    project = project_root(start or Path.cwd())
+    project = project_root((start or Path.cwd()).resolve())
     values: dict[str, Any] = {}
     origins: dict[str, str] = {}
     for origin, layer in _layers(project):

@@ -10,7 +10,7 @@ from memory_index.deadline import Deadline
 from memory_index.index import OpenIndex
 from ranker import fusion
 from ranker.candidates import Candidate, candidates_of
-from ranker.judges import Seat
+from ranker.judges import FEWEST_JUDGED, Seat
 from ranker.judges.canaries import fault_in
 from ranker.llama import ModelError
 from ranker.query import Query
@@ -21,7 +21,6 @@ _BLOCKS_PER_NOTE = 2
 # In units of relevance. A second block tells the reader less than another note does.
 _SECOND_BLOCK_LAG = 2.5
 _OUTSIDE_POOL_LAG = 30.0
-_FEWEST_JUDGED = 3
 _TIE_BREAK = 0.05  # log-odds of a leading judge for each unit of relevance
 _NO_TOPIC = 0.1
 
@@ -108,10 +107,8 @@ def _ask(
     if fault := fault_in(list(distinct.values()) if all(map(math.isfinite, known)) else known):
         warnings.append(f"No judge ran: {judge.name} is disabled, because {fault}.")
         return np.empty(0), None
-    if len(known) < min(_FEWEST_JUDGED, len(shown)):
-        warnings.append(
-            f"No judge ran: the deadline left {judge.name} too little time. The ranking is by search alone."
-        )
+    if len(known) < min(FEWEST_JUDGED, len(shown)):
+        warnings.append(f"No judge ran: the deadline left {judge.name} too little time. Allow more, or use a GPU.")
         return np.empty(0), None
     if len(known) < len(shown):
         warnings.append(f"The deadline left time to judge only the best {len(known)} of {len(shown)} candidates.")

@@ -28,6 +28,7 @@ class Request:
     top: int = 10
     deadline: Deadline = NO_DEADLINE
     agent_is_waiting: bool = False  # then the default judge runs only if it is known to pay
+    in_context: frozenset[str] = frozenset()  # the real paths of notes that the agent can still see
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or not self.text.strip("\ufeff\0 \t\r\n"):
@@ -50,6 +51,8 @@ def rank(workspace: Workspace, sources: Sources, request: Request) -> Ranking:
         decision = index.use(run.decide, run.warnings, request.deadline, workspace.progress)
         # Judging takes long enough for a note to be deleted meanwhile.
         existing = [result for result in decision.results if os.path.isfile(result.path)]  # noqa: PTH113 - never raises
+        if request.in_context:
+            existing = [result for result in existing if os.path.realpath(result.path) not in request.in_context]
         config = workspace.config
         results, text = hint.compose(existing[: request.top], config.hint_size, config.min_score)
     timings = {"index": run.timings["total"] - run.timings["search"] - run.timings["judge"]} | run.timings

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from agents import NOTES, PATIENT, model_server
 from helpers import FILLER, write
 from hypothesis import HealthCheck, settings
 from tiny_models import write_model
@@ -73,3 +74,27 @@ def real_models(downloaded, home, monkeypatch):
     monkeypatch.setenv("MEMHINT_MODELS", str(MODEL_CACHE))
     (home / "config.toml").unlink()
     return downloaded
+
+
+@pytest.fixture
+def server():
+    with model_server() as running:
+        yield running
+
+
+@pytest.fixture
+def memory(notes, home):
+    """The notes that the hosts' tests ask about, saved as the user's memory folder."""
+    write(home, {"config.toml": f"{PATIENT}memory = '{notes}'\n"})
+    return write(notes, NOTES)
+
+
+@pytest.fixture
+def sabotage(tmp_path):
+    """An environment in which the process that ranks runs `code` as soon as it needs numpy, after noting its id."""
+
+    def environment(code):
+        note = f"import os, time; open({str(tmp_path / 'worker.pid')!r}, 'w').write(str(os.getpid()))"
+        return {"PYTHONPATH": str(write(tmp_path / "sabotage", {"numpy/__init__.py": f"{note}\n{code}\n"}))}
+
+    return environment

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -104,3 +105,22 @@ def loopback_server(handle):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+def eventually(condition, seconds=60):
+    ends_at = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < ends_at, "it never happened"
+        time.sleep(0.05)
+    return result
+
+
+def worker_id(tmp_path):
+    """Of the sabotaged process that ranks, once it has started."""
+    noted = tmp_path / "worker.pid"
+    return int(eventually(lambda: noted.exists() and noted.read_text()))
+
+
+def is_gone(process_id):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(process_id)], capture_output=True, text=True).stdout
+    return state.strip()[:1] in ("", "Z")

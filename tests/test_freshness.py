@@ -158,3 +158,17 @@ def test_watch_indexes_ahead_of_time(notes):
             watcher.send_signal(signal.SIGINT)
     assert watcher.returncode == 0
     assert index(notes)["changed"] == 0
+
+
+def test_a_note_too_big_for_the_deadline_waits_and_holds_up_no_other(notes, tmp_path):
+    class OneSecond(Deadline):
+        remaining = 1
+
+        def share(self, fraction):
+            return self
+
+    write(notes, {"log.md": "word " * 1_000_000})
+    warnings = []
+    changes = Index(Sources((notes,)), tmp_path / "index").use(lambda opened: opened.changes, warnings, OneSecond(0))
+    assert changes.files_read == 3
+    assert "3 of 4 notes" in warnings[0]

@@ -22,7 +22,11 @@ def main() -> None:
 
     try:
         app()
-    except (MemhintError, OSError) as error:
-        with suppress(OSError):
-            say(f"error: {error}")
-        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except BaseException as error:
+        is_hook = sys.argv[1:2] == ["hook"]  # any other exit code could block the user's prompt
+        if not is_hook and not isinstance(error, MemhintError | OSError):
+            raise
+        if isinstance(error, Exception):
+            with suppress(OSError):
+                say(f"error: {error}")
+        sys.exit(0 if is_hook else 2 if isinstance(error, UsageError) else 1)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ranker.cli import config, evaluate, index, models, rank
+from ranker.cli import config, evaluate, hosts, index, install, models, rank
 
 app = typer.Typer(
     name="memhint",
@@ -30,10 +30,15 @@ def _memhint(
     """Rank a coding agent's Markdown notes against its state, and say where to look."""
 
 
+app.command()(install.install)
+app.command()(install.uninstall)
+app.command()(hosts.doctor)
 app.command()(rank.rank)
 app.command()(rank.hint)
 app.command()(index.index)
 app.command()(index.watch)
 app.command("eval")(evaluate.evaluate)
+app.command()(hosts.hook)
+app.command()(hosts.mcp)
 app.add_typer(models.app, name="models")
 app.add_typer(config.app, name="config")

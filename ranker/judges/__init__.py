@@ -7,6 +7,9 @@ from typing import Protocol
 from memory_index.deadline import NO_DEADLINE, Deadline
 from ranker.catalogue import Profile
 
+# With fewer scores than this, a verdict says too little about the order to be used.
+FEWEST_JUDGED = 3
+
 
 @dataclass(frozen=True)
 class Verdict:

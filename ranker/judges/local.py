@@ -1,11 +1,12 @@
 """A judge that runs in this process, on the forked-prefix path."""
 
+import math
 from collections.abc import Sequence
 
 from memory_index.deadline import NO_DEADLINE, Deadline
 from ranker import storage
 from ranker.catalogue import Profile
-from ranker.judges import Verdict
+from ranker.judges import FEWEST_JUDGED, Verdict
 from ranker.judges.cache import ScoreCache
 from ranker.judges.readouts import PROMPT_VERSION, build_readout
 from ranker.llama import ModelError
@@ -15,6 +16,8 @@ from ranker.llama.trial import fingerprint
 
 _BLANK_STATE = "N/A"
 _MIN_STATE_TOKENS = 32
+_MIN_NOTE_TOKENS = 48
+_NOTES_WORTH_SHORTENING = 6
 _STATE_SHARE_OF_TIME = 0.35
 _CHARACTERS_PER_TOKEN = 16  # well above any real text, to bound the tokeniser's work
 
@@ -46,11 +49,15 @@ class LocalJudge:
 
     def score(self, state: str, candidates: Sequence[str], deadline: Deadline = NO_DEADLINE) -> Verdict:
         before = self.forker.decoded_tokens
-        branches = [self.branch(candidate) for candidate in candidates]
-        budget = self._state_tokens
-        if deadline.is_set and (speed := self.forker.tokens_per_second):
-            budget = min(budget, max(_MIN_STATE_TOKENS, int(speed * deadline.remaining * _STATE_SHARE_OF_TIME)))
-        prefix, was_cut = self.prefix(state, budget)
+        affordable = self._affordable_tokens(deadline)
+        state_tokens = min(self._state_tokens, max(_MIN_STATE_TOKENS, affordable * _STATE_SHARE_OF_TIME))
+        prefix, was_cut = self.prefix(state, int(state_tokens))
+        # Short of time, several shortened notes tell more than one whole one.
+        room = (affordable - len(prefix)) / (2 if self.readout.needs_prior else 1)
+        note_tokens = min(self._note_tokens, max(_MIN_NOTE_TOKENS, room / _NOTES_WORTH_SHORTENING))
+        branches = [self.branch(candidate, int(note_tokens)) for candidate in candidates]
+        if sum(map(len, branches[:FEWEST_JUDGED])) > room:
+            return Verdict([None] * len(branches), len(prefix), 0, was_cut)
 
         priors = self._prior_scores(branches, deadline.share(0.45))
         ready = [at for at, prior in enumerate(priors) if prior is not None]
@@ -72,9 +79,14 @@ class LocalJudge:
             tokens = opening + tokens[len(opening) - budget :]
         return self.readout.head + tokens + self.readout.question, was_cut
 
-    def branch(self, candidate: str) -> list[int]:
+    def branch(self, candidate: str, limit: int | None = None) -> list[int]:
         text = self.readout.lead + (candidate[: self._note_tokens * _CHARACTERS_PER_TOKEN].strip() or "(empty)")
-        return self.model.tokenise(text)[: self._note_tokens] + self.readout.tail
+        return self.model.tokenise(text)[: limit or self._note_tokens] + self.readout.tail
+
+    def _affordable_tokens(self, deadline: Deadline) -> float:
+        """By the speed that this machine has shown with this model, in this run or an earlier one."""
+        speed = self.forker.tokens_per_second
+        return speed * deadline.remaining if speed else math.inf
 
     def _prior_scores(self, branches: list[list[int]], deadline: Deadline) -> list[float | None]:
         """Each branch's score for a blank state. It does not depend on the query, so it is computed once."""

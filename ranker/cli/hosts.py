@@ -1,0 +1,87 @@
+"""`memhint hook`, `mcp` and `doctor`."""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+import ranker
+from memory_index.deadline import Deadline
+from memory_index.text import decode
+from ranker.cli.options import Json, JudgeSpec, Memory
+from ranker.cli.output import print_json, print_table, say
+from ranker.cli.stdin import read_stdin
+
+_STDIN_SECONDS = 2
+_SHOWN_RUNS = 8
+
+
+class Host(StrEnum):
+    pi = "pi"
+    claude_code = "claude-code"
+
+
+HostName = Annotated[Host, typer.Argument(help="The agent.")]
+
+
+def hook(host: HostName, memory: Memory = None, judge: JudgeSpec = None) -> None:
+    """Handle one of a host's events, given as JSON on stdin. `memhint install` sets this up. Always exits 0."""
+    from ranker.hosts import claude_hook, pi_hook
+
+    event = _parse(read_stdin(Deadline.after(_STDIN_SECONDS), is_whole=lambda data: _parse(data) is not None))
+    if event is None:
+        say("The hook expects one JSON object on stdin.")
+        return
+    folders = [str(folder.expanduser().absolute()) for folder in memory or []]
+    handle = pi_hook.handle if host is Host.pi else claude_hook.handle
+    if reply := handle(event, folders, judge, ranker._PROCESS_STARTED):
+        print(json.dumps(reply), flush=True)
+
+
+def _parse(data: bytes) -> dict[str, Any] | None:
+    with suppress(ValueError, RecursionError):
+        if data.rstrip(b"\0 \t\r\n").endswith(b"}") and isinstance(event := json.loads(decode(data)), dict):
+            return event
+    return None
+
+
+def mcp(memory: Memory = None, judge: JudgeSpec = None) -> None:
+    """Serve the tool `rank_memory` over MCP, on stdin and stdout.
+
+    \b
+      claude mcp add memhint -- memhint mcp
+    """
+    from ranker.hosts.mcp_server import serve
+
+    serve(memory, judge)
+
+
+def doctor(as_json: Json = False) -> None:
+    """Check the folders, index, models and hooks, and show the last hook runs. Exits 1 if there is a problem."""
+    from ranker.doctor import examine
+    from ranker.hosts import runs
+
+    findings, last = examine(), runs.recent()[-_SHOWN_RUNS:]
+    if as_json:
+        print_json({"findings": [asdict(finding) for finding in findings], "runs": last})
+    else:
+        print_table([(one.status, one.topic, " ".join(one.message.split())) for one in findings])
+        rows = [
+            (
+                run["time"],
+                run["host"],
+                run["kind"],
+                run["outcome"],
+                f"{run['seconds']:.1f} s",
+                run["judge"] or "no judge",
+                run["problem"] or "",
+            )
+            for run in last
+        ]
+        print("\nLast hook runs:" if rows else "\nNo hook has run yet.")
+        print_table(rows)
+    if any(finding.status == "problem" for finding in findings):
+        raise typer.Exit(1)

@@ -1,0 +1,135 @@
+"""`memhint install` and `memhint uninstall`."""
+
+import difflib
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from memory_index.deadline import NO_DEADLINE
+from memory_index.errors import MemhintError, NoMemoryError
+from memory_index.text import printable
+from ranker import storage
+from ranker.cli.hosts import HostName
+from ranker.cli.index import build, summary
+from ranker.cli.options import JudgeSpec, Memory, durable_spec
+from ranker.cli.output import ProgressDisplay, say, warn
+from ranker.hosts import Change
+
+if TYPE_CHECKING:
+    from ranker.config import Settings
+    from ranker.workspace import Workspace
+
+_Project = Annotated[bool, typer.Option("--project", help="For this project only, not for every project.")]
+_DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")]
+
+
+def install(
+    host: HostName, memory: Memory = None, judge: JudgeSpec = None, project: _Project = False, dry_run: _DryRun = False
+) -> None:
+    """Add memhint to an agent, fetch the models and build the index. Safe to run again.
+
+    \b
+      memhint install claude-code
+      memhint install pi --project --memory docs/notes
+    """
+    from ranker.config import absolute, load_settings, user_file
+    from ranker.config_edit import set_value
+    from ranker.doctor import INSTALLERS
+    from ranker.workspace import Workspace, require_model
+
+    require_model(judge)
+    settings = load_settings()
+    scope = settings.project if project else None
+    change = INSTALLERS[host].plan(scope, settings.config)
+    given = {
+        "memory": [str(absolute(folder)) for folder in memory or []],
+        "judge": [durable_spec(judge)] if judge else [],
+    }
+    for key, words in given.items():
+        if words:
+            if not dry_run:
+                set_value(key, words, scope)
+            print(printable(f"{'Would save' if dry_run else 'Saved'} {key} = {', '.join(words)} in {user_file()}"))
+    _apply(change, dry_run, "Already installed in")
+    if dry_run:
+        return
+
+    settings = load_settings()
+    with ProgressDisplay() as progress, Workspace(settings.config, progress) as workspace:
+        _fetch_models(workspace)
+        sample = _index_notes(workspace, settings)
+    if sample:
+        _show_sample(host, settings, sample)
+    print(f"Restart {host} to begin. `memhint doctor` checks the set-up at any time.")
+
+
+def uninstall(host: HostName, project: _Project = False, dry_run: _DryRun = False) -> None:
+    """Remove memhint from an agent. Your notes, settings and models stay."""
+    from memory_index.discovery import project_root
+    from ranker.doctor import INSTALLERS
+
+    _apply(INSTALLERS[host].plan(project_root(Path.cwd()) if project else None, None), dry_run, "Not installed in")
+
+
+def _apply(change: Change, dry_run: bool, unchanged: str) -> None:
+    place = printable(str(change.path))
+    if change.before == change.after:
+        print(unchanged, place)
+    elif dry_run:
+        print("Would change", place)
+        before, after = ((text or "").splitlines() for text in (change.before, change.after))
+        print("\n".join(map(printable, list(difflib.unified_diff(before, after, lineterm="", n=0))[2:])))
+    elif change.after is None:
+        change.path.unlink()
+        print("Removed", place)
+    else:
+        storage.write_atomically(change.path, change.after)
+        print("Wrote", place)
+
+
+def _fetch_models(workspace: "Workspace") -> None:
+    """Everything that a hook will use, with its first run and its canaries behind it."""
+    from ranker.catalogue import catalogue
+
+    config = workspace.config
+    warnings: list[str] = []
+    workspace.embedder(NO_DEADLINE, warnings)
+    # No hook waits for the fallback judge, so that one is not fetched.
+    judge = catalogue().default_judges[0] if config.judge == "default" else config.judge
+    workspace.judge(judge, config.strategy, NO_DEADLINE, warnings)
+    warn(warnings)
+
+
+def _index_notes(workspace: "Workspace", settings: "Settings") -> str | None:
+    """Returns a text to try the hook on, if there are notes."""
+    try:
+        sources = settings.sources(only_existing=True)
+        report = build(workspace, sources)
+    except NoMemoryError as error:
+        say(f"warning: there are no notes yet; hints begin when there are. {error}")
+        return None
+    except MemhintError as error:
+        warn([str(error)])
+        return None
+    warn(warning for warning in report["warnings"] if not warning.startswith("No embedder"))
+    print(printable(f"Memory: {', '.join(map(str, sources.folders))}"))
+    print(summary(report))
+    return max((f"{block['description']}" for block in report["blocks"]), key=len, default=None)
+
+
+def _show_sample(host: str, settings: "Settings", text: str) -> None:
+    from ranker.hosts.job import Job
+    from ranker.hosts.supervisor import supervise
+
+    began = time.monotonic()
+    answer = supervise(Job(host, str(settings.project), text, "cold"), began)
+    seconds = time.monotonic() - began
+    warn([answer.problem] if answer.outcome == "failed" and answer.problem else [])
+    print(f'\nFor the message "{printable(text)}", the agent would get:\n{answer.hint or "no hint"}\n')
+    print(
+        f"That took {seconds:.1f} s, with {printable(answer.judge or 'no judge')}. The wait is never over "
+        f"{settings.default_deadline('cold'):g} s at a first message, or "
+        f"{settings.default_deadline('compaction'):g} s after a compaction."
+    )

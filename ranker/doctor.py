@@ -1,0 +1,117 @@
+"""Checks of everything that a hint depends on. Each problem names its fix."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from memory_index.deadline import Deadline
+from memory_index.errors import MemhintError, NoMemoryError
+from memory_index.index import OpenIndex
+from ranker.config import Settings, load_settings
+from ranker.hosts import claude_install, pi_install, runs
+from ranker.judges import canaries
+from ranker.judges.local import LocalJudge
+from ranker.llama.runtime import library, thread_count
+from ranker.workspace import Workspace
+
+INSTALLERS = {"pi": pi_install, "claude-code": claude_install}
+_PATIENCE_SECONDS = 600  # a deadline, so that nothing is downloaded
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    status: Literal["ok", "note", "problem"]
+    message: str
+
+
+def examine() -> list[Finding]:
+    try:
+        settings = load_settings()
+    except MemhintError as error:
+        return [Finding("config", "problem", str(error))]
+    with Workspace(settings.config) as workspace:
+        return [*_models(workspace, settings), *_notes(workspace, settings), *_hooks(settings), *_last_run()]
+
+
+def _models(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
+    config, deadline = settings.config, Deadline.after(_PATIENCE_SECONDS)
+    warnings: list[str] = []
+    embedder = workspace.embedder(deadline, warnings)
+    yield (
+        Finding("embedder", "problem", warnings.pop())
+        if warnings
+        else Finding("embedder", "ok", config.embedder if not embedder else embedder.name)
+    )
+
+    seat = workspace.judge(config.judge, config.strategy, deadline, warnings, only_if_it_pays=True)
+    if seat:
+        began = time.perf_counter()
+        report = canaries.check(seat.judge, again=True)
+        message = f"{seat.judge.name} passed {report.passed} of 6 canary pairs in {time.perf_counter() - began:.1f} s"
+        advice = "" if report.is_sound else ", so it only advises. Choose another: memhint config set judge SPEC"
+        yield Finding("judge", "ok" if report.is_sound else "problem", message + advice)
+    elif warnings:
+        yield Finding("judge", "problem" if settings.judge_is_named else "note", warnings[-1])
+    else:
+        yield Finding("judge", "ok", "none")
+
+    model = seat.judge.model if seat and isinstance(seat.judge, LocalJudge) else embedder and embedder.encoder.model
+    if model and model.on_gpu:
+        yield Finding("device", "ok", "GPU")
+    elif model and config.device == "auto" and library().llama_supports_gpu_offload():
+        yield Finding("device", "note", "CPU, because the model does not fit on the GPU. Free some of its memory.")
+    elif model:
+        why = "as configured" if config.device == "cpu" else "llama.cpp sees no GPU; docs/install.md has GPU builds"
+        yield Finding("device", "ok", f"CPU, {thread_count()} threads ({why})")
+
+
+def _notes(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
+    try:
+        sources = settings.sources()
+    except MemhintError as error:
+        advice = "" if isinstance(error, NoMemoryError) else " Create it, or run: memhint config set memory DIR"
+        yield Finding("folders", "problem", f"{error}{advice}")
+        return
+    yield Finding("folders", "ok", ", ".join(map(str, sources.folders)))
+    embedder = workspace.embedder(Deadline.after(_PATIENCE_SECONDS), [])
+
+    def inspect(index: OpenIndex) -> Finding:
+        missing = int((~index.mean_vectors(embedder).any(axis=1)).sum()) if embedder else 0
+        stale = len(index.changes.indexed) + index.changes.removed
+        message = f"{len(index.corpus.files)} notes" + (
+            f"; {stale} files had changed and are now indexed" if stale else ""
+        )
+        if missing:
+            return Finding("index", "note", f"{message}; {missing} passages are not embedded. Run: memhint index")
+        return Finding("index", "ok", message)
+
+    warnings: list[str] = []
+    yield workspace.index(sources, warnings).use(inspect, warnings)
+    yield from (Finding("index", "note", warning) for warning in warnings)
+
+
+def _hooks(settings: Settings) -> Iterator[Finding]:
+    found = []
+    for host, installer in INSTALLERS.items():
+        for project, flag in ((None, ""), (settings.project, " --project")):
+            try:
+                removal, update = installer.plan(project, None), installer.plan(project, settings.config)
+            except MemhintError as error:
+                found.append(Finding(host, "problem", str(error)))
+                continue
+            if removal.before != removal.after and update.before == update.after:
+                found.append(Finding(host, "ok", f"installed in {update.path}"))
+            elif removal.before != removal.after:
+                fix = f"memhint install {host}{flag}"
+                found.append(Finding(host, "problem", f"{update.path} is for another install or deadline. Run: {fix}"))
+    yield from found or [Finding("hooks", "problem", "None is installed. Run: memhint install pi|claude-code")]
+
+
+def _last_run() -> Iterator[Finding]:
+    for run in runs.recent()[-1:]:
+        if run["outcome"] == "failed" and run["problem"]:
+            fix = "If it ran out of time, run `memhint index`, or raise the deadlines with `memhint config set`."
+            cause = " ".join([run["problem"].removesuffix(" Run: memhint doctor"), *run["warnings"]])
+            yield Finding("last run", "problem", f"{cause} {fix} If it crashed, `memhint rank TEXT` shows where.")

@@ -1,0 +1,40 @@
+"""A stdio MCP server with one tool, for agents without hooks and for questions in mid-task."""
+
+import threading
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Literal
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+
+from memory_index.deadline import Deadline
+from memory_index.errors import MemhintError
+from ranker import pipeline
+from ranker.config import load_settings
+from ranker.workspace import Workspace
+
+
+def serve(memory: list[Path] | None, judge: str | None) -> None:
+    server = MCPServer("memhint", log_level="WARNING")
+    one_at_a_time = threading.Lock()
+
+    @server.tool(annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
+    def rank_memory(text: str, kind: Literal["cold", "compaction"] = "cold", top: int = 5) -> dict[str, Any]:
+        """Find which of your Markdown memory notes bear on a task, an error or a question.
+
+        Returns pointers, best first: path, line range and a short description. Read the files yourself.
+        Those marked `hinted` match well; if none is, probably no note covers it.
+        """
+        try:
+            settings = load_settings().overridden(judge=judge)
+            # Models are freed after each call: a server is idle nearly all of the time.
+            with one_at_a_time, Workspace(settings.config) as workspace:
+                deadline = Deadline.after(settings.config.longest_deadline)
+                request = pipeline.Request(text, kind, top, deadline, agent_is_waiting=True)
+                return asdict(pipeline.rank(workspace, settings.sources(memory), request))
+        except MemhintError as error:
+            raise ToolError(str(error)) from error
+
+    server.run("stdio")

@@ -1,0 +1,155 @@
+// memhint for Pi. It decides when to rank and where the hint goes; all ranking is done by `memhint hook pi`.
+//
+// A hint is ranked once, stored in an entry that never reaches the model or the summariser, and spliced in after its
+// anchor before every request. So each request repeats the last one's messages, and a compaction drops the old hint.
+import { spawn } from "node:child_process";
+
+const TYPE = "memhint";
+const ARMED_MESSAGES = 3;
+const SECONDS_TO_START = 5; // until the hook has announced its own deadline
+const SPARE_SECONDS = 0.3;
+
+const textOf = ({ content }) =>
+  typeof content === "string" ? content : (content ?? []).map((part) => part.text ?? "").join("\n");
+
+const keyOf = (message) => `${message.role}:${message.timestamp}`;
+
+/** The messages that may earn this context's hint, in order. */
+function anchorsOf(messages) {
+  const summary = messages.findLast((message) => message.role === "compactionSummary");
+  const asked = messages.filter((message) => message.role === "user" && message.timestamp > (summary?.timestamp ?? -1));
+  return [...(summary ? [summary] : []), ...asked.slice(0, ARMED_MESSAGES)];
+}
+
+/** Once the model has seen an anchor without a hint, adding one would rewrite its cached prefix. */
+function wasAnswered(anchor, messages) {
+  const later = messages.slice(messages.indexOf(anchor) + 1).filter((message) => message.role === "assistant");
+  // The kept tail comes after a summary, but is older than it.
+  return later.some((message) => anchor.role === "user" || message.timestamp >= anchor.timestamp);
+}
+
+function stateOf(anchor, messages) {
+  if (anchor.role === "user") return { kind: "cold", text: textOf(anchor) };
+  // A summary leaves out the newest work.
+  const latest = messages.findLast((message) => message.role === "user");
+  return { kind: "compaction", text: latest ? `${anchor.summary}\n\n[user]\n${textOf(latest)}` : anchor.summary };
+}
+
+/** The files that the agent has read whole, and can still see. */
+function filesInContext(messages) {
+  const results = messages.filter((message) => message.role === "toolResult" && !message.isError);
+  const succeeded = new Set(results.map((result) => result.toolCallId));
+  return messages
+    .flatMap((message) => (message.role === "assistant" && Array.isArray(message.content) ? message.content : []))
+    .filter((part) => part.type === "toolCall" && succeeded.has(part.id))
+    .flatMap(({ name, arguments: given }) => {
+      if (name === "read") return given?.limit || given?.offset > 1 ? [] : [String(given?.path).replace(/^@/, "")];
+      const printed = name === "bash" && /^\s*cat\s+([^|;&<>]+)$/.exec(given?.command ?? "");
+      return printed ? printed[1].match(/"[^"]*"|'[^']*'|\S+/g).map((word) => word.replace(/^["']|["']$/g, "")) : [];
+    });
+}
+
+/** Resolves with the hook's answer, and never rejects. */
+function ask(command, job, signal) {
+  return new Promise((resolve) => {
+    const began = Date.now();
+    const child = spawn(command[0], [...command.slice(1), "hook", "pi"], { stdio: ["pipe", "pipe", "ignore"] });
+    let timer;
+    let output = "";
+    const finish = (answer) => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", cancel);
+      child.kill("SIGKILL");
+      resolve(answer);
+    };
+    const fail = (cause) => finish({ problem: `memhint: no hint, because the ranker ${cause}. Run: memhint doctor` });
+    const cancel = () => finish({ again: true });
+    const allow = (seconds) => {
+      clearTimeout(timer);
+      timer = setTimeout(() => fail("did not answer in time"), began + (seconds + SPARE_SECONDS) * 1000 - Date.now());
+    };
+    allow(SECONDS_TO_START);
+    signal?.addEventListener("abort", cancel);
+    child.on("error", () => fail("could not be started"));
+    child.on("close", () => fail("ended without an answer"));
+    child.stdout.setEncoding("utf8").on("data", (chunk) => {
+      const lines = (output + chunk).split("\n");
+      output = lines.pop();
+      for (const line of lines) {
+        try {
+          const said = JSON.parse(line);
+          if (said.deadline) allow(said.deadline);
+          else finish(said);
+        } catch {
+          // Not ours: something in the Python environment printed it.
+        }
+      }
+    });
+    child.stdin.on("error", () => {}).end(JSON.stringify(job));
+    if (signal?.aborted) cancel();
+  });
+}
+
+/** False for a second copy, as when memhint is installed both for the user and for the project. */
+function isFirstCopy(pi) {
+  const roll = { present: false };
+  pi.events.emit("memhint:roll-call", roll);
+  if (roll.present) return false;
+  const leave = pi.events.on("memhint:roll-call", (call) => (call.present = true));
+  pi.on("session_shutdown", () => void leave());
+  return true;
+}
+
+export default function memhint(pi, setup) {
+  if (!isFirstCopy(pi)) return;
+  // Pi loads its extensions again for each session.
+  const told = (globalThis[Symbol.for("memhint.told")] ??= new Set());
+
+  async function rank(ctx, job) {
+    ctx.ui.setStatus(TYPE, "memhint: ranking notes…");
+    try {
+      const answer = await ask(setup.command, { cwd: ctx.cwd, ...job }, ctx.signal);
+      if (answer.problem && !told.has(answer.problem)) ctx.ui.notify(answer.problem, "warning");
+      told.add(answer.problem);
+      return answer;
+    } finally {
+      ctx.ui.setStatus(TYPE, undefined);
+    }
+  }
+
+  const storedIn = (entries) => entries.filter((entry) => entry.type === "custom" && entry.customType === TYPE);
+
+  pi.on("context_with_system", async ({ messages }, ctx) => {
+    const stored = new Map(storedIn(ctx.sessionManager.getEntries()).map(({ data }) => [data?.key, data]));
+    let hasRanked = false;
+    for (const anchor of anchorsOf(messages)) {
+      let result = stored.get(keyOf(anchor));
+      if (!result && !hasRanked && !wasAnswered(anchor, messages)) {
+        const { hint, again } = await rank(ctx, { ...stateOf(anchor, messages), in_context: filesInContext(messages) });
+        result = { version: 1, key: keyOf(anchor), text: hint ?? null, again: Boolean(again) };
+        pi.appendEntry(TYPE, result);
+        hasRanked = true;
+      }
+      if (result?.text) {
+        const hint = { role: "custom", customType: TYPE, content: result.text, display: false, timestamp: 0 };
+        return { messages: messages.toSpliced(messages.indexOf(anchor) + 1, 0, hint) };
+      }
+      if (result && !result.again) break;
+    }
+  });
+
+  pi.registerCommand("memhint", {
+    description: "Show the current memory hint, or rank the notes for some text",
+    handler: async (text, ctx) => {
+      if (text.trim()) {
+        const answer = await rank(ctx, { kind: "cold", text, manual: true });
+        ctx.ui.notify(answer.hint ?? answer.problem ?? `memhint: ${answer.said ?? "cancelled."}`, "info");
+        return;
+      }
+      const branch = ctx.sessionManager.getBranch();
+      const context = branch.slice(branch.findLastIndex((entry) => entry.type === "compaction") + 1);
+      const hint = storedIn(context).findLast(({ data }) => data?.text)?.data.text;
+      ctx.ui.notify(hint ?? "memhint: there is no hint in this context. /memhint TEXT ranks the notes now.", "info");
+    },
+  });
+}

@@ -1,0 +1,25 @@
+"""The Python side of the Pi extension. Each line that it prints is one JSON object."""
+
+import json
+from typing import Any
+
+from ranker.hosts.job import Job
+from ranker.hosts.supervisor import run_hook, supervise
+
+HOST = "pi"
+_SAID = {"silent": "no note fits well enough.", "no notes": "this project has no notes. Run: memhint doctor"}
+
+
+def handle(event: dict[str, Any], memory: list[str], judge: str | None, started: float) -> dict[str, Any]:
+    def announce(seconds: float) -> None:
+        print(json.dumps({"deadline": seconds}), flush=True)
+
+    job = Job(HOST, event["cwd"], event["text"], event["kind"], event.get("in_context", []), memory, judge=judge)
+    # The user asked for this one, so it is neither paused nor recorded, and its problem is always shown.
+    answer = (supervise if event.get("manual") else run_hook)(job, started, announce)
+    return {
+        "hint": answer.hint,
+        "again": answer.may_try_again,
+        "problem": answer.problem,
+        "said": _SAID.get(answer.outcome),
+    }

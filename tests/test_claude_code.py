@@ -1,0 +1,98 @@
+"""The real Claude Code, with its request bodies read at the model server."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from agents import AIR, NOTES, SEA, Claude, assert_each_extends_the_last, hinted, hints
+from helpers import FILLER, eventually, is_gone, memhint, worker_id, write
+
+from ranker.config_edit import set_value
+from ranker.hosts import COMMAND, runs
+
+PLENTY = "Nothing to add. " * 120
+
+
+@pytest.fixture(autouse=True)
+def settings_file(memory):
+    memhint("install", "claude-code")
+    return Path.home() / ".claude/settings.json"
+
+
+def test_the_first_prompt_gets_one_hint_from_the_auto_memory_folder(server):
+    set_value("memory", [])
+    folder = Path.home() / ".claude/projects" / re.sub(r"\W|_", "-", str(Path.cwd())) / "memory"
+    write(folder, FILLER | NOTES | {"MEMORY.md": "Always moor the zeppelin at the mast in a storm.\n"})
+    with Claude(server) as claude:
+        for text in ("hi", AIR, SEA):
+            claude.say(text)
+    with Claude(server, "--continue") as resumed:
+        resumed.say(SEA)
+    assert [hinted(request) for request in server.requests] == [[], ["air.md"], ["air.md"], ["air.md"]]
+    assert [hint for hint in hints(server.requests[-1]) if "MEMORY.md" not in hint] == hints(server.requests[1])
+    assert_each_extends_the_last(server.requests)
+    assert "<memhint>" not in json.dumps([event for event in claude.events if event["type"] != "system"])
+
+
+@pytest.mark.parametrize(
+    ("trigger", "script"),
+    [("manual", []), ("auto", [{"read": "x", "tokens": 95000}]), ("overflow", [{"overflow": True}])],
+)
+def test_the_hint_is_in_the_first_request_after_each_kind_of_compaction(server, trigger, script):
+    server.summary, server.script = "Work went on.", [{"text": PLENTY}, {"text": PLENTY}, {"text": "Yes."}, *script]
+    with Claude(server, "--autocompact", "100k") as claude:
+        for text in (AIR, "ok", SEA):
+            claude.say(text)
+        if trigger == "manual":
+            claude.say("/compact")
+        claude.say("go on")
+        assert len(server.requests) == 4 + len(script)
+        after = server.requests[-1]
+        assert "Work went on." in json.dumps(after)
+        # The old hint, for air.md, is in the transcript too, and must not count.
+        assert hinted(after) == ["sea.md"]
+        claude.say("and on")
+    assert_each_extends_the_last([after, server.requests[-1]])
+    assert [run["kind"] for run in runs.recent()] == ["cold", "compaction"]
+
+
+def test_a_note_in_the_kept_tail_is_left_out_and_clear_starts_afresh(server, memory):
+    server.summary, server.script = "Work went on.", [{}, {}, {"read": str(memory / "air.md"), "tokens": 95000}]
+    with Claude(server, "--autocompact", "100k") as claude:
+        for text in (SEA, "ok", f"{SEA} {AIR}"):
+            claude.say(text)
+        after = json.dumps(server.requests[-1])
+        assert "Work went on." in after
+        assert "2\\tMoor the zeppelin at the mast before" in after
+        assert hinted(server.requests[-1]) == ["sea.md"]
+        claude.say("/clear")
+        claude.say(AIR)
+    assert (hinted(server.requests[-1]), len(hints(server.requests[-1]))) == (["air.md"], 1)
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [("os.abort()", "ranker crashed"), ("time.sleep(3600)", "took over 4 s"), ("uninstalled", "no longer where")],
+)
+def test_the_turn_completes_whatever_happens_to_the_ranker(server, settings_file, sabotage, fault, said):
+    set_value("deadline_cold", ["4" if "sleep" in fault else "60"])
+    if fault == "uninstalled":
+        settings_file.write_text(settings_file.read_text().replace(COMMAND[0], f"{COMMAND[0]}-gone"))
+    with Claude(server, env=None if fault == "uninstalled" else sabotage(fault)) as claude:
+        assert not claude.say(AIR)["is_error"]
+        assert not claude.say(SEA)["is_error"]
+    (transcript,) = (Path.home() / ".claude/projects").rglob("*.jsonl")
+    shown = [line for line in transcript.read_text().splitlines() if '"hook_system_message"' in line]
+    assert [said in line for line in shown] == [True]
+    assert len(server.requests) == 2
+    assert said not in json.dumps(server.requests)
+
+
+def test_no_process_outlives_the_host(server, sabotage, tmp_path):
+    set_value("deadline_cold", ["3000"])
+    with Claude(server, env=sabotage("time.sleep(3600)")) as claude:
+        claude.send({"type": "user", "message": {"role": "user", "content": AIR}})
+        worker = worker_id(tmp_path)
+        claude.process.kill()
+        eventually(lambda: is_gone(worker))

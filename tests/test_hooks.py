@@ -1,0 +1,184 @@
+"""The hook command, the installers, doctor and the MCP server, without the hosts."""
+
+import asyncio
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from agents import AIR, SEA
+from helpers import COMMAND, memhint, memhint_json, write
+from hypothesis import given
+from hypothesis import strategies as st
+from mcp import Client, StdioServerParameters
+
+from ranker.config import load_settings
+from ranker.config_edit import set_value
+from ranker.hosts.claude_transcript import read_conversation
+
+
+def event(name, **fields):
+    return json.dumps({"session_id": "../s", "cwd": str(Path.cwd()), "hook_event_name": name} | fields)
+
+
+def prompt(text, *flags, env=None, **fields):
+    printed = memhint("hook", "claude-code", *flags, stdin=event("UserPromptSubmit", prompt=text, **fields), env=env)
+    return json.loads(printed.stdout or "{}")
+
+
+def context(reply):
+    return reply.get("hookSpecificOutput", {}).get("additionalContext", "")
+
+
+def test_a_subagents_report_is_not_the_users_request(memory):
+    assert prompt(f"<task-notification>\n{AIR}\n</task-notification>") == prompt(AIR, agent_id="a1") == {}
+    reply = prompt(SEA)
+    assert reply["hookSpecificOutput"]["hookEventName"] == "UserPromptSubmit"
+    assert "sea.md" in context(reply)
+    assert prompt(AIR) == {}
+
+
+def test_it_stays_armed_for_three_messages_and_a_fork_is_not_armed(memory):
+    assert [prompt(text) for text in ("hi", "/review", "thanks", AIR)] == [{}] * 4
+    memhint("hook", "claude-code", stdin=event("SessionStart", source="fork", session_id="fork"))
+    assert prompt(AIR, session_id="fork") == {}
+    assert prompt(AIR, session_id="paused", env={"MEMHINT_DISABLE": "1"}) == {}
+
+
+@pytest.mark.parametrize(
+    ("flags", "stdin"),
+    [
+        ([], ""),
+        ([], "[1]"),
+        ([], '{"hook_event_name": "UserPromptSubmit", "prompt": 7}'),
+        (["--wrong"], "{}"),
+        ([], '{"hook_event_name": "PreCompact"}'),
+    ],
+)
+def test_a_hook_prints_nothing_and_exits_0_on_anything_else(memory, flags, stdin):
+    assert memhint("hook", "claude-code", *flags, stdin=stdin).stdout == ""
+
+
+def test_a_hook_does_not_wait_for_stdin_to_close(memory):
+    with subprocess.Popen([*COMMAND, "hook", "claude-code"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as hook:
+        hook.stdin.write(event("UserPromptSubmit", prompt=AIR + " padding" * 20_000 + AIR).encode())
+        hook.stdin.flush()
+        assert hook.wait(120) == 0
+        assert b"air.md" in hook.stdout.read()
+
+
+@pytest.mark.parametrize(("key", "value"), [("embedder", "default"), ("judge", "smollm2-135m")])
+def test_without_its_model_a_hook_still_hints_and_tells_the_user_once(memory, key, value):
+    set_value(key, [value])
+    first, second = (prompt(AIR, session_id=name) for name in "ab")
+    assert "air.md" in context(first) == context(second)
+    assert "memhint models pull" in first["systemMessage"]
+    assert "systemMessage" not in second
+    assert "memhint models pull" in memhint("doctor", status=1).stdout.partition("Last hook runs")[2]
+
+
+def test_a_broken_config_is_told_and_a_project_without_notes_is_not(home):
+    assert prompt(AIR) == {}
+    write(home, {"config.toml": "judge ="})
+    assert "config.toml is not valid TOML" in prompt(AIR)["systemMessage"]
+
+
+JSON = st.recursive(
+    st.none() | st.integers() | st.sampled_from(["user", "assistant", "text", "tool_use", "Read"]),
+    lambda inner: (
+        st.lists(inner)
+        | st.dictionaries(st.sampled_from(["type", "message", "content", "text", "input", "name"]), inner)
+    ),
+)
+
+
+@given(st.lists(JSON.map(json.dumps).map(str.encode) | st.binary(), max_size=5))
+def test_any_other_lines_in_a_transcript_are_passed_over(tmp_path, lines):
+    asked = json.dumps({"type": "user", "message": {"content": AIR}}).encode()
+    (tmp_path / "t.jsonl").write_bytes(b"\n".join([*lines, asked, asked[:20]]))
+    assert read_conversation(tmp_path / "t.jsonl").state.endswith(f"[user]\n{AIR}")
+
+
+THEIRS = {
+    "model": "ôpus",
+    "hooks": {"SessionStart": [{"matcher": "startup", "hooks": [{"type": "command", "command": "ls"}]}]},
+}
+
+
+def test_install_keeps_other_settings_can_be_repeated_and_is_undone(memory, tmp_path):
+    real = write(tmp_path, {"dotfiles.json": json.dumps(THEIRS, indent=4).encode("utf-8-sig")}) / "dotfiles.json"
+    link = Path.home() / ".claude/settings.json"
+    link.parent.mkdir(parents=True)
+    link.symlink_to(real)
+    before = real.read_bytes()
+    assert "+" in memhint("install", "claude-code", "--dry-run", "--memory", tmp_path).stdout
+    assert (real.read_bytes(), load_settings().config.memory) == (before, [str(memory)])
+
+    shown = memhint("install", "claude-code").stdout
+    assert all(part in shown for part in ("5 notes", "<memhint>", "That took"))
+    once = real.read_text()
+    assert "Already installed" in memhint("install", "claude-code").stdout
+    assert real.read_text() == once
+    assert json.loads(once)["hooks"]["SessionStart"][0] == THEIRS["hooks"]["SessionStart"][0]
+    assert {finding["status"] for finding in memhint_json("doctor")["findings"]} == {"ok"}
+    set_value("deadline_cold", ["200"])
+    assert "Run: memhint install claude-code" in memhint("doctor", status=1).stdout
+
+    for _ in range(2):
+        memhint("uninstall", "claude-code")
+    assert (link.is_symlink(), json.loads(real.read_text())) == (True, THEIRS)
+
+
+@pytest.mark.parametrize(
+    ("host", "name", "text"),
+    [
+        ("claude-code", ".claude/settings.json", '{"model": "x",}'),
+        ("claude-code", ".claude/settings.json", "[]"),
+        ("claude-code", ".claude/settings.json", '{"hooks": {"SessionStart": "ls"}}'),
+        ("pi", ".pi/agent/extensions/memhint.js", "// mine"),
+    ],
+)
+def test_a_file_that_is_not_understood_is_refused_and_nothing_changes(notes, host, name, text):
+    write(Path.home(), {name: text})
+    for command in (["install", host, "--memory", notes], ["uninstall", host]):
+        assert "left as it is" in memhint(*command, status=1).stderr
+    assert ((Path.home() / name).read_text(), load_settings().config.memory) == (text, [])
+
+
+@pytest.mark.parametrize(
+    ("host", "name"), [("pi", ".pi/extensions/memhint.js"), ("claude-code", ".claude/settings.local.json")]
+)
+def test_a_project_install_saves_for_the_project_and_needs_no_notes_yet(tmp_path, host, name):
+    assert "no notes yet" in memhint("install", host, "--project", "--memory", "later", "--judge", "none").stderr
+    assert "ranker" in Path(name).read_text()
+    assert (load_settings().config.memory, load_settings(tmp_path).config.memory) == ([str(Path.cwd() / "later")], [])
+    assert not Path.home().exists()
+    memhint("uninstall", host, "--project")
+    assert not Path(name).exists() or json.loads(Path(name).read_text()) == {}
+
+
+def test_doctor_names_a_fix_for_each_problem(home):
+    (home / "config.toml").unlink()
+    problems = {
+        one["topic"]: one["message"]
+        for one in memhint_json("doctor", status=1)["findings"]
+        if one["status"] == "problem"
+    }
+    assert set(problems) == {"embedder", "folders", "hooks"}
+    assert all("memhint " in message for message in problems.values())
+
+
+def test_a_real_mcp_client_ranks_memory(memory):
+    async def talk():
+        command = StdioServerParameters(command=COMMAND[0], args=[*COMMAND[1:], "mcp"], env=dict(os.environ))
+        async with Client(command) as client:
+            tools = await client.list_tools()
+            return tools, [await client.call_tool("rank_memory", {"text": text, "top": 2}) for text in (" ", AIR)]
+
+    tools, (refused, ranked) = asyncio.run(talk())
+    assert [tool.name for tool in tools.tools] == ["rank_memory"]
+    assert refused.is_error
+    assert "state is empty" in refused.content[0].text
+    assert [result["hinted"] for result in ranked.structured_content["results"]] == [True, False]
+    assert ranked.structured_content["results"][0]["path"] == str(memory / "air.md")
