@@ -8,9 +8,10 @@ from memory_index.arrays import Floats, Ints
 from memory_index.corpus import Corpus
 from memory_index.terms import term_id
 
-# (k1, b). A whole note saturates late: repeating a term is how it shows its topic.
-_PASSAGE_BM25 = (1.2, 0.75)
-_NOTE_BM25 = (4.0, 0.9)
+# (k1, b, least average length). A whole note saturates late: repeating a term is how it shows its topic.
+# Without the floor, a crowd of one-line notes would make every ordinary note count as long-winded.
+_PASSAGE_BM25 = (1.2, 0.75, 45)
+_NOTE_BM25 = (4.0, 0.9, 280)
 _FILTER_SIZE = 2**20
 
 
@@ -56,6 +57,6 @@ def _postings_of(corpus: Corpus, ids: Ints) -> tuple[Ints, Ints]:
     return postings[exact], term[exact]
 
 
-def _bm25(text: Ints, counts: Floats, weights: Floats, lengths: Floats, k1: float, b: float) -> Floats:
-    saturation = k1 * (1 - b + b * lengths[text] / max(lengths.mean(), 1))
+def _bm25(text: Ints, counts: Floats, weights: Floats, lengths: Floats, k1: float, b: float, floor: int) -> Floats:
+    saturation = k1 * (1 - b + b * lengths[text] / max(lengths.mean(), floor))
     return np.bincount(text, weights * counts * (k1 + 1) / (counts + saturation), len(lengths)).astype(float)

@@ -87,7 +87,8 @@ def read_note(file: NoteFile) -> str:
     text = normalise(decode(data)).rstrip("\0")
     if text.count("\0") > max(1, len(text) // 1000):
         raise MemhintError(f"Skipped {file.path}: it is not a text file.")
-    return text.replace("\0", " ")
+    # After `#`, a no-break space is a slip of the keyboard that would hide the heading.
+    return text.replace("\0", " ").replace("#\u00a0", "# ")
 
 
 class _Walk:

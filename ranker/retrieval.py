@@ -17,6 +17,7 @@ POOL_NOTES = 48
 _PASSAGES_MATCHED_BY_TOKEN = 3
 _TOKEN_TEMPERATURE = 0.12
 _CENTRE_PRIOR_PASSAGES = 8
+_LARGEST_FITTED_PASSAGES = 3000  # the silence bar rises with the memory's size, but is not extrapolated
 
 
 @dataclass
@@ -80,7 +81,7 @@ def _add_keyword_signals(pool: Pool, corpus: Corpus, keywords: KeywordScores, qu
         "coverage": keywords.coverage[notes],
         "known_terms": np.full(len(notes), keywords.known),
         "state_size": np.full(len(notes), np.log1p(sum(query.term_weights.values()))),
-        "memory_size": np.full(len(notes), np.log(len(corpus.notes))),
+        "memory_size": np.full(len(notes), np.log(min(len(corpus.notes), _LARGEST_FITTED_PASSAGES))),
     }
 
 

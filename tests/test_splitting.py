@@ -21,6 +21,7 @@ from memory_index.markdown import BLOCK_BYTES, outline, pieces
         ("# Plan [v2] & `more_x`\ntext\n", [("Plan [v2] & more_x", 1, 2)]),
         ("# A\none\x0ctwo\u2028three\n# B\nb\n", [("A", 1, 2), ("B", 3, 4)]),
         ("# A\n> # quoted\n- # listed\n", [("A", 1, 3)]),
+        ("#\u00a0A\na\n##\u00a0B\nb\n", [("A", 1, 2), ("A > B", 3, 4)]),
         ("# Only a heading\n", []),
     ],
 )

@@ -166,3 +166,11 @@ def test_hint_does_not_wait_for_ever_on_an_open_stdin(notes):
         process.stdin.flush()
         assert process.wait(120) == 0
         assert b"lunch.md" in process.stdout.read()
+
+
+def test_a_crowd_of_one_line_notes_does_not_bury_or_silence_an_ordinary_one(notes):
+    filler = " ".join(f"detail{at}" for at in range(150))
+    write(notes, {f"n{at}.md": f"remark{at} {'zeppelin' * (at < 9)}\n" for at in range(1500)})
+    write(notes, {"air.md": f"# Mooring\nMoor the zeppelin at the mast. {filler}\n"})
+    first = rank(notes, "where do I moor the zeppelin at the mast").results[0]
+    assert (first.path, first.hinted) == (str(notes / "air.md"), True)
