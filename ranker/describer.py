@@ -1,6 +1,7 @@
 """One-line descriptions of blocks, written by a local model or by an OpenAI-compatible server."""
 
 import os
+from difflib import SequenceMatcher
 from typing import Protocol
 
 from memory_index.describe import shorten
@@ -22,6 +23,7 @@ _EXAMPLE = [
     "`make flush-prices`, or the shop shows old prices until the keys expire.",
     "How long cached prices live and how to flush them; needed when the shop shows stale prices after an edit.",
 ]
+_ECHO_WORDS = 5
 _NOTE_TOKENS = 384
 _ANSWER_TOKENS = 48
 _SERVER_SECONDS = 120
@@ -38,8 +40,10 @@ def open_describer(spec: str, device: str, progress: Progress) -> Describer:
 
 
 def first_line(answer: str) -> str:
-    lines = answer.rpartition("</think>")[2].strip().split("\n")
-    return shorten(lines[0].strip("\"'*#> "))
+    """Empty, so that the extracted description stays, if the model only echoed the example."""
+    line = shorten(answer.rpartition("</think>")[2].strip().split("\n")[0].strip("\"'*#> "))
+    echo = SequenceMatcher(None, line.split(), _EXAMPLE[1].split()).find_longest_match()
+    return "" if echo.size >= _ECHO_WORDS else line
 
 
 class _Local:

@@ -41,6 +41,7 @@ _BOILERPLATE = re.compile(
 )
 _HOST_TAGS = ("system-reminder", "command-message", "local-command-caveat")
 _NOTE_PATH = re.compile(r"""(?<![^\s"'`,])[^\s"'`,]{1,400}\.(?:md|markdown)\b""", re.IGNORECASE)
+_SESSION_FILES = re.compile(r"<(?:read|modified)-files>[^<]*</(?:read|modified)-files>")
 _READ_LISTS = re.compile(
     r"<read-files>[^<]*</read-files>"
     r"|^(?:- )?Read:[^\n]*(?:\n[ \t]+[^\n]*)*"
@@ -59,6 +60,8 @@ def clean(text: str, kind: str) -> str:
             text = _without_element(text, "analysis")
         # That a note was read says what mattered before, and would keep old winners winning.
         text = _READ_LISTS.sub(lambda listed: _NOTE_PATH.sub("", listed[0]), text)
+        # Pi ends a summary with every file of the whole session, which would pass for the newest work.
+        text = "\n".join([*_SESSION_FILES.findall(text), _SESSION_FILES.sub("", text)])
     lines = (line.rstrip() for line in _BOILERPLATE.sub("", text).split("\n"))
     return re.sub(r"\n{3,}", "\n\n", "\n".join(line for line in lines if line != "---")).strip()
 

@@ -1,6 +1,5 @@
 import json
 import os
-import signal
 import sqlite3
 import subprocess
 import time
@@ -155,7 +154,7 @@ def test_watch_indexes_ahead_of_time(notes):
             (notes.parent / "outside").rename(notes / "nested")
             assert "4 notes" in watcher.stderr.readline()
         finally:
-            watcher.send_signal(signal.SIGINT)
+            watcher.terminate()
     assert watcher.returncode == 0
     assert index(notes)["changed"] == 0
 

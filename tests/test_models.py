@@ -158,7 +158,7 @@ def test_the_fallback_stands_in_and_the_failure_is_remembered_for_a_day(hub, not
         return sum(f"{default.repository}/revision/{default.revision}" in path for path, _ in hub.requests)
 
     for _ in range(2):
-        ranking = rank(notes, "canteen", judge=None)
+        ranking = rank(notes, "canteen", judge=None, strategy="descriptions")  # the tiny stand-in has no fitted head
         assert (ranking.judge.name, tries()) == (fallback.name, 1)
         assert "403" in ranking.warnings[0]
         assert "better judge" in ranking.warnings[0]
@@ -176,7 +176,7 @@ def test_a_hint_neither_downloads_nor_waits_for_the_fallback(hub, notes, home):
     fallback = catalogue().judges[catalogue().default_judges[1]]
     hub.repositories[fallback.repository] = checkpoint("llama")
     (home / "config.toml").unlink()
-    flags = ["canteen", "--memory", notes, "--deadline", "300"]
+    flags = ["canteen", "--memory", notes, "--deadline", "300", "--strategy", "descriptions"]
     assert "memhint models pull" in memhint("hint", *flags).stderr
     assert hub.requests == []
     memhint("models", "pull", fallback.name)

@@ -174,3 +174,11 @@ def test_a_crowd_of_one_line_notes_does_not_bury_or_silence_an_ordinary_one(note
     write(notes, {"air.md": f"# Mooring\nMoor the zeppelin at the mast. {filler}\n"})
     first = rank(notes, "where do I moor the zeppelin at the mast").results[0]
     assert (first.path, first.hinted) == (str(notes / "air.md"), True)
+
+
+@pytest.mark.parametrize("tag", ["read-files", "modified-files"])
+def test_the_file_lists_that_end_a_summary_are_not_the_newest_work(tag):
+    assert clean(f"{REQUEST}\n\n<{tag}>\nold/work.py\n</{tag}>", "compaction").split() == [
+        "old/work.py",
+        *REQUEST.split(),
+    ]

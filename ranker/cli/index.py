@@ -1,5 +1,6 @@
 """`memhint index` and `memhint watch`."""
 
+import signal
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -74,6 +75,7 @@ def watch(memory: Memory = None) -> None:
         warn(warning for warning in warnings if warning not in (told or []))
         told = warnings
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service manager's way of pressing Ctrl-C
     with suppress(KeyboardInterrupt):
         on_every_change(sources.folders, refresh, say)
 
