@@ -51,6 +51,10 @@ class Config(BaseModel):
     deadline_named_judge: _Seconds = 30
 
     @property
+    def judge_is_named(self) -> bool:
+        return self.judge not in ("default", "none")
+
+    @property
     def longest_deadline(self) -> float:
         return max(self.deadline_cold, self.deadline_compaction, self.deadline_named_judge)
 
@@ -69,13 +73,9 @@ class Settings:
         except MemhintError as error:
             raise UsageError(str(error)) from None
 
-    @property
-    def judge_is_named(self) -> bool:
-        return self.config.judge not in ("default", "none")
-
     def default_deadline(self, kind: str) -> float:
         """In seconds, for a run that an agent waits for."""
-        if self.judge_is_named:
+        if self.config.judge_is_named:
             return self.config.deadline_named_judge
         return self.config.deadline_cold if kind == "cold" else self.config.deadline_compaction
 

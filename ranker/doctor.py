@@ -53,7 +53,7 @@ def _models(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
         advice = "" if report.is_sound else ", so it only advises. Choose another: memhint config set judge SPEC"
         yield Finding("judge", "ok" if report.is_sound else "problem", message + advice)
     elif warnings:
-        yield Finding("judge", "problem" if settings.judge_is_named else "note", warnings[-1])
+        yield Finding("judge", "problem" if settings.config.judge_is_named else "note", warnings[-1])
     else:
         yield Finding("judge", "ok", "none")
 

@@ -85,9 +85,9 @@ class _Run:
         embedder = None if judge_alone else workspace.embedder(deadline, warnings)
 
         with self.timing("search"):
-            judge_is_named = config.judge not in ("none", "default")
+            search_deadline = deadline.share(0.5) if config.judge_is_named else deadline
             try:
-                pool = retrieve(index, self._query, embedder, deadline.share(0.5) if judge_is_named else deadline)
+                pool = retrieve(index, self._query, embedder, search_deadline)
             except MemhintError as error:
                 warnings.append(f"The embedder failed, so search uses keywords alone: {error}")
                 pool = retrieve(index, self._query, None, deadline)

@@ -29,7 +29,7 @@ def work(job: Job, deadline: Deadline) -> Answer:
     request = pipeline.Request(job.text, job.kind, 20, deadline, agent_is_waiting=True, in_context=in_context)
     with Workspace(settings.config) as workspace:
         ranking = pipeline.rank(workspace, sources, request)
-    lacking = ("No embedder", "The embedder failed", *["No judge"] * settings.judge_is_named)
+    lacking = ("No embedder", "The embedder failed", *["No judge"] * settings.config.judge_is_named)
     problem = next((warning for warning in ranking.warnings if warning.startswith(lacking)), None)
     outcome = "hinted" if ranking.hint else "silent" if ranking.results else "no notes"
     return Answer(outcome, ranking.hint, ranking.judge.name if ranking.judge else None, problem, ranking.warnings)
