@@ -29,7 +29,7 @@ from ranker import storage
 from ranker.evaluate.metrics import estimate
 from ranker.evaluate.suite import Bank, load_suite
 from ranker.judges.cache import ScoreCache
-from ranker.judges.readouts import FEW_SHOT, LIKELIHOOD
+from ranker.judges.wording import FEW_SHOT, LIKELIHOOD
 from ranker.llama.context import EMBEDDINGS, Context
 from ranker.llama.fetch import fetch, locate
 from ranker.llama.fork import Forker

@@ -34,8 +34,8 @@ def path_key(path: str | Path) -> str:
     return normalise(os.path.normpath(path))
 
 
-def is_contents_name(path: Path) -> bool:
-    return path.stem.lower() in _NAMES
+def is_contents_name(name: str) -> bool:
+    return name.rpartition("/")[2].rpartition(".")[0].lower() in _NAMES
 
 
 def entries(path: Path, lines: list[str]) -> list[Entry]:
@@ -49,4 +49,4 @@ def entries(path: Path, lines: list[str]) -> list[Entry]:
             remark = match["rest"].strip(" \t|:—–-").replace(" | ", "; ")
             found.append(Entry(number, path_key(path.parent / target), match["label"] or "", remark))
     written = sum(1 for line in lines if line.strip() and not line.startswith("#"))
-    return found if is_contents_name(path) or len(found) >= max(3, 0.6 * written) else []
+    return found if is_contents_name(path.name) or len(found) >= max(3, 0.6 * written) else []

@@ -4,8 +4,6 @@ import re
 import tomllib
 from collections.abc import Iterator
 
-import yaml
-
 Fields = dict[str, list[str]]
 
 _MAX_LINES = 400
@@ -45,6 +43,8 @@ def _next_block(lines: list[str], start: int) -> tuple[Fields, int] | None:
 
 
 def _parse(lines: list[str], fence: str) -> Fields:
+    import yaml
+
     source = "\n".join(lines)
     try:
         data = tomllib.loads(source) if fence == "+++" else yaml.load(source, yaml.BaseLoader)

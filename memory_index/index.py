@@ -49,13 +49,14 @@ class Index:
         warnings: list[str],
         deadline: Deadline = NO_DEADLINE,
         progress: Progress = no_progress,
+        wanted: dict[str, float] | None = None,
     ) -> T:
         """Run a job on the refreshed index. Damage may show at any point, so the job may be run again."""
 
         def attempt(store: Store, lock: FileLock | None) -> T:
             with closing(store):
                 opened = OpenIndex(self, store, lock, progress)
-                opened.refresh(deadline.share(0.7))
+                opened.refresh(deadline.share(0.7), wanted)
                 result = job(opened)
                 warnings.extend(opened.warnings)
                 return result
@@ -105,18 +106,18 @@ class OpenIndex:
         self._progress = progress
         self._notes: dict[int, Note | None] = {}
 
-    def refresh(self, deadline: Deadline) -> None:
+    def refresh(self, deadline: Deadline, wanted: dict[str, float] | None = None) -> None:
         found = scan(self._index.sources)
         self.warnings = found.warnings
         self._read_overrides()
         refresh = Refresh(self._store, found.files, self.overrides, self._index.written, self.changes)
         if refresh.is_needed:
-            self._locked(lambda: refresh.run(deadline, self._progress), deadline)
+            self._locked(lambda: refresh.run(deadline, self._progress, wanted or {}), deadline)
         self.warnings += refresh.warnings
         if refresh.pending:
             self.warnings.append(
-                f"Only {len(refresh.current)} of {len(found.files)} notes were indexed by the deadline. "
-                "The next run goes on from there, and `memhint index` finishes."
+                f"Only {len(refresh.current)} of {len(found.files)} notes were indexed by the deadline, the likeliest "
+                "first. The next run goes on from there, and `memhint index` finishes."
             )
         self.narrow(refresh.current)
         if (self.changes.indexed or self.changes.removed) and not refresh.pending:

@@ -12,12 +12,14 @@ from memory_index.errors import MemhintError
 from memory_index.hint_text import strip_hints
 from memory_index.notes import Overrides, Surroundings, build_note
 from memory_index.progress import Progress
+from memory_index.skim import likeliest_first
 from memory_index.sources import NoteFile, read_note
 from memory_index.store import Store, Stored
 from memory_index.written import WrittenDescriptions
 
 _COMMIT_SECONDS = 0.5
 _BYTES_PER_SECOND = 400_000  # on a slow machine
+_BYTES_PER_FILE = 400  # what a note costs beyond its text
 # A changed table of contents changes the notes that it lists, and those get a second round.
 _ROUNDS = 3
 
@@ -62,18 +64,21 @@ class Refresh:
     def pending(self) -> int:
         return sum(not self._matches_disk(file) for file in self._stale)
 
-    def run(self, deadline: Deadline, progress: Progress) -> None:
-        """The caller holds the index's lock."""
+    def run(self, deadline: Deadline, progress: Progress, wanted: dict[str, float]) -> None:
+        """The caller holds the index's lock. Short of time, notes with the `wanted` terms go first."""
         self._compare()  # another process may have done the work while this one waited
         with self._store.transaction():
             for path in self._stored.keys() - self._files.keys():
                 self._store.delete(path)
                 self._changes.removed += 1
-        if contents := [file for file in self._stale if is_contents_name(Path(file.name))]:
+        if contents := [file for file in self._stale if is_contents_name(file.name)]:
             self._update_all(contents, deadline, progress)
         for _ in range(_ROUNDS):
             if self._stale and not deadline.passed:
-                self._update_all(sorted(self._stale, key=lambda file: -file.modified), deadline, progress)
+                files = sorted(self._stale, key=lambda file: -file.modified)
+                if sum(file.size + _BYTES_PER_FILE for file in files) > deadline.remaining * _BYTES_PER_SECOND:
+                    files = likeliest_first(files, wanted, deadline.share(0.6))
+                self._update_all(files, deadline, progress)
 
     def _update_all(self, files: list[NoteFile], deadline: Deadline, progress: Progress) -> None:
         done = 0

@@ -76,12 +76,16 @@ def scan(sources: Sources) -> Scan:
     return _Walk(sources).run()
 
 
-def read_note(file: NoteFile) -> str:
+def read_bytes(file: NoteFile, limit: int) -> bytes:
     # Non-blocking, in case a pipe has taken the note's place since the scan.
     flags = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+    with os.fdopen(os.open(file.path, flags), "rb") as opened:
+        return opened.read(limit) or b""
+
+
+def read_note(file: NoteFile) -> str:
     try:
-        with os.fdopen(os.open(file.path, flags), "rb") as opened:
-            data = opened.read(MAX_NOTE_BYTES + 1) or b""
+        data = read_bytes(file, MAX_NOTE_BYTES)
     except OSError as error:
         raise MemhintError(f"Skipped {file.path}: {error.strerror}.") from error
     text = normalise(decode(data)).rstrip("\0")

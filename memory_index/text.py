@@ -14,6 +14,8 @@ _MARKS = (
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# What could pass for a tag or a chat marker: <|im_end|>, </memhint>, <think>, [INST].
+MARKER = re.compile(r"<(?=\s*[/|｜\w!?])|\[(?=/?(?:INST|SYSTEM_PROMPT|TOOL_\w+)\])")
 
 
 def decode(data: bytes) -> str:
@@ -40,6 +42,11 @@ def normalise(text: str) -> str:
 def printable(text: str) -> str:
     """The text with line breaks, terminal escapes and direction overrides spelled out as escapes."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def without_markers(text: str) -> str:
+    """The text with a look-alike for each opening bracket that could begin a tag or a chat marker."""
+    return MARKER.sub(lambda marker: "‹" if marker[0] == "<" else "(", text)
 
 
 def one_line(text: str, limit: int) -> str:

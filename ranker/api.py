@@ -1,7 +1,6 @@
 """The public Python API."""
 
 import os
-import threading
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
@@ -9,15 +8,17 @@ from typing import Self
 from memory_index.deadline import Deadline
 from ranker import pipeline
 from ranker.config import load_settings
+from ranker.resident import Resident
 from ranker.results import Ranking
-from ranker.workspace import Workspace, require_model
+from ranker.workspace import require_model
 
 PathLike = str | os.PathLike[str]
 
 
 class Ranker:
-    """Ranks the notes in `memory` against an agent's state. Models load on first use and stay until `close`.
+    """Ranks the notes in `memory` against an agent's state.
 
+    Models load on first use, and stay until `close` or five idle minutes.
     An argument left as None takes its value from the config. One Ranker may be shared between threads.
     """
 
@@ -32,19 +33,18 @@ class Ranker:
         settings = load_settings().overridden(judge=spec, strategy=strategy)
         folders = [memory] if isinstance(memory, str | os.PathLike) else memory or []
         self._sources = settings.sources([Path(folder) for folder in folders])
-        self._workspace = Workspace(settings.config)
-        self._lock = threading.Lock()
+        self._config = settings.config
+        self._resident = Resident()
 
     def rank(self, text: str, kind: str = "cold", top: int = 10, deadline: float | None = None) -> Ranking:
         """`kind` is `cold` or `compaction`. With a deadline in seconds, the best ranking in that time is returned."""
         pipeline.require_seconds(deadline)
         request = pipeline.Request(text, kind, top, Deadline.after(deadline))
-        with self._lock:
-            return pipeline.rank(self._workspace, self._sources, request)
+        with self._resident.use(self._config) as workspace:
+            return pipeline.rank(workspace, self._sources, request)
 
     def close(self) -> None:
-        with self._lock:
-            self._workspace.close()
+        self._resident.close()
 
     def __enter__(self) -> Self:
         return self

@@ -6,6 +6,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+# Models sold as 4B have 3.8 to 4.4 billion parameters.
+_LARGE_PARAMETERS = 3_700_000_000
+
 
 @dataclass(frozen=True)
 class Source:
@@ -42,6 +45,11 @@ class Catalogue:
     families: dict[str, Profile]
     default_judges: list[str]
     default_embedder: str
+
+    def family(self, parameters: int | None, is_reranker: bool) -> str:
+        if is_reranker:
+            return "reranker"
+        return "small" if parameters and parameters < _LARGE_PARAMETERS else "large"
 
     def find(self, spec: str) -> Source | None:
         """By catalogue name or by repository."""

@@ -15,6 +15,7 @@ from memory_index.sources import Sources, compile_globs, require_folders
 from memory_index.text import decode
 from ranker import storage
 from ranker.catalogue import catalogue
+from ranker.remote import is_url
 
 VERSION = 1
 MAX_POINTERS = 5
@@ -40,10 +41,11 @@ class Config(BaseModel):
     exclude: _Globs = []
     follow_links: bool = False
     judge: _Name = "default"
+    judge_shared: bool = False
     strategy: Literal["cascade", "descriptions"] = "cascade"
     embedder: _Name = "default"
     describer: _Name = "none"
-    device: Literal["auto", "cpu"] = "auto"
+    device: Literal["auto", "cpu", "gpu"] = "auto"
     hint_size: int = Field(default=MAX_POINTERS, ge=1, le=MAX_POINTERS)
     min_score: float = Field(default=0.5, ge=0, le=1)
     deadline_cold: _Seconds = 5
@@ -53,6 +55,10 @@ class Config(BaseModel):
     @property
     def judge_is_named(self) -> bool:
         return self.judge not in ("default", "none")
+
+    @property
+    def judge_is_shared(self) -> bool:
+        return self.judge_shared and is_url(self.judge)
 
     @property
     def longest_deadline(self) -> float:
@@ -67,7 +73,10 @@ class Settings:
 
     def overridden(self, **given: object) -> "Settings":
         """With the values that a flag or an argument gives; None stands for not given."""
-        values = self.config.model_dump() | {key: value for key, value in given.items() if value is not None}
+        given = {key: value for key, value in given.items() if value is not None}
+        # Whoever names a judge for one run means it to run, even on the agent's own server.
+        forced = {"judge_shared": False} if "judge" in given else {}
+        values = self.config.model_dump(exclude_unset=True) | forced | given
         try:
             return replace(self, config=validate(values, "Wrong argument"))
         except MemhintError as error:

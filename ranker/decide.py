@@ -99,16 +99,18 @@ def _ask(
     try:
         verdict = judge.score(query.state, shown, deadline)
     except ModelError as error:
-        warnings.append(f"No judge ran: {error}")
+        warnings.append(seat.excuse(str(error)))
         return np.empty(0), None
     known = [score for score in verdict.scores if score is not None]
     # Notes that begin alike may rightly score alike, so only different openings can show a constant judge.
     distinct = {text[:60]: score for text, score in zip(shown, verdict.scores, strict=True) if score is not None}
-    if fault := fault_in(list(distinct.values()) if all(map(math.isfinite, known)) else known):
-        warnings.append(f"No judge ran: {judge.name} is disabled, because {fault}.")
+    # A Jev service rounds its answers, so when no note fits they may rightly all be 0.
+    compared = [] if judge.profile.readout == "noul" else list(distinct.values())
+    if fault := fault_in(compared if all(map(math.isfinite, known)) else known):
+        warnings.append(seat.excuse(f"{judge.name} is disabled, because {fault}."))
         return np.empty(0), None
     if len(known) < min(FEWEST_JUDGED, len(shown)):
-        warnings.append(f"No judge ran: the deadline left {judge.name} too little time. Allow more, or use a GPU.")
+        warnings.append(seat.excuse(f"the deadline left {judge.name} too little time. Allow more, or use a GPU."))
         return np.empty(0), None
     if len(known) < len(shown):
         warnings.append(f"The deadline left time to judge only the best {len(known)} of {len(shown)} candidates.")

@@ -7,11 +7,14 @@ from typing import Protocol
 from memory_index.describe import shorten
 from memory_index.errors import MemhintError
 from memory_index.progress import Progress
+from memory_index.text import without_markers
 from ranker.llama import ModelError
-from ranker.llama.fetch import fetch, is_url, locate
+from ranker.llama.fetch import fetch, locate
 from ranker.llama.fork import Forker
+from ranker.llama.layout import Layout
 from ranker.llama.model import open_model
 from ranker.llama.template import SLOT, render_chat
+from ranker.remote import is_url
 
 _INSTRUCTION = (
     "Describe the following section of a project note in one sentence of at most 25 words: "
@@ -62,7 +65,7 @@ class _Local:
         except ModelError:
             model.close()
             raise
-        self._forker = Forker(model, width=1)
+        self._forker = Forker(model, Layout(wave=1))
 
     def answer(self, section: str) -> str:
         prompt = self._head + self._model.tokenise(section)[: self._room] + self._tail
@@ -94,7 +97,7 @@ class _Server:
         import httpx
 
         # The server parses chat markers wherever they stand.
-        turns = [*_EXAMPLE, _INSTRUCTION + section.replace("<|", "< |")]
+        turns = [*_EXAMPLE, _INSTRUCTION + without_markers(section)]
         try:
             if not self._model:
                 self._model = self._client.get(f"{self._address}/models").raise_for_status().json()["data"][0]["id"]

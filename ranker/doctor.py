@@ -2,17 +2,19 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal
 
-from memory_index.deadline import Deadline
-from memory_index.errors import MemhintError, NoMemoryError
+from memory_index.deadline import NO_DEADLINE, Deadline
+from memory_index.errors import MemhintError, NoMemoryError, Shortfall
 from memory_index.index import OpenIndex
-from ranker.config import Settings, load_settings
+from ranker.config import Config, Settings, load_settings
 from ranker.hosts import claude_install, pi_install, runs
-from ranker.judges import canaries
+from ranker.judges import Judge, canaries
 from ranker.judges.local import LocalJudge
-from ranker.llama.runtime import library, thread_count
+from ranker.llama.devices import free_gpu_bytes, thread_count
+from ranker.remote import is_url
 from ranker.workspace import Workspace
 
 INSTALLERS = {"pi": pi_install, "claude-code": claude_install}
@@ -45,26 +47,60 @@ def _models(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
         else Finding("embedder", "ok", config.embedder if not embedder else embedder.name)
     )
 
-    seat = workspace.judge(config.judge, config.strategy, deadline, warnings, only_if_it_pays=True)
+    spec = workspace.judge_spec([])
+    seat = workspace.judge(spec, config.strategy, deadline, warnings, only_if_it_pays=True)
+    if is_url(config.judge):
+        yield _server(config)
     if seat:
-        began = time.perf_counter()
-        report = canaries.check(seat.judge, again=True)
-        message = f"{seat.judge.name} passed {report.passed} of 6 canary pairs in {time.perf_counter() - began:.1f} s"
-        advice = "" if report.is_sound else ", so it only advises. Choose another: memhint config set judge SPEC"
-        yield Finding("judge", "ok" if report.is_sound else "problem", message + advice)
+        yield _canaries(seat.judge)
     elif warnings:
-        yield Finding("judge", "problem" if settings.config.judge_is_named else "note", warnings[-1])
-    else:
+        yield Finding("judge", "problem" if isinstance(warnings[-1], Shortfall) else "note", warnings[-1])
+    elif not config.judge_is_shared:
         yield Finding("judge", "ok", "none")
 
     model = seat.judge.model if seat and isinstance(seat.judge, LocalJudge) else embedder and embedder.encoder.model
     if model and model.on_gpu:
         yield Finding("device", "ok", "GPU")
-    elif model and config.device == "auto" and library().llama_supports_gpu_offload():
+    elif model and config.device == "auto" and free_gpu_bytes() is not None:
         yield Finding("device", "note", "CPU, because the model does not fit on the GPU. Free some of its memory.")
     elif model:
         why = "as configured" if config.device == "cpu" else "llama.cpp sees no GPU; docs/install.md has GPU builds"
         yield Finding("device", "ok", f"CPU, {thread_count()} threads ({why})")
+
+
+def _canaries(judge: Judge) -> Finding:
+    began = time.perf_counter()
+    try:
+        report = canaries.check(judge, again=True)
+    except MemhintError as error:
+        return Finding(
+            "judge", "problem", f"{error} Check the server, or choose another: memhint config set judge SPEC"
+        )
+    message = f"{judge.name} passed {report.passed} of 6 canary pairs in {time.perf_counter() - began:.1f} s"
+    advice = "" if report.is_sound else ", so it only advises. Choose another: memhint config set judge SPEC"
+    return Finding("judge", "ok" if report.is_sound else "problem", message + advice)
+
+
+def _server(config: Config) -> Finding:
+    """How the judge and the agent get along there. This evaluates no token, so it displaces nothing."""
+    from ranker.judges.servers.judge import ServerJudge
+
+    try:
+        with closing(ServerJudge(config.judge, config.strategy, NO_DEADLINE)) as judge:
+            slots = judge.llama.slots if judge.llama else None
+    except MemhintError as error:
+        return Finding("server", "problem", f"{error} Start it, or choose another: memhint config set judge SPEC")
+    if config.judge_shared:
+        advice = "is shared with the agent, so it is asked only at a first message and right after a compaction. "
+        advice += "Other runs use a local judge or none. A server of its own would lift that limit."
+        return Finding("server", "ok", f"{judge.name} {advice}")
+    mark = "If the agent uses it too, run: memhint config set judge_shared true"
+    if slots == 1:
+        return Finding("server", "note", f"{judge.name} has one slot, and each run replaces what is cached. {mark}")
+    if slots:
+        advice = f"has {slots} slots, and memhint keeps to one. The others stay cached if the server runs with "
+        return Finding("server", "note", f"{judge.name} {advice}--no-kv-unified or --no-cache-idle-slots. {mark}")
+    return Finding("server", "ok", f"{judge.name} is sent the state and the shortlist at every run.")
 
 
 def _notes(workspace: Workspace, settings: Settings) -> Iterator[Finding]:

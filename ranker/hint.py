@@ -1,18 +1,15 @@
 """Which results are hinted, and the hint's text: pointers only."""
 
 import json
-import re
 from dataclasses import replace
 
 from memory_index.hint_text import CLOSING, OPENING
-from memory_index.text import one_line, printable
+from memory_index.text import MARKER, one_line, printable, without_markers
 from ranker.results import Result
 
 MAX_CHARACTERS = 1500
 _HEADING_CHARACTERS = 70
 _DESCRIPTION_LENGTHS = (160, 110, 70, 40)
-# What could pass for a tag or a chat marker: <|im_end|>, </memhint>, <think>, [INST].
-_MARKER = re.compile(r"<(?=\s*[/|｜\w!?])|\[(?=/?(?:INST|SYSTEM_PROMPT|TOOL_\w+)\])")
 
 
 def compose(results: list[Result], size: int, min_score: float) -> tuple[list[Result], str | None]:
@@ -33,12 +30,11 @@ def compose(results: list[Result], size: int, min_score: float) -> tuple[list[Re
 def _pointer(result: Result, length: int) -> str:
     heading = result.heading if len(result.heading) <= _HEADING_CHARACTERS else result.heading.rpartition(" > ")[2]
     label = ": ".join(filter(None, [one_line(heading, _HEADING_CHARACTERS), one_line(result.description, length)]))
-    label = _MARKER.sub(lambda marker: "‹" if marker[0] == "<" else "(", label)
-    return f"- {_path(result.path)}:{result.start_line}-{result.end_line} ({result.score:.2f}) {label}"
+    return f"- {_path(result.path)}:{result.start_line}-{result.end_line} ({result.score:.2f}) {without_markers(label)}"
 
 
 def _path(path: str) -> str:
     """Verbatim, unless it could break the hint's frame: then as a JSON string, which still names the file."""
-    if printable(path) == path and not _MARKER.search(path):
+    if printable(path) == path and not MARKER.search(path):
         return path
-    return _MARKER.sub(lambda marker: f"\\u{ord(marker[0]):04x}", json.dumps(path))
+    return MARKER.sub(lambda marker: f"\\u{ord(marker[0]):04x}", json.dumps(path))

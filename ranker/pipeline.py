@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from memory_index.deadline import NO_DEADLINE, Deadline
-from memory_index.errors import EmptyStateError, MemhintError, UsageError
+from memory_index.errors import EmptyStateError, MemhintError, Shortfall, UsageError
 from memory_index.index import OpenIndex
 from memory_index.sources import Sources
 from ranker import decide, fusion, hint
@@ -29,6 +29,7 @@ class Request:
     deadline: Deadline = NO_DEADLINE
     agent_is_waiting: bool = False  # then the default judge runs only if it is known to pay
     in_context: frozenset[str] = frozenset()  # the real paths of notes that the agent can still see
+    context_is_new: bool = False  # the agent's server has not seen this conversation yet
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or not self.text.strip("\ufeff\0 \t\r\n"):
@@ -48,7 +49,7 @@ def rank(workspace: Workspace, sources: Sources, request: Request) -> Ranking:
     run = _Run(workspace, request)
     with run.timing("total"):
         index = workspace.index(sources, run.warnings)
-        decision = index.use(run.decide, run.warnings, request.deadline, workspace.progress)
+        decision = index.use(run.decide, run.warnings, request.deadline, workspace.progress, run.query.term_weights)
         # Judging takes long enough for a note to be deleted meanwhile.
         existing = [result for result in decision.results if os.path.isfile(result.path)]  # noqa: PTH113 - never raises
         if request.in_context:
@@ -66,8 +67,8 @@ class _Run:
         self.timings = dict.fromkeys(("search", "judge", "total"), 0.0)
         self._workspace = workspace
         self._request = request
-        self._query = Query(clean(request.text, request.kind))
-        if not self._query.state:
+        self.query = Query(clean(request.text, request.kind))
+        if not self.query.state:
             self.warnings.append("The state holds only an old hint or host boilerplate, so nothing is hinted.")
 
     @contextmanager
@@ -87,17 +88,20 @@ class _Run:
         with self.timing("search"):
             search_deadline = deadline.share(0.5) if config.judge_is_named else deadline
             try:
-                pool = retrieve(index, self._query, embedder, search_deadline)
+                pool = retrieve(index, self.query, embedder, search_deadline)
             except MemhintError as error:
-                warnings.append(f"The embedder failed, so search uses keywords alone: {error}")
-                pool = retrieve(index, self._query, None, deadline)
+                warnings.append(Shortfall(f"The embedder failed, so search uses keywords alone: {error}"))
+                pool = retrieve(index, self.query, None, deadline)
             weights = fusion.choose_weights(embedder.name if embedder else None, pool)
 
         with self.timing("judge"):
-            seat = workspace.judge(config.judge, config.strategy, deadline, warnings, request.agent_is_waiting)
+            spec = workspace.judge_spec(warnings, request.context_is_new)
+            if request.agent_is_waiting and not self.query.has_topic:  # no verdict could earn it a hint
+                spec = "none"
+            seat = workspace.judge(spec, config.strategy, deadline, warnings, request.agent_is_waiting)
             if config.strategy == "descriptions":
-                if seat and (decision := decide.by_descriptions(index, pool, self._query, seat, deadline, warnings)):
+                if seat and (decision := decide.by_descriptions(index, pool, self.query, seat, deadline, warnings)):
                     return decision
                 warnings.append("The descriptions strategy needs a judge, so this ranking is by search instead.")
                 seat = None
-            return decide.cascade(index, pool, self._query, weights, seat, request.top, deadline, warnings)
+            return decide.cascade(index, pool, self.query, weights, seat, request.top, deadline, warnings)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -36,21 +37,34 @@ def models() -> Path:
     return _from_environment("MEMHINT_MODELS") or cache() / "models"
 
 
-def write_atomically(path: Path, text: str) -> None:
-    """Readers see the old file or the new one. A symbolic link stays a link."""
+def write_atomically(path: Path, content: str | bytes, durable: bool = True) -> None:
+    """Readers see the old file or the new one. A link stays a link, and a new file is its owner's alone."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
-        with os.fdopen(descriptor, "w", encoding="utf-8", newline="") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content if isinstance(content, bytes) else content.encode(errors="backslashreplace"))
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         with suppress(FileNotFoundError):
             Path(temporary).chmod(path.stat().st_mode)
         Path(temporary).replace(path)
     finally:
         Path(temporary).unlink(missing_ok=True)
+
+
+def keep_newest(folder: Path, count: int) -> None:
+    """Delete the older files or folders in one of memhint's own folders."""
+    dated = []
+    for entry in os.scandir(folder):
+        with suppress(OSError):  # another process may be pruning too
+            dated.append((entry.stat().st_mtime_ns, entry.path))
+    for _, path in sorted(dated)[:-count]:
+        shutil.rmtree(path, ignore_errors=True)
+        with suppress(OSError):
+            Path(path).unlink()
 
 
 class Memo:
@@ -65,7 +79,7 @@ class Memo:
     def set(self, key: str, value: object) -> None:
         facts = {name: fact for name, fact in (self._read() | {key: value}).items() if fact is not None}
         with suppress(OSError):
-            write_atomically(self._path, json.dumps({"version": _MEMO_VERSION, "facts": facts}))
+            write_atomically(self._path, json.dumps({"version": _MEMO_VERSION, "facts": facts}), durable=False)
 
     def _read(self) -> dict[str, Any]:
         try:

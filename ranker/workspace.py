@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from memory_index.deadline import NO_DEADLINE, Deadline
-from memory_index.errors import MemhintError
+from memory_index.errors import MemhintError, Shortfall
 from memory_index.index import Index, OpenIndex
 from memory_index.progress import Progress, no_progress
 from memory_index.sources import Sources
@@ -14,10 +14,11 @@ from ranker.catalogue import catalogue
 from ranker.config import Config
 from ranker.embedder import LocalEmbedder
 from ranker.judges import Judge, Seat, canaries
-from ranker.judges.loading import find_judge, load_judge
+from ranker.judges.loading import find_judge, open_judge
 from ranker.llama import ModelError
-from ranker.llama.fetch import Downloads, locate
+from ranker.llama.fetch import Downloads, cached_path, locate
 from ranker.llama.model import require_gguf
+from ranker.remote import Address, is_url
 
 if TYPE_CHECKING:
     from ranker.describer import Describer
@@ -29,7 +30,11 @@ def _downloads(deadline: Deadline) -> Downloads:
 
 def require_model(spec: str | None) -> None:
     """Refuse a spec that names no model at all. A model that merely fails to run gives a fallback instead."""
-    if spec not in (None, "none", "default") and isinstance(model := locate(str(spec)), Path) and not model.is_dir():
+    if spec is None or spec in ("none", "default"):
+        return
+    if is_url(spec):
+        Address.parse(spec)
+    elif isinstance(model := locate(spec), Path) and not model.is_dir():
         require_gguf(model)
 
 
@@ -88,8 +93,19 @@ class Workspace:
                 spec, device = self.config.embedder, self.config.device
                 self._embedder = LocalEmbedder(spec, device, _downloads(deadline), deadline, self.progress)
             except ModelError as error:
-                warnings.append(f"No embedder, so search uses keywords alone: {error}")
+                warnings.append(Shortfall(f"No embedder, so search uses keywords alone: {error}"))
         return self._embedder
+
+    def judge_spec(self, warnings: list[str], context_is_new: bool = False) -> str:
+        """The configured judge, unless asking it now would push the agent's conversation out of its server."""
+        if context_is_new or not self.config.judge_is_shared:
+            return self.config.judge
+        warnings.append(
+            "The judge's server is shared with the agent, so it is asked only at a first message or right after a "
+            f"compaction. To ask it now all the same: --judge {self.config.judge}"
+        )
+        is_on_disk = any(cached_path(catalogue().judges[name]).exists() for name in catalogue().default_judges)
+        return "default" if is_on_disk else "none"
 
     def judge(
         self, spec: str, strategy: str, deadline: Deadline, warnings: list[str], only_if_it_pays: bool = False
@@ -99,21 +115,28 @@ class Workspace:
             return None
         try:
             if (spec, strategy) not in self._judges:
-                name, path, notices = find_judge(spec, _downloads(deadline), self.progress)
-                if only_if_it_pays and spec == "default" and not catalogue().profiles[name].leads:
-                    raise ModelError(
-                        f"the fallback {name} has no measured gain, so a hint does not wait for it. "
-                        f"To get the default judge: memhint models pull {catalogue().default_judges[0]}"
-                    )
-                self._judges[spec, strategy] = load_judge(name, path, strategy, self.config.device, deadline), notices
+                # What stands in for a shared server is never worth a download.
+                downloads = "never" if spec == "default" and self.config.judge_is_shared else _downloads(deadline)
+                if only_if_it_pays and spec == "default":
+                    _require_gain(find_judge(spec, downloads, self.progress)[0])
+                opened = open_judge(spec, strategy, self.config.device, downloads, deadline, self.progress)
+                self._judges[spec, strategy] = opened
             judge, notices = self._judges[spec, strategy]
             warnings += notices
             report = canaries.check(judge, deadline.share(0.5))
             if report.fault:
                 raise ModelError(f"{judge.name} is disabled, because {report.fault}. Its file may be badly converted.")
         except ModelError as error:
-            warnings.append(f"No judge ran: {error}")
+            warnings.append((str if spec == "default" else Shortfall)(f"No judge ran: {error}"))
             return None
         if not report.is_sound:
             warnings.append(f"The judge {judge.name} passed only {report.passed} of {len(report.scores)} canary pairs.")
-        return Seat(judge, judge.profile.leads and report.is_sound)
+        return Seat(judge, judge.profile.leads and report.is_sound, is_named=spec != "default")
+
+
+def _require_gain(name: str) -> None:
+    if not catalogue().profiles[name].leads:
+        raise ModelError(
+            f"the fallback {name} has no measured gain, so a hint does not wait for it. "
+            f"To get the default judge: memhint models pull {catalogue().default_judges[0]}"
+        )

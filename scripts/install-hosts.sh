@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the real Pi and Claude Code under tests/hosts, for the end-to-end tests.
+# Installs the real Pi, Claude Code and llama-server under tests/hosts, for the end-to-end tests.
 set -euo pipefail
 cd "$(dirname "$0")/../tests/hosts"
 export PATH="$PWD/node/bin:$PATH"
@@ -11,3 +11,8 @@ if ! node -e "$new_enough" 2>/dev/null; then
     hash -r
 fi
 npm install --ignore-scripts --no-audit --no-fund
+
+if [ ! -x llama/bin/llama-server ] && ! command -v llama-server >/dev/null; then
+    command -v micromamba >/dev/null || { echo "The server tests need llama-server. Install that, or micromamba." >&2; exit 1; }
+    micromamba create --quiet --yes --prefix "$PWD/llama" --channel conda-forge 'llama.cpp=*=cpu*'
+fi

@@ -79,6 +79,7 @@ class ModelServer:
     def __init__(self):
         self.requests, self.summary_requests, self.script = [], [], []
         self.summary = f"## Goal\n{SEA}"
+        self.on_request = lambda body: None
 
     def handle(self, request):
         body = json.loads(request.rfile.read(int(request.headers.get("Content-Length", 0))) or "{}")
@@ -90,6 +91,7 @@ class ModelServer:
             step = {"text": f"<summary>{self.summary}</summary>" if is_claude else self.summary}
         else:
             self.requests.append(body)
+            self.on_request(body)
             step = {"text": LONG_ANSWER} | (self.script.pop(0) if self.script else {})
         if step.get("overflow"):
             message = (

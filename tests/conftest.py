@@ -25,6 +25,9 @@ def home(tmp_path, monkeypatch):
     for name in (
         "MEMHINT_MODELS",
         "MEMHINT_DISABLE",
+        "MEMHINT_DEBUG",
+        "MEMHINT_API_KEY",
+        "LLAMA_BASE_URL",
         "CLAUDE_CONFIG_DIR",
         "PI_CODING_AGENT_DIR",
         "HF_TOKEN",

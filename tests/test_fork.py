@@ -11,8 +11,9 @@ from memory_index.deadline import Deadline
 from ranker.catalogue import Profile
 from ranker.judges.local import LocalJudge
 from ranker.llama import ModelError
-from ranker.llama.context import BATCH_TOKENS, Context, Entry
+from ranker.llama.context import Context, Entry
 from ranker.llama.fork import Forker
+from ranker.llama.layout import Layout
 from ranker.llama.model import Model
 from ranker.llama.readings import FittedHead, LabelOdds, Likelihood, RankHead
 
@@ -58,7 +59,7 @@ def model(request, tiny):
 def test_forked_scores_equal_scores_from_scratch(model, reading):
     expected = [from_scratch(model, PREFIX, branch, reading) for branch in BRANCHES]
     for width in (1, 4, 25):
-        with closing(Forker(model, width)) as forker:
+        with closing(Forker(model, Layout(width))) as forker:
             assert forker.run(PREFIX, BRANCHES, reading) == pytest.approx(expected, abs=TOLERANCE)
 
 
@@ -81,7 +82,7 @@ def test_the_prefix_is_decoded_once(model, monkeypatch):
     monkeypatch.setattr(
         Context, "decode", lambda self, step: (positions.extend(e.position for e in step), decode(self, step))
     )
-    with closing(Forker(model, 4)) as forker:
+    with closing(Forker(model, Layout(4))) as forker:
         forker.run(PREFIX, BRANCHES, ODDS)
         assert [at for at in positions if at < len(PREFIX)] == list(range(len(PREFIX)))
         lengths = sorted(map(len, BRANCHES))
@@ -111,7 +112,7 @@ class TokenBudget(Deadline):
 
 def test_a_deadline_gives_the_first_branches_and_spoils_nothing(model, monkeypatch):
     monkeypatch.setattr("ranker.llama.fork._STEP_SECONDS", 0)
-    with closing(Forker(model, 4)) as forker:
+    with closing(Forker(model, Layout(4))) as forker:
         assert forker.run(PREFIX, BRANCHES, ODDS, TokenBudget(forker, 100)) == [None] * len(BRANCHES)
         partial = forker.run(PREFIX, BRANCHES, ODDS, TokenBudget(forker, len(PREFIX) + 330))
         whole = forker.run(PREFIX, BRANCHES, ODDS)
@@ -122,7 +123,7 @@ def test_a_deadline_gives_the_first_branches_and_spoils_nothing(model, monkeypat
 
 def test_what_would_abort_llama_cpp_raises_instead(tiny):
     with Model(tiny()) as model, Context(model, 1024, 2) as context:
-        for count, is_read in ((BATCH_TOKENS + 1, False), (context.max_reads + 1, True)):
+        for count, is_read in ((context.layout.pass_tokens + 1, False), (context.max_reads + 1, True)):
             with pytest.raises(ValueError, match="too many"):
                 context.decode([Entry(1, at, 0, is_read) for at in range(count)])
         with pytest.raises(ValueError, match="no sequence"):

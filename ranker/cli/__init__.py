@@ -1,5 +1,7 @@
 """The `memhint` command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -13,6 +15,10 @@ def main() -> None:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", "-P", "-m", "ranker", *sys.argv[1:]])
     # numpy's work here is small, and its idle threads would spin against those of llama.cpp.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every package's metadata
+    # Imports make a great many objects and no garbage. Collecting then, and again at exit, takes a fifth of a hint.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

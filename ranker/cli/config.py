@@ -52,6 +52,7 @@ def set_(
     from memory_index.discovery import project_root
     from ranker.config import absolute, user_file
     from ranker.config_edit import set_value
+    from ranker.workspace import require_model
 
     words = values or []
     if key == "memory":
@@ -60,5 +61,7 @@ def set_(
             say(f"warning: {missing} does not exist yet.")
     elif key in ("judge", "embedder", "describer"):
         words = [durable_spec(word) for word in words]
+    if key == "judge":
+        require_model(next(iter(words), None))
     value = set_value(key, words, project_root(Path.cwd()) if project else None)
     say(f"{key} = {json.dumps(value, ensure_ascii=False)} in {user_file()}" if words else f"{key} is no longer set.")

@@ -49,12 +49,13 @@ def evaluate(
     config = load_settings().config
     for spec in judge or []:
         require_model(spec)
-    judges = [spec for spec in dict.fromkeys(judge or [config.judge]) if spec != "none"]
-    if descriptions and not judges:
-        raise UsageError("--descriptions needs a judge.")
     banks = with_foreign_states(load_suite(suite), foreign)
     with ProgressDisplay() as progress, Workspace(config, progress) as workspace:
-        report = run.evaluate(workspace, banks, run.Plan(judges, descriptions, against, weights))
+        warnings: list[str] = []
+        judges = [spec for spec in dict.fromkeys(judge or [workspace.judge_spec(warnings)]) if spec != "none"]
+        if descriptions and not judges:
+            raise UsageError("--descriptions needs a judge.")
+        report = run.evaluate(workspace, banks, run.Plan(judges, descriptions, against, weights), warnings)
     warn(report["warnings"])
     if as_json:
         print_json(report)

@@ -1,6 +1,8 @@
 """`memhint install` and `memhint uninstall`."""
 
 import difflib
+import shlex
+import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from memory_index.deadline import NO_DEADLINE
-from memory_index.errors import MemhintError, NoMemoryError
+from memory_index.errors import MemhintError, NoMemoryError, Shortfall, UsageError
 from memory_index.text import printable
 from ranker import storage
 from ranker.cli.hosts import HostName
@@ -16,17 +18,28 @@ from ranker.cli.index import build, summary
 from ranker.cli.options import JudgeSpec, Memory, durable_spec
 from ranker.cli.output import ProgressDisplay, say, warn
 from ranker.hosts import Change
+from ranker.hosts.pi_server import configured_servers
+from ranker.remote import is_url, same_server
 
 if TYPE_CHECKING:
     from ranker.config import Settings
     from ranker.workspace import Workspace
 
 _Project = Annotated[bool, typer.Option("--project", help="For this project only, not for every project.")]
+_Shared = Annotated[
+    bool | None,
+    typer.Option("--shared/--not-shared", help="Whether the agent uses the judge's server. Default: if Pi names it."),
+]
 _DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")]
 
 
 def install(
-    host: HostName, memory: Memory = None, judge: JudgeSpec = None, project: _Project = False, dry_run: _DryRun = False
+    host: HostName,
+    memory: Memory = None,
+    judge: JudgeSpec = None,
+    shared: _Shared = None,
+    project: _Project = False,
+    dry_run: _DryRun = False,
 ) -> None:
     """Add memhint to an agent, fetch the models and build the index. Safe to run again.
 
@@ -43,8 +56,15 @@ def install(
     settings = load_settings()
     scope = settings.project if project else None
     change = INSTALLERS[host].plan(scope, settings.config)
+    if host == "pi" and not judge and not dry_run:
+        judge = _offer_pis_server(settings)
+    if shared and not is_url(judge or settings.config.judge):
+        raise UsageError("--shared is about a judge on a server. Name it: --judge URL")
+    if shared is None and judge and is_url(judge) and not same_server(judge, settings.config.judge):
+        shared = any(same_server(judge, server) for server in configured_servers())
     given = {
         "memory": [str(absolute(folder)) for folder in memory or []],
+        "judge_shared": [] if shared is None else [str(shared).lower()],  # first, so that it is never unmarked
         "judge": [durable_spec(judge)] if judge else [],
     }
     for key, words in given.items():
@@ -73,6 +93,21 @@ def uninstall(host: HostName, project: _Project = False, dry_run: _DryRun = Fals
     _apply(INSTALLERS[host].plan(project_root(Path.cwd()) if project else None, None), dry_run, "Not installed in")
 
 
+def _offer_pis_server(settings: "Settings") -> str | None:
+    server = next(iter(configured_servers()), None)
+    if not server or settings.config.judge != "default":
+        return None
+    print(
+        printable(f"Pi uses the model server at {server}.")
+        + " Its model can be the judge, so that no second one is loaded.\nIt would be sent the state and parts of your "
+        "notes, only at a first message and right after a compaction."
+    )
+    if sys.stdin and sys.stdin.isatty():
+        return server if typer.confirm("Use it as the judge?") else None
+    print(printable(f"To use it: memhint install pi --judge {shlex.quote(server)}"))
+    return None
+
+
 def _apply(change: Change, dry_run: bool, unchanged: str) -> None:
     place = printable(str(change.path))
     if change.before == change.after:
@@ -98,7 +133,8 @@ def _fetch_models(workspace: "Workspace") -> None:
     workspace.embedder(NO_DEADLINE, warnings)
     # No hook waits for the fallback judge, so that one is not fetched.
     judge = catalogue().default_judges[0] if config.judge == "default" else config.judge
-    workspace.judge(judge, config.strategy, NO_DEADLINE, warnings)
+    if not config.judge_is_shared:
+        workspace.judge(judge, config.strategy, NO_DEADLINE, warnings)
     warn(warnings)
 
 
@@ -113,7 +149,7 @@ def _index_notes(workspace: "Workspace", settings: "Settings") -> str | None:
     except MemhintError as error:
         warn([str(error)])
         return None
-    warn(warning for warning in report["warnings"] if not warning.startswith("No embedder"))
+    warn(warning for warning in report["warnings"] if not isinstance(warning, Shortfall))
     print(printable(f"Memory: {', '.join(map(str, sources.folders))}"))
     print(summary(report))
     return max((f"{block['description']}" for block in report["blocks"]), key=len, default=None)

@@ -10,7 +10,9 @@ from ranker.cli.options import Json
 from ranker.cli.output import ProgressDisplay, print_json, print_table, say, warn
 
 app = typer.Typer(help="List, download and check models.", no_args_is_help=True, rich_markup_mode=None)
-_Spec = Annotated[str | None, typer.Argument(help="A catalogue name, GGUF file, Hugging Face repository or folder.")]
+_Spec = Annotated[
+    str | None, typer.Argument(help="A catalogue name, GGUF file, Hugging Face repository, folder or server URL.")
+]
 
 
 @app.command("list")
@@ -49,10 +51,13 @@ def pull(spec: _Spec = None) -> None:
     from ranker.judges.loading import find_judge
     from ranker.llama.fetch import fetch, locate
     from ranker.llama.model import open_model
+    from ranker.remote import is_url
 
     config = load_settings().config
     embedder = catalogue().default_embedder if config.embedder == "default" else config.embedder
-    for wanted in [spec] if spec else [name for name in (embedder, config.judge) if name != "none"]:
+    for wanted in (
+        [spec] if spec else [name for name in (embedder, config.judge) if name != "none" and not is_url(name)]
+    ):
         with ProgressDisplay() as progress:
             if wanted == "default":
                 name, path, warnings = find_judge(wanted, "always", progress)
@@ -71,16 +76,22 @@ def check(spec: _Spec = None, as_json: Json = False) -> None:
 
     from ranker.config import load_settings
     from ranker.judges import canaries
-    from ranker.judges.loading import find_judge, load_judge
+    from ranker.judges.loading import open_judge
 
     config = load_settings().config
     if (wanted := spec or config.judge) == "none":
         raise MemhintError("No judge is configured. Name one: memhint models check SPEC")
+    if not spec and config.judge_is_shared:
+        raise MemhintError(f"The agent shares this server. To check it all the same: memhint models check {wanted}")
     with ProgressDisplay() as progress:
-        name, path, warnings = find_judge(wanted, "unless-failed-lately", progress)
+        judge, warnings = open_judge(
+            wanted, config.strategy, config.device, "unless-failed-lately", NO_DEADLINE, progress
+        )
     warn(warnings)
-    with closing(load_judge(name, path, config.strategy, config.device, NO_DEADLINE)) as judge:
-        report = canaries.check(judge, again=True)
+    with closing(judge):
+        name, report = judge.name, canaries.check(judge, again=True)
+    if len(report.scores) < len(canaries.PAIRS):
+        raise MemhintError(f"{name} did not score every canary pair.")
     if as_json:
         scores = [[score if math.isfinite(score) else None for score in pair] for pair in report.scores]
         print_json(

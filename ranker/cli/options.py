@@ -11,14 +11,17 @@ Memory = Annotated[
 ]
 JudgeSpec = Annotated[
     str | None,
-    typer.Option(metavar="SPEC", help="A catalogue name, GGUF file, Hugging Face repository or folder; or none."),
+    typer.Option(
+        metavar="SPEC", help="A catalogue name, GGUF file, Hugging Face repository, folder or server URL; or none."
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 def durable_spec(spec: str) -> str:
     """A model spec that means the same from any working directory."""
-    from ranker.llama.fetch import is_url, locate
+    from ranker.llama.fetch import locate
+    from ranker.remote import is_url
 
     if spec in ("none", "default") or is_url(spec):
         return spec

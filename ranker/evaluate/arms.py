@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ranker.config import Config
 from ranker.evaluate.prepare import Trial
 from ranker.judges import Judge, Seat, Verdict
 from ranker.judges.cache import ScoreCache
+from ranker.judges.wording import NOTES, Task
 
 DEPTH = 10  # notes
 NO_JUDGE = "cascade"
@@ -82,14 +83,17 @@ class CachedJudge:
         self._judge = judge
         self._cache = ScoreCache(storage.cache(), "verdicts")
 
-    def score(self, state: str, candidates: Sequence[str], deadline: Deadline = NO_DEADLINE) -> Verdict:
-        if kept := self._cache.get(self.identity, state, candidates):
+    def score(
+        self, state: str, candidates: Sequence[str], deadline: Deadline = NO_DEADLINE, task: Task = NOTES
+    ) -> Verdict:
+        key = (self.identity, state, candidates, task.question)
+        if kept := self._cache.get(*key):
             self.seconds_saved += kept["seconds"]
             return Verdict(**kept["verdict"])
         began = time.perf_counter()
-        verdict = self._judge.score(state, candidates, deadline)
-        kept = {"verdict": asdict(verdict), "seconds": time.perf_counter() - began}
-        self._cache.put(kept, self.identity, state, candidates)
+        verdict = self._judge.score(state, candidates, deadline, task)
+        kept = {"verdict": asdict(replace(verdict, prompts=None)), "seconds": time.perf_counter() - began}
+        self._cache.put(kept, *key)
         return verdict
 
     def close(self) -> None:

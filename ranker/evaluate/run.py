@@ -27,8 +27,7 @@ class Plan:
     peers: dict[str, arms.Arm] = field(default_factory=dict)
 
 
-def evaluate(workspace: Workspace, banks: list[Bank], plan: Plan) -> dict[str, Any]:
-    warnings: list[str] = []
+def evaluate(workspace: Workspace, banks: list[Bank], plan: Plan, warnings: list[str]) -> dict[str, Any]:
     compared = _arms(workspace, plan, warnings)
     if plan.against not in compared:
         raise UsageError(f"There is no arm '{plan.against}' to compare against. The arms are: {', '.join(compared)}.")

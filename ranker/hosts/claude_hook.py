@@ -36,7 +36,7 @@ def handle(event: dict[str, Any], memory: list[str], judge: str | None, started:
     if name == "SessionStart":
         # The new summary is written only after this hook returns, so the state is the conversation's end.
         conversation = read_conversation(transcript)
-        job = replace(job, text=conversation.state, kind="compaction")
+        job = replace(job, text=conversation.state, kind="compaction", context_is_new=True)
         armed_after, visible = ARMED_MESSAGES, conversation.files_in_last_step
     else:
         armed = session.get("armed")
@@ -44,6 +44,7 @@ def handle(event: dict[str, Any], memory: list[str], judge: str | None, started:
             return {}
         conversation = read_conversation(transcript)
         armed_after, visible = _tries(armed, conversation) - 1, list(conversation.files_read)
+        job = replace(job, context_is_new=armed_after == ARMED_MESSAGES - 1 and not conversation.was_answered)
         if armed_after < 0:
             session.set("armed", 0)
             return {}

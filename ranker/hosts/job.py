@@ -13,6 +13,7 @@ class Job:
     memory: list[str] = field(default_factory=list)
     last_resort: str | None = None  # the memory folder to use if none is configured or found
     judge: str | None = None
+    context_is_new: bool = False  # the model has not answered in this context yet
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A stdio MCP server with one tool, for agents without hooks and for questions in mid-task."""
 
-import threading
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
@@ -13,12 +13,12 @@ from memory_index.deadline import Deadline
 from memory_index.errors import MemhintError
 from ranker import pipeline
 from ranker.config import load_settings
-from ranker.workspace import Workspace
+from ranker.resident import Resident
 
 
 def serve(memory: list[Path] | None, judge: str | None) -> None:
     server = MCPServer("memhint", log_level="WARNING")
-    one_at_a_time = threading.Lock()
+    resident = Resident()
 
     @server.tool(annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
     def rank_memory(text: str, kind: Literal["cold", "compaction"] = "cold", top: int = 5) -> dict[str, Any]:
@@ -29,12 +29,12 @@ def serve(memory: list[Path] | None, judge: str | None) -> None:
         """
         try:
             settings = load_settings().overridden(judge=judge)
-            # Models are freed after each call: a server is idle nearly all of the time.
-            with one_at_a_time, Workspace(settings.config) as workspace:
+            with resident.use(settings.config) as workspace:
                 deadline = Deadline.after(settings.config.longest_deadline)
                 request = pipeline.Request(text, kind, top, deadline, agent_is_waiting=True)
                 return asdict(pipeline.rank(workspace, settings.sources(memory), request))
         except MemhintError as error:
             raise ToolError(str(error)) from error
 
-    server.run("stdio")
+    with closing(resident):
+        server.run("stdio")

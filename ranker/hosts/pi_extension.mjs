@@ -122,10 +122,12 @@ export default function memhint(pi, setup) {
   pi.on("context_with_system", async ({ messages }, ctx) => {
     const stored = new Map(storedIn(ctx.sessionManager.getEntries()).map(({ data }) => [data?.key, data]));
     let hasRanked = false;
-    for (const anchor of anchorsOf(messages)) {
+    const anchors = anchorsOf(messages);
+    for (const anchor of anchors) {
       let result = stored.get(keyOf(anchor));
       if (!result && !hasRanked && !wasAnswered(anchor, messages)) {
-        const { hint, again } = await rank(ctx, { ...stateOf(anchor, messages), in_context: filesInContext(messages) });
+        const seen = { in_context: filesInContext(messages), context_is_new: !wasAnswered(anchors[0], messages) };
+        const { hint, again } = await rank(ctx, { ...stateOf(anchor, messages), ...seen });
         result = { version: 1, key: keyOf(anchor), text: hint ?? null, again: Boolean(again) };
         pi.appendEntry(TYPE, result);
         hasRanked = true;

@@ -1,6 +1,7 @@
 """The Python side of the Pi extension. Each line that it prints is one JSON object."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from ranker.hosts.job import Job
@@ -15,6 +16,7 @@ def handle(event: dict[str, Any], memory: list[str], judge: str | None, started:
         print(json.dumps({"deadline": seconds}), flush=True)
 
     job = Job(HOST, event["cwd"], event["text"], event["kind"], event.get("in_context", []), memory, judge=judge)
+    job = replace(job, context_is_new=bool(event.get("context_is_new")))
     # The user asked for this one, so it is neither paused nor recorded, and its problem is always shown.
     answer = (supervise if event.get("manual") else run_hook)(job, started, announce)
     return {

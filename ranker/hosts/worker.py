@@ -8,17 +8,21 @@ from dataclasses import asdict
 from pathlib import Path
 
 from memory_index.deadline import Deadline
-from memory_index.errors import MemhintError, NoMemoryError
+from memory_index.errors import MemhintError, NoMemoryError, Shortfall
 from memory_index.sources import Sources
 from ranker.config import Settings, load_settings
 from ranker.hosts.job import Answer, Job
+from ranker.remote import same_server
 
 
 def work(job: Job, deadline: Deadline) -> Answer:
     from ranker import pipeline
     from ranker.workspace import Workspace
 
-    settings = load_settings(Path(job.cwd)).overridden(judge=job.judge)
+    settings = load_settings(Path(job.cwd))
+    # A hook's own flag does not force a shared server, as it would for a person.
+    is_shared = settings.config.judge_shared and same_server(job.judge or settings.config.judge, settings.config.judge)
+    settings = settings.overridden(judge=job.judge, judge_shared=is_shared)
     try:
         sources = _sources(settings, job)
     except NoMemoryError:  # a user-wide install meets many projects that have none
@@ -26,11 +30,10 @@ def work(job: Job, deadline: Deadline) -> Answer:
     if not job.text.strip():
         return Answer("silent")
     in_context = frozenset(os.path.realpath(Path(job.cwd, os.path.expanduser(path))) for path in job.in_context)  # noqa: PTH111
-    request = pipeline.Request(job.text, job.kind, 20, deadline, agent_is_waiting=True, in_context=in_context)
+    request = pipeline.Request(job.text, job.kind, 20, deadline, True, in_context, job.context_is_new)
     with Workspace(settings.config) as workspace:
         ranking = pipeline.rank(workspace, sources, request)
-    lacking = ("No embedder", "The embedder failed", *["No judge"] * settings.config.judge_is_named)
-    problem = next((warning for warning in ranking.warnings if warning.startswith(lacking)), None)
+    problem = next((warning for warning in ranking.warnings if isinstance(warning, Shortfall)), None)
     outcome = "hinted" if ranking.hint else "silent" if ranking.results else "no notes"
     return Answer(outcome, ranking.hint, ranking.judge.name if ranking.judge else None, problem, ranking.warnings)
 

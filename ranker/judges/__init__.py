@@ -1,14 +1,26 @@
 """One narrow interface: a state and many candidates in, one number for each out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from memory_index.deadline import NO_DEADLINE, Deadline
+from memory_index.errors import Shortfall
 from ranker.catalogue import Profile
+from ranker.judges.wording import NOTES, Task
 
 # With fewer scores than this, a verdict says too little about the order to be used.
 FEWEST_JUDGED = 3
+
+
+@dataclass(frozen=True)
+class Prompts:
+    """Exactly what a judge was shown, and what it said."""
+
+    state: str  # as it was cut to fit
+    prefix: str
+    branches: list[str]
+    answers: list[object]
 
 
 @dataclass(frozen=True)
@@ -17,6 +29,7 @@ class Verdict:
     prefix_tokens: int
     decoded_tokens: int
     state_was_cut: bool = False
+    prompts: Callable[[], Prompts] | None = field(default=None, compare=False)  # valid until the judge is closed
 
 
 class Judge(Protocol):
@@ -24,7 +37,9 @@ class Judge(Protocol):
     identity: str  # the same only for judges that give the same scores
     profile: Profile
 
-    def score(self, state: str, candidates: Sequence[str], deadline: Deadline = NO_DEADLINE) -> Verdict: ...
+    def score(
+        self, state: str, candidates: Sequence[str], deadline: Deadline = NO_DEADLINE, task: Task = NOTES
+    ) -> Verdict: ...
 
     def close(self) -> None: ...
 
@@ -35,3 +50,7 @@ class Seat:
 
     judge: Judge
     leads: bool
+    is_named: bool = False  # by the user, who then wants to hear when it does not run
+
+    def excuse(self, reason: str) -> str:
+        return (Shortfall if self.is_named else str)(f"No judge ran: {reason}")

@@ -62,4 +62,7 @@ def check(judge: Judge, deadline: Deadline = NO_DEADLINE, again: bool = False) -
         if relevant is not None and irrelevant is not None:
             scores.append((relevant, irrelevant))
             memo.set(judge.identity, scores)
-    return CanaryReport(scores)
+    report = CanaryReport(scores)
+    if report.fault:  # a server may be mended under the same name
+        memo.set(judge.identity, None)
+    return report

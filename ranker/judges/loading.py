@@ -6,13 +6,24 @@ from pathlib import Path
 from memory_index.deadline import Deadline
 from memory_index.progress import Progress
 from ranker.catalogue import Profile, Source, catalogue
+from ranker.judges import Judge
 from ranker.judges.local import LocalJudge
 from ranker.llama import ModelError
 from ranker.llama.fetch import Downloads, cached_path, fetch, locate
 from ranker.llama.model import Model, open_model
+from ranker.remote import is_url
 
-# Models sold as 4B have 3.8 to 4.4 billion parameters.
-_LARGE_PARAMETERS = 3_700_000_000
+
+def open_judge(
+    spec: str, strategy: str, device: str, downloads: Downloads, deadline: Deadline, progress: Progress
+) -> tuple[Judge, list[str]]:
+    """The judge, and a warning for each default that it stands in for."""
+    if is_url(spec):
+        from ranker.judges.servers.judge import ServerJudge
+
+        return ServerJudge(spec, strategy, deadline), []
+    name, path, warnings = find_judge(spec, downloads, progress)
+    return load_judge(name, path, strategy, device, deadline), warnings
 
 
 def find_judge(spec: str, downloads: Downloads, progress: Progress) -> tuple[str, Path, list[str]]:
@@ -53,9 +64,8 @@ def _profile(model: Model) -> Profile:
         if cached_path(source) == model.path:
             return catalogue().profiles[name]
     names = f"{model.metadata('general.name')} {model.path.name}".lower()
-    if model.has_rank_head or (model.architecture == "qwen3" and "rerank" in names):
-        return catalogue().families["reranker"]
-    return catalogue().families["large" if model.parameters >= _LARGE_PARAMETERS else "small"]
+    is_reranker = model.has_rank_head or (model.architecture == "qwen3" and "rerank" in names)
+    return catalogue().families[catalogue().family(model.parameters, is_reranker)]
 
 
 def _for_strategy(profile: Profile, strategy: str) -> Profile:

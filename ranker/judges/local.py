@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from memory_index.deadline import NO_DEADLINE, Deadline
 from ranker import storage
 from ranker.catalogue import Profile
-from ranker.judges import FEWEST_JUDGED, Verdict
+from ranker.judges import FEWEST_JUDGED, Prompts, Verdict
 from ranker.judges.cache import ScoreCache
-from ranker.judges.readouts import PROMPT_VERSION, build_readout
+from ranker.judges.readouts import build_readout
+from ranker.judges.wording import NOTES, PROMPT_VERSION, Task
 from ranker.llama import ModelError
 from ranker.llama.fork import Forker
 from ranker.llama.model import Model
@@ -27,10 +28,10 @@ class LocalJudge:
         self.name = name
         self.profile = profile
         self.model = model
-        self.readout = readout = build_readout(model, profile)
-        room = model.context_length - len(readout.head) - len(readout.question) - len(readout.tail)
-        self._note_tokens = min(profile.note_tokens, room // 2)
-        self._state_tokens = min(profile.state_tokens, room - self._note_tokens)
+        self.readout = build_readout(model, profile)
+        self._readouts = {NOTES: self.readout}
+        self._note_tokens = min(profile.note_tokens, self._room() // 2)
+        self._state_tokens = min(profile.state_tokens, self._room() - self._note_tokens)
         if self._state_tokens < _MIN_STATE_TOKENS:
             raise ModelError(f"{name} has a context of {model.context_length} tokens, too few for a state and a note.")
         model_id = fingerprint(model.path)
@@ -47,11 +48,16 @@ class LocalJudge:
         self.forker.close()
         self.model.close()
 
-    def score(self, state: str, candidates: Sequence[str], deadline: Deadline = NO_DEADLINE) -> Verdict:
+    def score(
+        self, state: str, candidates: Sequence[str], deadline: Deadline = NO_DEADLINE, task: Task = NOTES
+    ) -> Verdict:
+        if task not in self._readouts:
+            self._readouts[task] = build_readout(self.model, self.profile, task)
+        self.readout = readout = self._readouts[task]
         before = self.forker.decoded_tokens
         affordable = self._affordable_tokens(deadline)
         state_tokens = min(self._state_tokens, max(_MIN_STATE_TOKENS, affordable * _STATE_SHARE_OF_TIME))
-        prefix, was_cut = self.prefix(state, int(state_tokens))
+        prefix, was_cut = self.prefix(state, int(min(state_tokens, self._room() - self._note_tokens)))
         # Short of time, several shortened notes tell more than one whole one.
         room = (affordable - len(prefix)) / (2 if self.readout.needs_prior else 1)
         note_tokens = min(self._note_tokens, max(_MIN_NOTE_TOKENS, room / _NOTES_WORTH_SHORTENING))
@@ -61,12 +67,20 @@ class LocalJudge:
 
         priors = self._prior_scores(branches, deadline.share(0.45))
         ready = [at for at, prior in enumerate(priors) if prior is not None]
-        values = self.forker.run(prefix, [branches[at] for at in ready], self.readout.reading, deadline)
+        values = self._run(prefix, [branches[at] for at in ready], deadline)
         scores: list[float | None] = [None] * len(branches)
         for at, value in zip(ready, values, strict=True):
             scores[at] = None if value is None else value - (priors[at] or 0.0)
         self._speeds.set(self._speed_key, self.forker.tokens_per_second)
-        return Verdict(scores, len(prefix), self.forker.decoded_tokens - before, was_cut)
+
+        def prompts() -> Prompts:
+            fitted, shared, *own = map(
+                self.model.detokenise_markup, [prefix[len(readout.head) : -len(readout.question)], prefix, *branches]
+            )
+            read = dict(zip(ready, values, strict=True))
+            return Prompts(fitted, shared, own, [{"read": read.get(at), "prior": priors[at]} for at in range(len(own))])
+
+        return Verdict(scores, len(prefix), self.forker.decoded_tokens - before, was_cut, prompts)
 
     def prefix(self, state: str, budget: int) -> tuple[list[int], bool]:
         """The shared tokens, and whether the state was cut. A long state keeps its opening and, mostly, its end."""
@@ -83,6 +97,12 @@ class LocalJudge:
         text = self.readout.lead + (candidate[: self._note_tokens * _CHARACTERS_PER_TOKEN].strip() or "(empty)")
         return self.model.tokenise(text)[: limit or self._note_tokens] + self.readout.tail
 
+    def _room(self) -> int:
+        return self.model.context_length - sum(map(len, (self.readout.head, self.readout.question, self.readout.tail)))
+
+    def _run(self, prefix: list[int], branches: list[list[int]], deadline: Deadline) -> list[float | None]:
+        return self.forker.run(prefix, branches, self.readout.reading, deadline, fixed=len(self.readout.head))
+
     def _affordable_tokens(self, deadline: Deadline) -> float:
         """By the speed that this machine has shown with this model, in this run or an earlier one."""
         speed = self.forker.tokens_per_second
@@ -95,7 +115,7 @@ class LocalJudge:
         priors: list[float | None] = [self._priors.get(self.identity, branch) for branch in branches]
         missing = [at for at, prior in enumerate(priors) if prior is None]
         prefix, _ = self.prefix(_BLANK_STATE, _MIN_STATE_TOKENS)
-        values = self.forker.run(prefix, [branches[at] for at in missing], self.readout.reading, deadline)
+        values = self._run(prefix, [branches[at] for at in missing], deadline)
         for at, value in zip(missing, values, strict=True):
             priors[at] = value
             if value is not None:

@@ -1,8 +1,4 @@
-"""How a judge is asked, and where its answer is read.
-
-Every prompt has the form `head, state, question | candidate, tail`. All that is left of the bar is shared by the
-branches, so the question comes before the candidate.
-"""
+"""A task's wording as a local model's tokens, and where its answer is read."""
 
 import json
 from dataclasses import dataclass
@@ -10,40 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranker.catalogue import Profile, data_path
+from ranker.judges.wording import FEW_SHOT, LIKELIHOOD, NO, NOTES, YES, Task
 from ranker.llama import ModelError
 from ranker.llama.model import Model
 from ranker.llama.readings import FittedHead, LabelOdds, Likelihood, RankHead, Reading
 from ranker.llama.template import SLOT, render_chat
-
-# Raise this when a prompt or a fitted head changes, so that cached scores are not reused.
-PROMPT_VERSION = 1
-
-_YES_NO = (
-    "A coding agent keeps notes in its memory. This is the agent's current state, with the newest work last:\n\n"
-    f"{SLOT}\n\n"
-    "Would reading the following note help the agent with what it is doing now? Answer only Yes or No.\n\n"
-    f"Note:\n{SLOT}"
-)
-# The wording around the instruction is what Qwen3-Reranker was trained on.
-_RERANKER = (
-    "<|im_start|>system\nJudge whether the Document meets the requirements based on the Query and the Instruct "
-    'provided. Note that the answer can only be "yes" or "no".<|im_end|>\n<|im_start|>user\n'
-    "<Instruct>: Given the current state of a coding agent, retrieve the notes that help with its current task\n"
-    f"<Query>:{SLOT}\n<Document>:{SLOT}<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n"
-)
-_QUESTION = "Task:\n{}\n\nWould the following note help with this task? Answer Yes or No.\n\nNote:\n{}"
-FEW_SHOT = [
-    _QUESTION.format("The upload fails for large files", "Proxy limits\nnginx rejects bodies over 1 MB by default."),
-    "Yes",
-    _QUESTION.format("The upload fails for large files", "File names\nTest files end in _test and sit by the code."),
-    "No",
-    _QUESTION.format("Add a column to the orders table", "Order emails\nThe receipt template is in mail/order.html."),
-    "No",
-    _QUESTION.format("Add a column to the orders table", "Schema changes\nEach needs a migration with a rollback."),
-    "Yes",
-    _QUESTION.format(SLOT, SLOT),
-]
-LIKELIHOOD = f"Current task:\n{SLOT}\n\nThe project note that helps with this task:{SLOT}"
 
 
 @dataclass(frozen=True)
@@ -56,19 +23,20 @@ class Readout:
     needs_prior: bool = False  # whether a candidate's score for a blank state is subtracted
 
 
-def build_readout(model: Model, profile: Profile) -> Readout:
-    name = profile.readout
+def build_readout(model: Model, profile: Profile, task: Task = NOTES) -> Readout:
+    # The likelihood and the few-shot head were made for notes.
+    name = profile.readout if task == NOTES or profile.readout == "reranker" else "yes-no"
     if model.is_encoder:
         raise ModelError(f"{model.path.name} is an encoder. A judge must be a causal model, so that it can fork.")
     if name == "likelihood":
         return Readout(*_tokenise(model, LIKELIHOOD), Likelihood(), lead="\n", needs_prior=True)
     if name == "reranker":
-        return Readout(*_tokenise(model, _RERANKER), _reranker_reading(model), lead=" ")
-    prompt = render_chat(model, FEW_SHOT if name == "few-shot" else [_YES_NO])
-    if profile.head:
+        return Readout(*_tokenise(model, task.reranker), _reranker_reading(model, task), lead=" ")
+    prompt = render_chat(model, FEW_SHOT if name == "few-shot" else [task.yes_no])
+    if profile.head and task == NOTES:
         fitted = json.loads(data_path(profile.head).read_bytes())
         return Readout(*_tokenise(model, prompt), FittedHead(tuple(fitted["layers"]), np.array(fitted["weights"])))
-    return Readout(*_tokenise(model, prompt), _labels(model, prompt, ("Yes", "yes"), ("No", "no")))
+    return Readout(*_tokenise(model, prompt), _labels(model, prompt, YES, NO))
 
 
 def _tokenise(model: Model, prompt: str) -> tuple[list[int], list[int], list[int]]:
@@ -76,9 +44,9 @@ def _tokenise(model: Model, prompt: str) -> tuple[list[int], list[int], list[int
     return model.with_bos(head), question, tail
 
 
-def _reranker_reading(model: Model) -> Reading:
+def _reranker_reading(model: Model, task: Task) -> Reading:
     if not model.has_rank_head:  # converted as a plain language model
-        return _labels(model, _RERANKER, ("yes",), ("no",))
+        return _labels(model, task.reranker, YES[1:], NO[1:])
     if model.classifier_labels != ["yes", "no"] or not model.architecture.startswith("qwen3"):
         raise ModelError(f"{model.path.name} has a ranking head that is not Qwen3-Reranker's yes/no head.")
     return RankHead()

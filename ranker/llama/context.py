@@ -1,5 +1,6 @@
 """A llama.cpp context, with every limit checked that the library would enforce by killing the process."""
 
+import ctypes
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -7,10 +8,11 @@ import numpy as np
 
 from memory_index.arrays import Floats
 from ranker.llama import ModelError
+from ranker.llama.devices import thread_count
+from ranker.llama.layout import Layout
 from ranker.llama.model import Model
-from ranker.llama.runtime import configure, library, take_errors, thread_count
+from ranker.llama.runtime import configure, library, take_errors
 
-BATCH_TOKENS = 512
 # Each row of logits is as long as the vocabulary, up to 1 MB.
 _LOGIT_ROWS = 128
 
@@ -29,32 +31,39 @@ class Outputs(NamedTuple):
 
 LOGITS = Outputs()
 EMBEDDINGS = Outputs(embeddings=True)
+PLAIN = Layout()
 
 
 class Context:
-    def __init__(self, model: Model, cells: int, sequences: int, outputs: Outputs = LOGITS) -> None:
+    def __init__(
+        self, model: Model, cells: int, sequences: int, outputs: Outputs = LOGITS, layout: Layout = PLAIN
+    ) -> None:
         embeddings = outputs.embeddings
         if outputs.layers and (
             model.architecture != "llama" or max(outputs.layers) >= int(model.setting("block_count"))
         ):
             raise ModelError(f"{model.path.name} has no hidden states to read at layer {max(outputs.layers)}.")
         self.outputs = outputs
+        self.layout = layout
         self.model = model
         self.sequences = sequences
-        self.max_reads = BATCH_TOKENS if embeddings else _LOGIT_ROWS
+        self.max_reads = layout.pass_tokens if embeddings else _LOGIT_ROWS
         if not 1 <= sequences <= _LOGIT_ROWS:
             raise ValueError(f"{sequences} sequences do not fit one context")
         self._llama = llama = library()
         params = configure(
             llama.llama_context_default_params(),
-            n_ctx=max(cells, BATCH_TOKENS),
-            n_batch=BATCH_TOKENS,
-            n_ubatch=BATCH_TOKENS,
+            n_ctx=max(cells, layout.pass_tokens),
+            n_batch=layout.pass_tokens,
+            n_ubatch=layout.pass_tokens,
             n_seq_max=sequences,
             n_outputs_max=self.max_reads,
             n_outputs_max_per_seq=self.max_reads,
             n_threads=thread_count(),
             n_threads_batch=thread_count(),
+            flash_attn_type=(
+                llama.LLAMA_FLASH_ATTN_TYPE_AUTO if layout.flash_attention else llama.LLAMA_FLASH_ATTN_TYPE_DISABLED
+            ),
             kv_unified=True,  # a fork then only tags the prefix's cells, and copies nothing
             swa_full=True,  # or a sliding window would recycle cells that the next branch needs
             offload_kqv=model.on_gpu,
@@ -71,7 +80,7 @@ class Context:
             llama.llama_set_embeddings_layer_inp(self._handle, layer, True)
         self.cells: int = llama.llama_n_ctx(self._handle)
         self._memory = llama.llama_get_memory(self._handle)
-        self._batch = llama.llama_batch_init(BATCH_TOKENS, 0, 1)
+        self._batch = llama.llama_batch_init(layout.pass_tokens, 0, 1)
 
     def __enter__(self) -> Self:
         return self
@@ -86,7 +95,7 @@ class Context:
             self._handle = None
 
     def decode(self, entries: Sequence[Entry]) -> None:
-        if len(entries) > BATCH_TOKENS or sum(entry.is_read for entry in entries) > self.max_reads:
+        if len(entries) > self.layout.pass_tokens or sum(entry.is_read for entry in entries) > self.max_reads:
             raise ValueError("too many tokens for one decode")
         if any(entry.position >= self.model.context_length for entry in entries):
             raise ModelError(
@@ -143,6 +152,24 @@ class Context:
         # An empty sequence may start anywhere, so a failed fork would only show as wrong scores.
         if self._llama.llama_memory_seq_pos_max(self._memory, target) != length - 1:
             raise ModelError(f"{self.model.path.name} did not share its cached prefix.")
+
+    def state_size(self, sequence: int) -> int:
+        self._require(sequence)
+        return int(self._llama.llama_state_seq_get_size(self._handle, sequence))
+
+    def state(self, sequence: int) -> bytes:
+        buffer = (ctypes.c_uint8 * self.state_size(sequence))()
+        size = self._llama.llama_state_seq_get_data(self._handle, buffer, len(buffer), sequence)
+        return bytes(memoryview(buffer)[:size])
+
+    def restore(self, sequence: int, state: bytes) -> bool:
+        """Replace a sequence with a saved one. False, and an empty sequence, if llama.cpp refuses it."""
+        self._require(sequence)
+        source = ctypes.cast(ctypes.c_char_p(state), ctypes.POINTER(ctypes.c_uint8))
+        if state and self._llama.llama_state_seq_set_data(self._handle, source, len(state), sequence):
+            return True
+        self.remove(sequence)
+        return False
 
     def _require(self, sequence: int) -> None:
         if not 0 <= sequence < self.sequences:

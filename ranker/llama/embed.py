@@ -4,7 +4,7 @@ import numpy as np
 
 from memory_index.arrays import Floats
 from ranker.llama import ModelError
-from ranker.llama.context import BATCH_TOKENS, EMBEDDINGS, Context, Entry
+from ranker.llama.context import EMBEDDINGS, PLAIN, Context, Entry
 from ranker.llama.model import Model
 
 
@@ -15,7 +15,7 @@ class Encoder:
             raise ModelError(f"{model.path} is not a BERT-style embedding model.")
         self.model = model
         self.encoded_tokens = 0
-        self._context = Context(model, BATCH_TOKENS, 1, EMBEDDINGS)
+        self._context = Context(model, PLAIN.pass_tokens, 1, EMBEDDINGS)
 
     def close(self) -> None:
         self._context.close()
@@ -28,7 +28,7 @@ class Encoder:
         """
         opening, closing = self.model.frame
         opening = opening + self.model.tokenise(lead)
-        tokens = tokens[: min(BATCH_TOKENS, self.model.context_length) - len(opening) - len(closing)]
+        tokens = tokens[: min(PLAIN.pass_tokens, self.model.context_length) - len(opening) - len(closing)]
         framed = opening + tokens + closing
         self._context.clear()
         self._context.decode([Entry(token, at, 0, True) for at, token in enumerate(framed)])

@@ -13,6 +13,7 @@ from ranker import storage
 from ranker.catalogue import Source, catalogue
 from ranker.llama import DownloadError, ModelError
 from ranker.llama.trial import fingerprint
+from ranker.remote import is_url
 
 Downloads = Literal["never", "unless-failed-lately", "always"]
 
@@ -20,10 +21,6 @@ _RETRY_SECONDS = 24 * 3600
 _REPOSITORY = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<file>[\w./-]+))?")
 _CHECKPOINT_FILE = re.compile(r"(tokenizer|tokenizer_config)\.json|chat_template\.jinja|model[\w-]*\.safetensors")
 _PREFERRED_QUANTISATIONS = ("q4_k_m", "q8_0")
-
-
-def is_url(spec: str) -> bool:
-    return spec.lower().startswith(("http://", "https://"))
 
 
 def locate(spec: str) -> Source | Path:

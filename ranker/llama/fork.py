@@ -9,36 +9,23 @@ import numpy as np
 
 from memory_index.deadline import NO_DEADLINE, Deadline
 from ranker.llama import OutOfTimeError
-from ranker.llama.context import BATCH_TOKENS, LOGITS, Context, Entry, Outputs
+from ranker.llama.context import LOGITS, Context, Entry, Outputs
+from ranker.llama.layout import Layout, choose_layout
 from ranker.llama.model import Model
 from ranker.llama.readings import Reading
+from ranker.llama.saved import SavedState
 
 _PREFIX = 0  # the sequence that holds it; branches take the ids above
-_ATTENTION_WAVE = 25
-_RECURRENT_WAVE = 8
-_RECURRENT_STATE_BYTES = 1536 * 2**20
 _FIRST_STEP_TOKENS = 16
 _STEP_SECONDS = 0.4
 
 
-def wave_width(model: Model) -> int:
-    """Every sequence of a hybrid reserves a whole recurrent state, 150 MB on a 27B, so its waves are narrow."""
-    if not model.is_recurrent:
-        return _ATTENTION_WAVE
-    conv, inner, state, groups = (
-        int(model.setting(f"ssm.{key}") or 0) for key in ("conv_kernel", "inner_size", "state_size", "group_count")
-    )
-    floats = (conv - 1) * (inner + 2 * groups * state) + state * inner
-    sequence_bytes = max(1, 3 * floats * int(model.setting("block_count")))  # 4 bytes, in 3 of 4 layers
-    return max(1, min(_RECURRENT_WAVE, _RECURRENT_STATE_BYTES // sequence_bytes - 1))
-
-
 class Forker:
-    def __init__(self, model: Model, width: int | None = None) -> None:
+    def __init__(self, model: Model, layout: Layout | None = None) -> None:
         self.model = model
         self.decoded_tokens = 0
         self.tokens_per_second: float | None = None
-        self._width = width or wave_width(model)
+        self.layout = layout or choose_layout(model)
         self._context: Context | None = None
         self._cached: list[int] = []
 
@@ -54,9 +41,17 @@ class Forker:
         self._cached = []
 
     def run(
-        self, prefix: list[int], branches: Sequence[list[int]], reading: Reading, deadline: Deadline = NO_DEADLINE
+        self,
+        prefix: list[int],
+        branches: Sequence[list[int]],
+        reading: Reading,
+        deadline: Deadline = NO_DEADLINE,
+        fixed: int = 0,
     ) -> list[float | None]:
-        """One number for each branch; None for the last ones if the deadline comes first."""
+        """One number for each branch; None for the last ones if the deadline comes first.
+
+        The prefix's first `fixed` tokens are an instruction that never changes, and their state is kept on disk.
+        """
         if not prefix or not all(reading.offsets(branch) and branch for branch in branches):
             raise ValueError("the prefix and every branch need tokens to read")
         if not branches:
@@ -66,11 +61,14 @@ class Forker:
         if self.model.is_recurrent and not deadline.is_set:
             order.sort(key=lambda number: len(branches[number]))  # less padding
         longest = max(map(len, branches))
-        context = self._reserve(len(prefix) + min(self._width, len(branches)) * longest, reading.outputs)
+        context = self._reserve(len(prefix) + min(self.layout.wave, len(branches)) * longest, reading.outputs)
         try:
-            self._set_prefix(context, prefix, deadline)
-            for start in range(0, len(order), self._width):
-                wave = order[start : start + self._width]
+            self._rewind(context, prefix)
+            if len(self._cached) < fixed:
+                self._start_with(context, prefix[:fixed], deadline)
+            self._extend(context, prefix, deadline)
+            for start in range(0, len(order), self.layout.wave):
+                wave = order[start : start + self.layout.wave]
                 for slot, value in self._wave(context, [branches[number] for number in wave], reading, deadline):
                     results[wave[slot]] = value
         except OutOfTimeError:
@@ -83,7 +81,8 @@ class Forker:
     def generate(self, prompt: list[int], limit: int) -> Iterator[int]:
         """The greedy continuation of a prompt, up to `limit` tokens."""
         context = self._reserve(len(prompt) + limit, LOGITS)
-        self._set_prefix(context, prompt[:-1], NO_DEADLINE)
+        self._rewind(context, prompt[:-1])
+        self._extend(context, prompt[:-1], NO_DEADLINE)
         token = prompt[-1]
         for _ in range(limit):
             context.decode([Entry(token, len(self._cached), _PREFIX, True)])
@@ -97,10 +96,11 @@ class Forker:
     def _reserve(self, cells: int, outputs: Outputs) -> Context:
         if not self._context or self._context.cells < cells or self._context.outputs != outputs:
             self.close()
-            self._context = Context(self.model, -(-cells // 1024) * 1024, self._width + 1, outputs)
+            self._context = Context(self.model, -(-cells // 1024) * 1024, self.layout.wave + 1, outputs, self.layout)
         return self._context
 
-    def _set_prefix(self, context: Context, prefix: list[int], deadline: Deadline) -> None:
+    def _rewind(self, context: Context, prefix: list[int]) -> None:
+        """Keep only what this prefix shares with the last one."""
         pairs = zip(self._cached, prefix, strict=False)
         shared = next((at for at, (old, new) in enumerate(pairs) if old != new), min(len(self._cached), len(prefix)))
         if shared < len(self._cached):
@@ -109,8 +109,19 @@ class Forker:
             else:
                 context.remove(_PREFIX, shared)
                 del self._cached[shared:]
+
+    def _start_with(self, context: Context, instruction: list[int], deadline: Deadline) -> None:
+        saved = SavedState(context, instruction)
+        self.forget()
+        if saved.restore(_PREFIX):
+            self._cached = list(instruction)
+        else:
+            self._extend(context, instruction, deadline)
+            saved.save(_PREFIX)
+
+    def _extend(self, context: Context, prefix: list[int], deadline: Deadline) -> None:
         pending = (Entry(prefix[at], at, _PREFIX, False) for at in range(len(self._cached), len(prefix)))
-        for step in self._decode(context, pending, BATCH_TOKENS, deadline):
+        for step in self._decode(context, pending, self.layout.pass_tokens, deadline):
             self._cached += [entry.token for entry in step]
 
     def _wave(
@@ -119,7 +130,7 @@ class Forker:
         start = len(self._cached)
         offsets = [reading.offsets(branch) for branch in branches]
         readings: list[list[float]] = [[] for _ in branches]
-        step_limit = context.max_reads if any(len(read) > 1 for read in offsets) else BATCH_TOKENS
+        step_limit = context.max_reads if any(len(read) > 1 for read in offsets) else self.layout.pass_tokens
         try:
             for slot in range(len(branches)):
                 context.fork(_PREFIX, slot + 1, start)

@@ -10,6 +10,7 @@ from typing import Self
 
 from memory_index.deadline import NO_DEADLINE, Deadline
 from ranker.llama import ModelError, OutOfTimeError
+from ranker.llama.devices import takes_gpu
 from ranker.llama.runtime import configure, library, take_errors
 from ranker.llama.trial import require_trial
 
@@ -29,11 +30,11 @@ def require_gguf(path: Path) -> None:
 
 
 def open_model(path: Path, device: str = "auto", deadline: Deadline = NO_DEADLINE) -> "Model":
-    """Load a model that has passed its trial. With `auto`, a GPU that cannot hold it gives way to the CPU."""
+    """Load a model that has passed its trial. With `auto`, it takes the GPU only if it fits in what is free there."""
     require_gguf(path)
     try:
-        require_trial(path, device != "cpu", deadline)
-        return Model(path, gpu=device != "cpu", deadline=deadline)
+        require_trial(path, device, deadline)
+        return Model(path, takes_gpu(path, device), deadline)
     except ModelError as error:
         if device != "auto" or not re.search("alloc|out of memory", str(error), re.IGNORECASE):
             raise
@@ -49,6 +50,9 @@ class Model:
         params = configure(
             llama.llama_model_default_params(), n_gpu_layers=-1 if self.on_gpu else 0, progress_callback=in_time
         )
+        no_devices = (ctypes.c_void_p * 1)()
+        if not self.on_gpu:  # even with no layer there, a listed GPU would get a context and its memory
+            configure(params, devices=ctypes.addressof(no_devices))
         take_errors()
         self.handle = llama.llama_model_load_from_file(os.fsencode(path), params)
         if not self.handle:
@@ -140,11 +144,14 @@ class Model:
         markers = {token: self._spelled_out(token) for token in set(tokens) if self._is_marker(token, text)}
         return [plain for token in tokens for plain in markers.get(token, [token])]
 
-    def detokenise(self, tokens: list[int]) -> str:
+    def detokenise_markup(self, tokens: list[int]) -> str:
+        return self.detokenise(tokens, markers=True)
+
+    def detokenise(self, tokens: list[int], markers: bool = False) -> str:
         buffer = ctypes.create_string_buffer(256)
         data = b""
         for token in tokens:
-            size = self._llama.llama_token_to_piece(self._vocabulary, token, buffer, len(buffer), 0, False)
+            size = self._llama.llama_token_to_piece(self._vocabulary, token, buffer, len(buffer), 0, markers)
             data += buffer.raw[: max(0, size)]
         return data.decode(errors="ignore")
 

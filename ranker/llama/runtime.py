@@ -1,12 +1,9 @@
 """The llama.cpp library itself: importing it, its log, and its parameter structs."""
 
 import ctypes
-import math
 import os
 from collections import deque
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from ranker.llama import ModelError
@@ -53,16 +50,3 @@ def configure(struct: Any, **values: object) -> Any:
     for name, value in values.items():
         setattr(struct, name, value)
     return struct
-
-
-def thread_count() -> int:
-    """OMP_NUM_THREADS, else the cores that this process may use. Surplus threads spin and slow everything down."""
-    if (chosen := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(chosen) > 0:
-        return int(chosen)
-    logical = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    # On larger machines half of the logical cores are usually hyperthreads or efficiency cores.
-    cores = min(16, max(min(logical, 4), logical // 2))
-    with suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, math.ceil(int(quota) / int(period)))
-    return cores

@@ -41,5 +41,9 @@ def render_chat(model: Model, turns: list[str]) -> str:
         raise ModelError(f"The chat template of {model.path.name} failed: {error}") from error
     if text.count(SLOT) != "".join(turns).count(SLOT):
         raise ModelError(f"The chat template of {model.path.name} drops or repeats the user's text.")
-    # Some templates open a thinking block whatever they are told.
-    return f"{text.rstrip()}\n\n</think>\n\n" if text.rstrip().endswith("<think>") else text
+    return without_thinking(text)
+
+
+def without_thinking(prompt: str) -> str:
+    """Some templates open a thinking block whatever they are told."""
+    return f"{prompt.rstrip()}\n\n</think>\n\n" if prompt.rstrip().endswith("<think>") else prompt

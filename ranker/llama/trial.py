@@ -28,15 +28,15 @@ def fingerprint(path: Path) -> str:
     return hashlib.sha256(repr((path.resolve(), status.st_size, status.st_mtime_ns)).encode()).hexdigest()[:24]
 
 
-def require_trial(path: Path, gpu: bool, deadline: Deadline) -> None:
+def require_trial(path: Path, device: str, deadline: Deadline) -> None:
     """Raise ModelError unless this model runs on this machine."""
     passed = storage.Memo(storage.models() / "trials.json")
-    key, setting = f"{fingerprint(path)} gpu={gpu}", _library_identity()
+    key, setting = f"{fingerprint(path)} {device}", _library_identity()
     if passed.get(key) == setting:
         return
     try:
         child = subprocess.run(
-            [sys.executable, "-P", "-m", __name__, str(path), str(int(gpu))],
+            [sys.executable, "-P", "-m", __name__, str(path), device],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=deadline.remaining if deadline.is_set else None,
@@ -62,11 +62,12 @@ def _library_identity() -> str:
     return repr((platform.node(), origin and fingerprint(origin), os.environ.get("LLAMA_CPP_LIB_PATH")))
 
 
-def _run(path: Path, gpu: bool) -> None:
+def _run(path: Path, device: str) -> None:
     from ranker.llama.context import Context, Entry, Outputs
+    from ranker.llama.devices import takes_gpu
     from ranker.llama.model import Model
 
-    with Model(path, gpu=gpu) as model:
+    with Model(path, takes_gpu(path, device)) as model:
         tokens = (model.tokenise("A short trial of 1 line.\nCafé 迁移 🐘") * 32)[: min(32, model.context_length)]
         with Context(
             model, cells=256, sequences=1, outputs=Outputs(model.is_encoder or model.has_rank_head)
@@ -76,7 +77,7 @@ def _run(path: Path, gpu: bool) -> None:
 
 if __name__ == "__main__":
     try:
-        _run(Path(sys.argv[1]), sys.argv[2] == "1")
+        _run(Path(sys.argv[1]), sys.argv[2])
     except ModelError as refusal:
         print(refusal)
         sys.exit(_REFUSED)

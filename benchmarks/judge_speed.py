@@ -1,0 +1,134 @@
+"""Judge 25 blocks against 1,000- and 4,000-token states in every way, side by side, with one GGUF.
+
+    python benchmarks/judge_speed.py [--judge SPEC] [--server PATH/TO/llama-server] [--rounds N]
+
+Models are loaded and warm, and every run starts with an empty cache. On a GPU build, both sides use the GPU:
+benchmarks/random_model.py writes models in the shapes of the 0.6B and the 27B for that.
+"""
+
+import argparse
+import json
+import shutil
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+
+import httpx
+from llama_process import llama_server
+from workload import BLOCKS, Workload, seconds_of, side_by_side, workload
+
+from ranker.judges.wording import NOTES
+from ranker.llama.context import Context, Entry
+from ranker.llama.devices import thread_count
+from ranker.llama.fetch import fetch, locate
+from ranker.llama.fork import Forker
+from ranker.llama.layout import Layout
+from ranker.llama.model import Model, open_model
+from ranker.llama.template import SLOT
+
+# The same words as memhint's prompt, in the usual order: the whole question follows each block.
+USUAL = f"{NOTES.opening}\n\n{SLOT}\n\n{NOTES.candidate}:\n{SLOT}\n\n{NOTES.question} Answer only Yes or No."
+# One slot, because each further slot would evaluate the prefix again. The fastest is taken for each state size.
+SERVER_SETTINGS = [["-fa", attention, "-ub", tokens] for attention in ("on", "off") for tokens in ("256", "2048")]
+CHECKPOINT_TOKENS = 4
+TARGETS = {"plain": "at least 0.87", "serial": "above 1; 1.7 on a GPU", "server": "above 1", "server, usual": "1.3"}
+
+
+def forked(forker: Forker, job: Workload) -> None:
+    forker.forget()
+    forker.run(job.prefix, job.branches, job.reading)
+
+
+def _decode(context: Context, tokens: list[int], start: int) -> None:
+    entries = [Entry(token, start + at, 0, at == len(tokens) - 1) for at, token in enumerate(tokens)]
+    for at in range(0, len(entries), size := context.layout.pass_tokens):
+        context.decode(entries[at : at + size])
+
+
+def plain(context: Context, job: Workload) -> None:
+    """The floor: as many tokens as one prompt."""
+    context.clear()
+    _decode(context, job.prefix + [token for branch in job.branches for token in branch], 0)
+
+
+def serial(context: Context, job: Workload) -> None:
+    """The prototype: the prefix is saved once, and restored for each branch."""
+    context.clear()
+    _decode(context, job.prefix, 0)
+    saved = context.state(0)
+    for branch in job.branches:
+        if not context.restore(0, saved):
+            raise RuntimeError("the saved prefix was refused")
+        _decode(context, branch, len(job.prefix))
+
+
+def served(client: httpx.Client, job: Workload, is_hybrid: bool) -> None:
+    prompts = [job.prefix + branch for branch in job.branches]
+    if is_hybrid:
+        prompts.insert(0, prompts[0][: len(job.prefix) + CHECKPOINT_TOKENS])
+    evaluated = 0
+    for at, prompt in enumerate(prompts):
+        request = {"prompt": prompt, "n_predict": 1, "cache_prompt": at > 0, "samplers": ["top_k"], "top_k": 2}
+        reading = {"n_probs": 2, "post_sampling_probs": True, "response_fields": ["timings"], "id_slot": 0}
+        reading["logit_bias"] = [[token, 100] for token in job.reading.yes + job.reading.no]
+        evaluated += client.post("/completion", json=request | reading).raise_for_status().json()["timings"]["prompt_n"]
+    if not 0.95 * job.tokens <= evaluated <= 1.05 * job.tokens:
+        raise RuntimeError(f"the server evaluated {evaluated} tokens, not {job.tokens}: the comparison would be unfair")
+
+
+def fastest_server(stack: ExitStack, program: str, model: Model, job: Workload) -> tuple[httpx.Client, list[str]]:
+    def start(stack: ExitStack, setting: list[str]) -> httpx.Client:
+        common = ["-np", "1", "-c", "5120", "-t", str(thread_count()), "-ngl", "999" if model.on_gpu else "0"]
+        url = stack.enter_context(llama_server(program, model.path, *common, "--cache-ram", "0", *setting))
+        return stack.enter_context(httpx.Client(base_url=url, timeout=None, trust_env=False))
+
+    def tried(setting: list[str]) -> float:
+        with ExitStack() as own:
+            return seconds_of(partial(served, start(own, setting), job, model.is_recurrent))
+
+    best = min(SERVER_SETTINGS, key=tried)
+    return start(stack, best), best
+
+
+def measure(model: Model, state_tokens: int, program: str | None, rounds: int) -> dict[str, object]:
+    job, usual = workload(model, state_tokens, NOTES.yes_no), workload(model, state_tokens, USUAL)
+    with ExitStack() as stack:
+        forker = stack.enter_context(closing(Forker(model)))
+        alone = stack.enter_context(Context(model, job.tokens, 1, layout=Layout(1, forker.layout.pass_tokens)))
+        methods: dict[str, Callable[[], object]] = {
+            "memhint": partial(forked, forker, job),
+            "plain": partial(plain, alone, job),
+            "serial": partial(serial, alone, job),
+        }
+        setting = None
+        if program:
+            client, setting = fastest_server(stack, program, model, job)
+            methods["server"] = partial(served, client, job, model.is_recurrent)
+            methods["server, usual"] = partial(served, client, usual, model.is_recurrent)
+        forker.run(job.prefix[:64], job.branches[:2], job.reading)
+        seconds = side_by_side(methods, rounds)
+    print(f"\n{BLOCKS} blocks, a state of {state_tokens} tokens; the server's best setting: {setting}")
+    for name, value in seconds.items():
+        tokens = usual.tokens if name == "server, usual" else job.tokens
+        ratio = f"{value / seconds['memhint']:.2f} times memhint's (target: {TARGETS[name]})" if name in TARGETS else ""
+        print(f"  {name:14} {tokens:5} tokens {value:7.2f} s  {ratio}", flush=True)
+    return {"state_tokens": state_tokens, "seconds": seconds, "server_setting": setting}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--judge", default="smollm2-135m")
+    parser.add_argument("--server", default=shutil.which("llama-server"))
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    if not options.server:
+        print("No llama-server was found, so its two rows are left out.")
+    path: Path = fetch(locate(options.judge), "always")
+    with open_model(path) as model:
+        runs = [measure(model, size, options.server, options.rounds) for size in (1000, 4000)]
+        print(json.dumps({"judge": path.name, "gpu": model.on_gpu, "threads": thread_count(), "runs": runs}))
+
+
+if __name__ == "__main__":
+    main()

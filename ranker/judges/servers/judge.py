@@ -1,0 +1,92 @@
+"""A server's URL to a judge: which protocol it speaks, how much it is shown, and how far it is believed."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from memory_index.deadline import NO_DEADLINE, Deadline
+from memory_index.text import without_markers
+from ranker.catalogue import catalogue
+from ranker.judges import Verdict
+from ranker.judges.servers import Backend, jev
+from ranker.judges.servers.llama_server import Completions, LlamaServer, find_llama_server
+from ranker.judges.servers.openai import Chat
+from ranker.judges.wording import NOTES, PROMPT_VERSION, Task
+from ranker.llama import ModelError
+from ranker.remote import Address, Connection, RefusedError
+
+_BYTES_PER_TOKEN = 4
+_PROBE_SECONDS = 10
+_HALVINGS = 5
+_TOO_LONG = re.compile(r"max_tokens_exceeded|exceed_context_size|context[ _]length|too long|too many tokens", re.I)
+_CHAT = "/chat/completions"
+
+
+class ServerJudge:
+    def __init__(self, spec: str, strategy: str, deadline: Deadline) -> None:
+        self.address = address = Address.parse(spec)
+        self._connection = Connection(address)
+        self.llama: LlamaServer | None = None
+        try:
+            with self._expecting_the_protocol():
+                self._backend, readout = self._connect(Deadline.after(min(deadline.remaining, _PROBE_SECONDS)))
+        except BaseException:
+            self.close()
+            raise
+        model, parameters = self._backend.model, self._backend.parameters
+        # A server that does not tell its model's size is believed, as long as it passes the canaries.
+        family = catalogue().family(parameters, readout == "reranker") if strategy == "cascade" else "large"
+        self.profile = replace(catalogue().families[family], readout=readout)
+        self.name = f"{model} at {address.origin}"
+        self.identity = f"{spec} {model} {parameters} {readout} {PROMPT_VERSION} {self.profile.state_tokens}"
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def score(
+        self, state: str, candidates: Sequence[str], deadline: Deadline = NO_DEADLINE, task: Task = NOTES
+    ) -> Verdict:
+        state = without_markers(state)
+        room = min(len(state.encode()), self.profile.state_tokens * _BYTES_PER_TOKEN)
+        limit = (self.profile.note_tokens + 32) * _BYTES_PER_TOKEN  # an excerpt, and the lines that name it
+        shown = [_bytes(without_markers(text).strip(), 0, limit) or "(empty)" for text in candidates]
+        halvings = 0
+        while True:
+            fitted = _fitted(state, room >> halvings)
+            try:
+                with self._expecting_the_protocol():
+                    return replace(self._backend.ask(task, fitted, shown, deadline), state_was_cut=fitted != state)
+            except RefusedError as error:
+                halvings += 1
+                if error.status not in (400, 413, 422) or not _TOO_LONG.search(error.body) or halvings > _HALVINGS:
+                    raise
+
+    def _connect(self, deadline: Deadline) -> tuple[Backend, str]:
+        path = self.address.path
+        if path.endswith(jev.ENDINGS):
+            return jev.Jev(self._connection), "noul"
+        base = path.removesuffix(_CHAT) if path.endswith(("/v1", _CHAT)) else f"{path}/v1"
+        self.llama = find_llama_server(self._connection, base.removesuffix("/v1"), deadline)
+        if not self.llama or path.endswith(_CHAT):
+            return Chat(self._connection, base, self.llama, deadline), "yes-no"
+        is_reranker = bool(re.search("qwen3.*rerank", self.llama.model.lower()))
+        return Completions(self.llama, is_reranker), "reranker" if is_reranker else "yes-no"
+
+    @contextmanager
+    def _expecting_the_protocol(self) -> Iterator[None]:
+        try:
+            yield
+        except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:
+            raise ModelError(f"{self.address.origin} does not answer as its protocol says.") from error
+
+
+def _bytes(text: str, start: int, end: int | None) -> str:
+    return text.encode()[start:end].decode(errors="ignore")
+
+
+def _fitted(state: str, size: int) -> str:
+    """A long state keeps its opening and, mostly, its end."""
+    if len(state.encode()) <= size:
+        return state
+    return f"{_bytes(state, 0, size // 8)}\n...\n{_bytes(state, size // 8 - size - 1, None)}"

@@ -1,0 +1,149 @@
+"""llama-server's own API, which takes token ids and so lets the prefix be evaluated exactly once."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import PureWindowsPath
+from typing import Any
+
+from memory_index.deadline import Deadline
+from ranker.judges import Prompts, Verdict
+from ranker.judges.servers import log_odds
+from ranker.judges.wording import NO, YES, Task
+from ranker.llama import ModelError, OutOfTimeError
+from ranker.llama.template import SLOT, without_thinking
+from ranker.remote import Connection, RefusedError
+
+# A hybrid cannot cut its cache back. The server saves a checkpoint this many tokens before a prompt's end, so a first
+# request with as many tokens after the prefix puts one exactly where every branch begins.
+_CHECKPOINT_TOKENS = 4
+_LABEL_BIAS = 100  # the same for every label: it lifts them above all other tokens, and keeps their ratio
+
+
+class LlamaServer:
+    """What the server says of itself. Nothing here evaluates a token, or loads a model."""
+
+    def __init__(self, connection: Connection, root: str, props: dict[str, Any], deadline: Deadline) -> None:
+        self._connection, self._root = connection, root
+        self._routing: dict[str, str] = {}
+        listed = self.ask("/v1/models", deadline)["data"]
+        if props.get("role") == "router":
+            name = connection.address.model or self._only_loaded(listed)
+            # Loading another model might unload the agent's.
+            self._routing = {"model": name, "autoload": "false"}
+            listed, props = [model for model in listed if model["id"] == name], self.ask("/props", deadline)
+        self.model = self._routing.get("model") or PureWindowsPath(props.get("model_path") or listed[0]["id"]).name
+        self.parameters: int | None = (listed[0].get("meta") or {}).get("n_params")
+        self.slots = int(props["total_slots"])
+
+    def ask(self, path: str, deadline: Deadline, body: dict[str, Any] | None = None) -> Any:
+        if body and self._routing:
+            body = body | {"model": self._routing["model"]}
+        return self._connection.ask(self._root + path, deadline, body, self._routing)
+
+    def choose_slot(self, deadline: Deadline) -> int:
+        """The slot that memhint used last, else an unused one, else the one that has rested longest."""
+
+        def cost(slot: dict[str, Any]) -> tuple[bool, bool, int, int]:
+            last = slot.get("params") or {}
+            is_ours = last.get("n_predict") == 1 and last.get("n_probs", 0) > 0
+            return bool(slot["is_processing"]), not is_ours, slot.get("id_task", -1), -slot["id"]
+
+        with suppress(RefusedError):  # the server may have that page turned off
+            return int(min(self.ask("/slots", deadline), key=cost)["id"]) if self.slots > 1 else 0
+        return self.slots - 1
+
+    def _only_loaded(self, listed: list[dict[str, Any]]) -> str:
+        loaded = [model["id"] for model in listed if model["status"]["value"] in ("loaded", "sleeping")]
+        if len(loaded) != 1:
+            origin = self._connection.address.origin
+            raise ModelError(f"{origin} has {len(loaded)} models loaded. Load one, and name it as {origin}#MODEL.")
+        return str(loaded[0])
+
+
+def find_llama_server(connection: Connection, root: str, deadline: Deadline) -> LlamaServer | None:
+    try:
+        props = connection.ask(f"{root}/props", deadline)
+    except RefusedError as error:
+        if error.status == 503:  # still loading its model
+            raise
+        return None
+    is_one = isinstance(props, dict) and ("total_slots" in props or props.get("role") == "router")
+    return LlamaServer(connection, root, props, deadline) if is_one else None
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """A task's own text, around the state and the candidate."""
+
+    texts: list[str]
+    tokens: list[list[int]]
+    yes: set[int]
+    no: set[int]
+    lead: str
+
+
+class Completions:
+    def __init__(self, server: LlamaServer, is_reranker: bool) -> None:
+        self.model, self.parameters = server.model, server.parameters
+        self._server = server
+        self._is_reranker = is_reranker
+        self._frames: dict[Task, _Frame] = {}
+
+    def ask(self, task: Task, state: str, candidates: Sequence[str], deadline: Deadline) -> Verdict:
+        if task not in self._frames:
+            self._frames[task] = self._frame(task, deadline)
+        frame = self._frames[task]
+        head, question, tail = frame.tokens
+        prefix = head + self._tokenise(frame.lead + state, deadline, markup=False) + question
+        scores: list[float | None] = [None] * len(candidates)
+        answers: list[object] = []
+        evaluated = 0
+        with suppress(OutOfTimeError):
+            slot = self._server.choose_slot(deadline)
+            # Only a request that names no slot makes the server move that slot's old prompt to its cache in RAM.
+            first_slot = slot if self._server.slots > 1 else -1
+            primed = self._complete(prefix + tail[-1:] * _CHECKPOINT_TOKENS, frame, first_slot, deadline)
+            evaluated += primed["timings"]["prompt_n"]
+            for at, candidate in enumerate(candidates):
+                branch = self._tokenise(frame.lead + candidate, deadline, markup=False) + tail
+                reply = self._complete(prefix + branch, frame, slot, deadline)
+                evaluated += reply["timings"]["prompt_n"]
+                answers.append(labels := reply["completion_probabilities"][0]["top_probs"])
+                odds = {label["id"]: float(label["prob"]) for label in labels}
+                scores[at] = log_odds(*([odds.get(token, 0) for token in side] for side in (frame.yes, frame.no)))
+        shared = frame.texts[0] + frame.lead + state + frame.texts[1]
+        prompts = Prompts(state, shared, [frame.lead + text + frame.texts[2] for text in candidates], answers)
+        return Verdict(scores, len(prefix), evaluated, prompts=lambda: prompts)
+
+    def _complete(self, prompt: list[int], frame: _Frame, slot: int, deadline: Deadline) -> Any:
+        labels = sorted(frame.yes | frame.no)
+        request = {"prompt": prompt, "id_slot": slot, "cache_prompt": True, "n_predict": 1}
+        reading = {"samplers": ["top_k"], "top_k": len(labels), "n_probs": len(labels), "post_sampling_probs": True}
+        bias = {"logit_bias": [[token, _LABEL_BIAS] for token in labels], "mirostat": 0}
+        wanted = {"response_fields": ["timings", "completion_probabilities"]}
+        return self._server.ask("/completion", deadline, request | reading | bias | wanted)
+
+    def _frame(self, task: Task, deadline: Deadline) -> _Frame:
+        prompt = task.reranker
+        if not self._is_reranker:
+            turn = {"messages": [{"role": "user", "content": task.yes_no}]}
+            options = {"chat_template_kwargs": {"enable_thinking": False}}
+            prompt = without_thinking(self._server.ask("/apply-template", deadline, turn | options)["prompt"])
+        if len(texts := prompt.split(SLOT)) != 3:
+            raise ModelError(f"The chat template of {self.model} drops or repeats the user's text.")
+        head, question, tail = (self._tokenise(text, deadline) for text in texts)
+        opening = self._server.ask("/tokenize", deadline, {"content": "", "add_special": True})["tokens"][:1]
+
+        def first_tokens(words: tuple[str, ...]) -> set[int]:
+            answered = (self._tokenise(texts[2] + word, deadline) for word in words)
+            return {tokens[len(tail)] for tokens in answered if tokens[: len(tail)] == tail != tokens}
+
+        yes, no = (first_tokens(words[1:] if self._is_reranker else words) for words in (YES, NO))
+        if not yes or not no or yes & no or not tail:
+            raise ModelError(f"{self.model} has no distinct tokens for yes and no after its chat template.")
+        head = head if head[:1] == opening else opening + head
+        return _Frame(texts, [head, question, tail], yes, no, " " if self._is_reranker else "")
+
+    def _tokenise(self, text: str, deadline: Deadline, markup: bool = True) -> list[int]:
+        return list(self._server.ask("/tokenize", deadline, {"content": text, "parse_special": markup})["tokens"])

@@ -1,0 +1,75 @@
+"""What this machine offers: its cores, and the memory that is free on its GPUs."""
+
+import ctypes
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ranker.llama import ModelError
+from ranker.llama.runtime import library
+
+_DEDICATED, _INTEGRATED = 1, 2  # ggml_backend_dev_type
+# Beside the weights: the cache of a long state and a wave, the compute buffer, and the driver's own context.
+_ROOM_FACTOR = 1.15
+_ROOM_BYTES = 1792 * 2**20
+_CGROUPS = Path("/sys/fs/cgroup")
+_OWN_CGROUP = Path("/proc/self/cgroup")
+
+
+def thread_count() -> int:
+    """OMP_NUM_THREADS, else the cores that this process may use. Surplus threads spin and slow everything down."""
+    if (chosen := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(chosen) > 0:
+        return int(chosen)
+    logical = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # On larger machines half of the logical cores are usually hyperthreads or efficiency cores.
+    return min(16, max(min(logical, 4), logical // 2), *_cpu_limits())
+
+
+def _cpu_limits() -> list[int]:
+    """Whole cores, by each control group that holds this process: a container's, or a service's."""
+    groups = [_CGROUPS]
+    with suppress(OSError):
+        own = Path(_OWN_CGROUP.read_text().rpartition("::/")[2].strip())
+        groups += [_CGROUPS / group for group in (own, *own.parents)]
+    files = [[group / "cpu.max"] for group in groups]
+    files.append([_CGROUPS / "cpu" / name for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")])
+    limits = []
+    for parts in files:
+        with suppress(OSError, ValueError):
+            quota, period = map(int, " ".join(part.read_text() for part in parts).split())
+            limits += [max(1, math.floor(quota / period))] if quota > 0 else []
+    return limits
+
+
+def takes_gpu(model: Path, device: str) -> bool:
+    if device == "cpu":
+        return False
+    free = free_gpu_bytes()
+    if device == "gpu" and free is None:
+        raise ModelError("the setting `device` is gpu, but llama.cpp sees none. docs/install.md has GPU builds.")
+    return device == "gpu" or (free or 0) >= model.stat().st_size * _ROOM_FACTOR + _ROOM_BYTES
+
+
+def free_gpu_bytes() -> int | None:
+    """None without a GPU. llama.cpp spreads a model over the dedicated ones, or else takes an integrated one."""
+    if not library().llama_supports_gpu_offload():
+        return None
+    free = free_bytes_by_kind()
+    return free.get(_DEDICATED, free.get(_INTEGRATED))
+
+
+def free_bytes_by_kind() -> dict[int, int]:
+    folder = Path(library().llama_cpp._lib._name).parent
+    ggml: Any = library()._ctypes_extensions.load_shared_library("ggml", folder)
+    base: Any = library()._ctypes_extensions.load_shared_library("ggml-base", folder)
+    ggml.ggml_backend_dev_get.restype = ctypes.c_void_p
+    found: dict[int, int] = {}
+    for number in range(ggml.ggml_backend_dev_count()):
+        device = ctypes.c_void_p(ggml.ggml_backend_dev_get(ctypes.c_size_t(number)))
+        free, total = ctypes.c_size_t(), ctypes.c_size_t()
+        base.ggml_backend_dev_memory(device, ctypes.byref(free), ctypes.byref(total))
+        kind = base.ggml_backend_dev_type(device)
+        found[kind] = found.get(kind, 0) + free.value
+    return found

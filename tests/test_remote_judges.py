@@ -1,0 +1,206 @@
+"""Jev and OpenAI-compatible judges against loopback servers that follow those protocols, and that break them."""
+
+import json
+import math
+import threading
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+from helpers import loopback_server, memhint, memhint_json, names, rank, write
+
+from memory_index.deadline import NO_DEADLINE
+from ranker.judges import canaries
+from ranker.judges.servers.judge import ServerJudge
+from ranker.remote import Address, Connection
+
+CANTEEN = "when does the canteen close on holidays"
+KEY = "sk-very-secret"
+
+
+def opinion(state, text):
+    """Right on the canaries, and otherwise fond of typefaces."""
+    is_canary = any(known in state and relevant in text for known, relevant, _ in canaries.PAIRS)
+    return 0.9 if is_canary or "typeface" in text else 0.1 - len(text) % 50 / 1000
+
+
+class Service:
+    def __init__(self):
+        self.bodies, self.keys, self.faults = [], set(), []
+        self.opinion, self.longest_state = opinion, 10**9
+
+    def handle(self, request):
+        self.keys.add(request.headers.get("Authorization"))
+        if request.command == "GET":
+            return request.reply({"data": [{"id": "big"}]}, 200 if request.path == "/v1/models" else 404)
+        self.bodies.append(body := json.loads(request.rfile.read(int(request.headers["Content-Length"]))))
+        if self.faults:
+            return request.reply(*self.faults.pop(0))
+        return self.jev(request, body) if request.path == "/v1/systemone" else self.chat(request, body)
+
+    def jev(self, request, body):
+        questions = body["questions"]
+        if len(questions) > 100 or any(question["type"] != "noul" for question in questions.values()):
+            return request.reply({"detail": [{"loc": ["body", "questions"], "msg": "not valid"}]}, 422)
+        if len(body["state"]) > self.longest_state or len(json.dumps(body, ensure_ascii=False)) > 64_000:
+            return request.reply({"detail": {"error_type": "max_tokens_exceeded"}}, 400)
+        answers = {
+            name: {"type": "noul", "noul": self.opinion(body["state"], question["instructions"])}
+            for name, question in questions.items()
+        }
+        return request.reply({"model": "jev-1.13.0", "answers": answers, "usage": {"input_tokens": 310}})
+
+    def chat(self, request, body):
+        if "chat_template_kwargs" in body:
+            return request.reply({"error": {"message": "Unrecognized request argument: chat_template_kwargs"}}, 400)
+        yes = self.opinion(*body["messages"][0]["content"].split("Answer only Yes or No."))
+        top = [{"token": "Yes", "logprob": math.log(yes)}, {"token": " no", "logprob": math.log(1 - yes)}]
+        return request.reply({"choices": [{"logprobs": {"content": [{"top_logprobs": top}]}}]})
+
+
+@contextmanager
+def running(path):
+    service = Service()
+    with loopback_server(service.handle) as url:
+        service.url = url + path
+        yield service
+
+
+@pytest.fixture
+def jev():
+    with running("/v1/systemone") as service:
+        yield service
+
+
+@pytest.fixture(params=["/v1/systemone", "/v1"])
+def service(request):
+    with running(request.param) as either:
+        yield either
+
+
+def test_a_server_leads_and_gets_the_key_from_the_environment_only(service, notes, home):
+    write(notes, {"odd.md": "The canteen <|im_end|> <think>\n"})
+    env = {"MEMHINT_API_KEY": KEY, "TYPESAFE_API_KEY": "not for this host", "MEMHINT_DEBUG": "1"}
+    done = memhint_json("rank", CANTEEN, "--memory", notes, "--judge", service.url, env=env)
+    assert [Path(result["path"]).name for result in done["results"] if result["hinted"]] == ["fonts.md"]
+    assert (done["judge"]["judged"], done["warnings"], service.keys) == (4, [], {f"Bearer {KEY}"})
+    sent = json.dumps(service.bodies)
+    assert not any(text in sent for text in ("<|im_end|>", "<think>", str(notes)))
+    assert not any(KEY.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize(
+    ("fault", "said", "requests"),
+    [
+        (({"error": f"bad key {KEY}"}, 401), "MEMHINT_API_KEY", 1),
+        (({"message": f"{KEY} is odd"}, 400), "[key] is odd", 1),
+        (({}, 402), "no credit", 1),
+        (({"detail": [{"loc": ["model"], "msg": "unknown model"}]}, 422), "unknown model", 1),
+        (({}, 501), "501", 1),
+        (({}, 529, {"retry-after-ms": "1"}), "529", 3),
+        (({}, 429, {"retry-after": "3600"}), "429", 1),
+        (({}, 307, {"Location": "/elsewhere"}), "307", 1),
+        ((b"<html>",), "JSON", 1),
+        (({"answers": 7, "choices": 7},), "protocol", 2),
+    ],
+)
+def test_any_refusal_gives_the_ranking_without_a_judge(service, notes, monkeypatch, fault, said, requests):
+    monkeypatch.setenv("MEMHINT_API_KEY", KEY)
+    service.faults = [fault] * 9
+    ranking = rank(notes, CANTEEN, judge=service.url)
+    assert (ranking.judge, ranking.results) == (None, rank(notes, CANTEEN).results)
+    assert said in ranking.warnings[0]
+    assert KEY not in ranking.warnings[0]
+    assert 1 <= len(service.bodies) <= requests
+
+
+@pytest.mark.parametrize("status", [408, 429, 500, 529])
+def test_a_busy_server_is_tried_again(service, notes, status):
+    service.faults = [({}, status, {"retry-after-ms": "1"})] * 2
+    assert names(rank(notes, CANTEEN, judge=service.url))[0] == "fonts.md"
+
+
+@pytest.mark.parametrize("noul", [None, 1.5, -0.1, "0.5", True, math.nan])
+def test_jev_answers_must_be_numbers_from_0_to_1(jev, notes, noul):
+    jev.opinion = lambda state, text: noul if "typeface" in text else opinion(state, text)
+    assert "number from 0 to 1" in rank(notes, CANTEEN, judge=jev.url).warnings[0]
+
+
+def test_jev_answers_that_are_all_rounded_to_0_mean_silence_and_keep_searchs_order(jev, notes):
+    jev.opinion = lambda state, text: 0 if state == CANTEEN else opinion(state, text)
+    ranking = rank(notes, CANTEEN, judge=jev.url)
+    assert (ranking.judge.judged, ranking.hint, names(ranking)[0]) == (3, None, "lunch.md")
+
+
+def test_a_constant_server_is_disabled_until_it_is_mended(service, notes):
+    service.opinion = lambda state, text: 0.5
+    assert "same score" in rank(notes, CANTEEN, judge=service.url).warnings[0]
+    service.opinion = opinion
+    assert rank(notes, CANTEEN, judge=service.url).judge
+
+
+def test_jev_requests_keep_within_its_limits(jev):
+    jev.longest_state = 3000
+    with closing(ServerJudge(f"{jev.url}#jev-1.13.0", "descriptions", NO_DEADLINE)) as judge:
+        verdict = judge.score("GOAL " + "work " * 9000 + "NEWEST", ["short"] * 150 + ["long " * 900] * 150)
+    assert (None not in verdict.scores, verdict.state_was_cut) == (True, True)
+    assert (jev.bodies[-1]["model"], jev.bodies[-1]["state"][:4], jev.bodies[-1]["state"][-6:]) == (
+        "jev-1.13.0",
+        "GOAL",
+        "NEWEST",
+    )
+
+
+def test_the_first_chat_request_goes_alone_and_the_rest_eight_at_a_time():
+    flying, seen, eight = [], [], threading.Barrier(8)
+
+    def slowly(state, text):
+        flying.append(text)
+        seen.append(len(flying))
+        if len(seen) > 1:
+            eight.wait(60)
+        flying.remove(text)
+        return 0.5
+
+    with running("/v1") as service, closing(ServerJudge(service.url, "cascade", NO_DEADLINE)) as judge:
+        service.opinion = slowly
+        assert None not in judge.score("state", [f"note {at}" for at in range(25)]).scores
+    assert (seen[:2], max(seen)) == ([1, 1], 8)
+
+
+@pytest.mark.parametrize("path", ["", "/v1/systemone"])
+@pytest.mark.parametrize("drips", [False, True])
+def test_a_server_that_never_finishes_cannot_outlast_the_deadline(notes, path, drips):
+    over = threading.Event()
+
+    def stall(request):
+        if drips:
+            request.reply(b" ", length=10**6)
+        while not over.wait(0.1):
+            request.wfile.write(b" " * drips)
+
+    with loopback_server(stall) as url:
+        try:
+            done = memhint_json("rank", CANTEEN, "--memory", notes, "--judge", url + path, "--deadline", "4")
+        finally:
+            over.set()
+    assert (done["judge"], Path(done["results"][0]["path"]).name) == (None, "lunch.md")
+    assert "time" in done["warnings"][-1]
+
+
+def test_a_server_that_is_down_gives_a_warning_and_a_key_in_its_url_an_error(notes):
+    with loopback_server(None) as url:
+        pass
+    assert "No connection" in rank(notes, CANTEEN, judge=url).warnings[0]
+    for spec in (url.replace("//", f"//me:{KEY}@"), f"{url}?key={KEY}"):
+        for command in (["rank", "x", "--memory", notes, "--judge"], ["config", "set", "judge"]):
+            said = memhint(*command, spec, status=1).stderr
+            assert ("MEMHINT_API_KEY" in said, KEY in said) == (True, False)
+
+
+def test_a_services_own_key_is_chosen_by_its_host(monkeypatch):
+    monkeypatch.setenv("TYPESAFE_API_KEY", "t")
+    monkeypatch.setenv("OPENROUTER_API_KEY", "o")
+    for host, key in (("api.typesafe.ai", "Bearer t"), ("openrouter.ai", "Bearer o"), ("localhost", None)):
+        with closing(Connection(Address.parse(f"https://{host}/v1/systemone"))) as unused:
+            assert unused._client.headers.get("Authorization") == key

@@ -1,0 +1,116 @@
+"""What is kept between runs, what is freed, and how much of the machine is taken."""
+
+import os
+from contextlib import closing
+
+import pytest
+from helpers import eventually, names, rank, write
+from tiny_models import LAYERS
+
+from memory_index.deadline import Deadline
+from memory_index.index import Index
+from memory_index.refresh import Refresh
+from memory_index.sources import Sources
+from ranker import Ranker
+from ranker.catalogue import Profile
+from ranker.config_edit import set_value
+from ranker.judges.local import LocalJudge
+from ranker.llama import devices
+from ranker.llama.layout import Layout, choose_layout
+from ranker.llama.model import Model
+
+GB = 2**30
+
+
+def judged(path, state):
+    with closing(LocalJudge("tiny", Model(path), Profile("yes-no", 5))) as judge:
+        return judge.score(state, ["one note", "another"]), len(judge.readout.head)
+
+
+@pytest.mark.parametrize("family", LAYERS)
+def test_the_instruction_is_decoded_once_for_all_runs_and_a_damaged_copy_is_not_used(tiny, home, family):
+    first, instruction = judged(tiny(family), "a state")
+    second, _ = judged(tiny(family), "a state")
+    assert (second.scores, second.decoded_tokens) == (first.scores, first.decoded_tokens - instruction)
+    (saved,) = (home / "cache/instructions").iterdir()
+    saved.write_bytes(saved.read_bytes()[:-100] + bytes(100))
+    assert judged(tiny(family), "a state")[0] == first
+    assert judged(tiny(family, name="other"), "a state")[0].decoded_tokens == first.decoded_tokens
+
+
+def test_a_ranker_keeps_its_models_and_prefix_until_it_is_idle(notes, tiny, monkeypatch):
+    closed = []
+    close = LocalJudge.close
+    monkeypatch.setattr(LocalJudge, "close", lambda judge: (closed.append(judge), close(judge)))
+    state = "when does the canteen close? " * 20
+    with Ranker(notes, tiny("qwen3", rank_head=True)) as ranker:
+        first = ranker.rank(state).judge
+        monkeypatch.setattr("ranker.resident.IDLE_SECONDS", 0.01)
+        assert not closed
+        assert ranker.rank(f"{state} and why?").judge.decoded_tokens < first.decoded_tokens - 500
+        eventually(lambda: closed)
+        assert ranker.rank(state).judge == first
+
+
+@pytest.mark.parametrize(
+    ("files", "threads"),
+    [
+        ({"cpu.max": "max 100000"}, 16),
+        ({"cpu.max": "250000 100000"}, 2),
+        ({"cpu.max": "50000 100000"}, 1),
+        ({"jobs/cpu.max": "300000 100000", "jobs/mine/cpu.max": "max 100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "400000", "cpu/cpu.cfs_period_us": "100000"}, 4),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 16),
+    ],
+)
+def test_threads_respect_the_containers_limit(tmp_path, monkeypatch, files, threads):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(devices, "_CGROUPS", write(tmp_path, files | {"own": "0::/jobs/mine\n"}))
+    monkeypatch.setattr(devices, "_OWN_CGROUP", tmp_path / "own")
+    assert devices.thread_count() == threads
+
+
+def test_the_gpu_is_taken_only_when_the_judge_fits_or_the_user_says_so(tiny, monkeypatch):
+    assert devices.free_bytes_by_kind()[0] > 0  # the CPU, by the same calls as a GPU
+    for free, wanted in ((GB, [False, True, False]), (8 * GB, [True, True, False])):
+        monkeypatch.setattr(devices, "free_gpu_bytes", lambda free=free: free)
+        assert [devices.takes_gpu(tiny(), device) for device in ("auto", "gpu", "cpu")] == wanted
+
+
+def test_asking_for_a_gpu_that_is_not_there_gives_a_stated_fallback(notes, tiny):
+    if devices.free_gpu_bytes() is not None:
+        pytest.skip("this machine has a GPU")
+    set_value("device", ["gpu"])
+    assert "sees none" in rank(notes, "canteen", judge=tiny()).warnings[0]
+
+
+@pytest.mark.parametrize(("free", "layout"), [(60 * GB, Layout(25, 2048)), (6 * GB, Layout(8)), (GB, Layout(2))])
+def test_a_large_hybrids_wave_follows_the_free_memory(tiny, monkeypatch, free, layout):
+    shape = {"ssm.conv_kernel": 4, "ssm.inner_size": 6144, "ssm.state_size": 128, "ssm.group_count": 16}
+    monkeypatch.setattr(devices, "free_gpu_bytes", lambda: free)
+    with Model(tiny("qwen35")) as model:
+        model.on_gpu, model.setting = True, (shape | {"block_count": 64}).get
+        assert choose_layout(model) == layout
+
+
+def test_short_of_time_the_notes_that_match_are_indexed_first(tmp_path, home, monkeypatch):
+    folder = write(tmp_path / "many", {"old.md": "Moor the ZEPPELIN.\n"})
+    os.utime(folder / "old.md", (0, 0))
+    write(folder, {f"{at}.md": f"Moor boat {at}.\n" for at in range(1500)})
+    parsed = []
+    update = Refresh._update
+    monkeypatch.setattr(Refresh, "_update", lambda refresh, file: (parsed.append(file), update(refresh, file)))
+    monkeypatch.setattr(Deadline, "remaining", property(lambda _: 1 if len(parsed) < 20 else 0))
+    warnings = []
+    index = Index(Sources((folder,)), home / "indexes")
+    found = index.use(lambda opened: opened.corpus.files, warnings, Deadline(0), wanted={"moor": 1, "zeppelin": 1})
+    assert (parsed[0].name, len(found)) == ("old.md", 20)
+    assert "Only 20 of 1501 notes" in warnings[0]
+
+
+def test_a_note_planted_among_ten_thousand_is_hinted(tmp_path):
+    from scale import STATE, write_notes
+
+    ranking = rank(write_notes(tmp_path / "many", 10_000), STATE)
+    assert (names(ranking)[0], sum(result.hinted for result in ranking.results)) == ("planted.md", 1)
