@@ -113,7 +113,7 @@ def draw_samples(suite: Path) -> list[Sample]:
     for case in (case for bank in banks for case in bank.cases if case.relevant):
         groups[case.group].append(case.id)
     chosen = {name for ids in groups.values() for name in random.Random(0).sample(ids, min(CASES_PER_GROUP, len(ids)))}
-    banks = [Bank(bank.name, bank.memory, [case for case in bank.cases if case.id in chosen]) for bank in banks]
+    banks = [Bank(bank.name, bank.sources, [case for case in bank.cases if case.id in chosen]) for bank in banks]
     return shortlists(banks)
 
 

@@ -11,27 +11,30 @@ import json
 import shutil
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import httpx
 from llama_process import llama_server
-from workload import BLOCKS, Workload, seconds_of, side_by_side, workload
+from workload import BLOCKS, Workload, side_by_side, workload
 
 from ranker.judges.wording import NOTES
 from ranker.llama.context import Context, Entry
 from ranker.llama.devices import thread_count
 from ranker.llama.fetch import fetch, locate
 from ranker.llama.fork import Forker
-from ranker.llama.layout import Layout
+from ranker.llama.layout import Layout, choose_layout
 from ranker.llama.model import Model, open_model
 from ranker.llama.template import SLOT
 
 # The same words as memhint's prompt, in the usual order: the whole question follows each block.
 USUAL = f"{NOTES.opening}\n\n{SLOT}\n\n{NOTES.candidate}:\n{SLOT}\n\n{NOTES.question} Answer only Yes or No."
-# One slot, because each further slot would evaluate the prefix again. The fastest is taken for each state size.
-SERVER_SETTINGS = [["-fa", attention, "-ub", tokens] for attention in ("on", "off") for tokens in ("256", "2048")]
+# Always one slot, because each further slot would evaluate the prefix again. The fastest of these is taken.
+SERVER_SETTINGS = [["-fa", fa, "-ctk", cache, "-ctv", cache] for fa in ("on", "off") for cache in ("f16", "f32")]
+SCREENED_BLOCKS = 2
 CHECKPOINT_TOKENS = 4
+STATES = (1000, 4000)
 TARGETS = {"plain": "at least 0.87", "serial": "above 1; 1.7 on a GPU", "server": "above 1", "server, usual": "1.3"}
 
 
@@ -63,35 +66,44 @@ def serial(context: Context, job: Workload) -> None:
         _decode(context, branch, len(job.prefix))
 
 
-def served(client: httpx.Client, job: Workload, is_hybrid: bool) -> None:
+def served(client: httpx.Client, job: Workload, is_hybrid: bool) -> list[float]:
+    """The seconds of each request, by the server's own clock."""
     prompts = [job.prefix + branch for branch in job.branches]
     if is_hybrid:
         prompts.insert(0, prompts[0][: len(job.prefix) + CHECKPOINT_TOKENS])
-    evaluated = 0
+    timings = []
     for at, prompt in enumerate(prompts):
         request = {"prompt": prompt, "n_predict": 1, "cache_prompt": at > 0, "samplers": ["top_k"], "top_k": 2}
         reading = {"n_probs": 2, "post_sampling_probs": True, "response_fields": ["timings"], "id_slot": 0}
         reading["logit_bias"] = [[token, 100] for token in job.reading.yes + job.reading.no]
-        evaluated += client.post("/completion", json=request | reading).raise_for_status().json()["timings"]["prompt_n"]
+        timings.append(client.post("/completion", json=request | reading).raise_for_status().json()["timings"])
+    evaluated = sum(timing["prompt_n"] for timing in timings)
     if not 0.95 * job.tokens <= evaluated <= 1.05 * job.tokens:
         raise RuntimeError(f"the server evaluated {evaluated} tokens, not {job.tokens}: the comparison would be unfair")
+    return [timing["prompt_ms"] / 1000 for timing in timings]
 
 
-def fastest_server(stack: ExitStack, program: str, model: Model, job: Workload) -> tuple[httpx.Client, list[str]]:
+def fastest_server(stack: ExitStack, program: str, model: Model) -> httpx.Client:
+    job, pass_tokens = workload(model, STATES[0], NOTES.yes_no), str(choose_layout(model).pass_tokens)
+    common = ["-np", "1", "-c", "5120", "-t", str(thread_count()), "-ub", pass_tokens, "--cache-ram", "0"]
+
     def start(stack: ExitStack, setting: list[str]) -> httpx.Client:
-        common = ["-np", "1", "-c", "5120", "-t", str(thread_count()), "-ngl", "999" if model.on_gpu else "0"]
-        url = stack.enter_context(llama_server(program, model.path, *common, "--cache-ram", "0", *setting))
+        flags = [*common, "-ngl", "999" if model.on_gpu else "0", *setting]
+        url = stack.enter_context(llama_server(program, model.path, *flags))
         return stack.enter_context(httpx.Client(base_url=url, timeout=None, trust_env=False))
 
-    def tried(setting: list[str]) -> float:
+    def estimate(setting: list[str]) -> float:
         with ExitStack() as own:
-            return seconds_of(partial(served, start(own, setting), job, model.is_recurrent))
+            few = replace(job, branches=job.branches[: 1 + SCREENED_BLOCKS])
+            seconds = served(start(own, setting), few, model.is_recurrent)
+        whole = sum(seconds) + sum(seconds[-SCREENED_BLOCKS:]) * (BLOCKS - len(few.branches)) / SCREENED_BLOCKS
+        print(f"llama-server {' '.join(setting)}: about {whole:.1f} s", flush=True)
+        return whole
 
-    best = min(SERVER_SETTINGS, key=tried)
-    return start(stack, best), best
+    return start(stack, min(SERVER_SETTINGS, key=estimate))
 
 
-def measure(model: Model, state_tokens: int, program: str | None, rounds: int) -> dict[str, object]:
+def measure(model: Model, state_tokens: int, client: httpx.Client | None, rounds: int) -> dict[str, object]:
     job, usual = workload(model, state_tokens, NOTES.yes_no), workload(model, state_tokens, USUAL)
     with ExitStack() as stack:
         forker = stack.enter_context(closing(Forker(model)))
@@ -101,32 +113,31 @@ def measure(model: Model, state_tokens: int, program: str | None, rounds: int) -
             "plain": partial(plain, alone, job),
             "serial": partial(serial, alone, job),
         }
-        setting = None
-        if program:
-            client, setting = fastest_server(stack, program, model, job)
+        if client:
             methods["server"] = partial(served, client, job, model.is_recurrent)
             methods["server, usual"] = partial(served, client, usual, model.is_recurrent)
         forker.run(job.prefix[:64], job.branches[:2], job.reading)
         seconds = side_by_side(methods, rounds)
-    print(f"\n{BLOCKS} blocks, a state of {state_tokens} tokens; the server's best setting: {setting}")
+    print(f"\n{BLOCKS} blocks, a state of {state_tokens} tokens")
     for name, value in seconds.items():
         tokens = usual.tokens if name == "server, usual" else job.tokens
         ratio = f"{value / seconds['memhint']:.2f} times memhint's (target: {TARGETS[name]})" if name in TARGETS else ""
         print(f"  {name:14} {tokens:5} tokens {value:7.2f} s  {ratio}", flush=True)
-    return {"state_tokens": state_tokens, "seconds": seconds, "server_setting": setting}
+    return {"state_tokens": state_tokens, "seconds": seconds}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--judge", default="smollm2-135m")
     parser.add_argument("--server", default=shutil.which("llama-server"))
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
     if not options.server:
         print("No llama-server was found, so its two rows are left out.")
     path: Path = fetch(locate(options.judge), "always")
-    with open_model(path) as model:
-        runs = [measure(model, size, options.server, options.rounds) for size in (1000, 4000)]
+    with open_model(path) as model, ExitStack() as stack:
+        client = fastest_server(stack, options.server, model) if options.server else None
+        runs = [measure(model, size, client, options.rounds) for size in STATES]
         print(json.dumps({"judge": path.name, "gpu": model.on_gpu, "threads": thread_count(), "runs": runs}))
 
 

@@ -58,7 +58,7 @@ def main() -> None:
     arguments = parser.parse_args()
     banks = with_foreign_states(load_suite(arguments.suite), arguments.foreign)
     with tempfile.TemporaryDirectory() as folder, ProgressDisplay() as progress, Workspace(Config(), progress) as space:
-        report = evaluate(
+        report, _ = evaluate(
             space, banks, Plan([], weights=arguments.weights, peers={"memsearch": Peer(Path(folder))}), []
         )
     print_report(report["arms"], NO_JUDGE)

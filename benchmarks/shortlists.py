@@ -1,6 +1,5 @@
 """Retrieval's best six passages for each case, and what a judge's scores for them gain."""
 
-import tomllib
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from ranker import fusion
 from ranker.candidates import candidates_of
 from ranker.catalogue import catalogue
 from ranker.config import Config
+from ranker.evaluate.arms import weights_for
 from ranker.evaluate.metrics import ndcg
 from ranker.evaluate.prepare import Trial, prepare, use_bank
 from ranker.evaluate.suite import Bank
@@ -58,16 +58,16 @@ class Sample:
 def shortlists(banks: list[Bank], held_out: Path | None = None) -> list[Sample]:
     """For the cases that have a relevant note."""
 
+    weights = weights_for(catalogue().default_embedder, held_out)
+
     def sample(trial: Trial, index: OpenIndex) -> Sample:
-        fitted = tomllib.loads((held_out / f"{trial.bank.project}.toml").read_text()) if held_out else None
-        weights = fusion.choose_weights(catalogue().default_embedder, trial.pool, fitted)
-        relevance = fusion.relevance(trial.pool, weights.signals)
+        relevance = fusion.relevance(trial.pool, weights(trial).signals)
         shortlist = np.argsort(-relevance, kind="stable")[:PASSAGES].tolist()
         best = [candidates_of(index, trial.pool, int(trial.pool.notes[at]))[0] for at in shortlist]
         passages = [candidate.excerpt(trial.query, NOTE_TOKENS) for candidate in best]
         return Sample(trial, relevance, shortlist, passages, [candidate.description() for candidate in best])
 
-    banks = [Bank(bank.name, bank.memory, [case for case in bank.cases if case.relevant]) for bank in banks]
+    banks = [Bank(bank.name, bank.sources, [case for case in bank.cases if case.relevant]) for bank in banks]
     with Workspace(Config()) as workspace:
         return [use_bank(workspace, trial.bank, partial(sample, trial), []) for trial in prepare(workspace, banks, [])]
 

@@ -10,7 +10,6 @@ import argparse
 import ast
 import random
 import sysconfig
-import tomllib
 import warnings
 from collections import defaultdict
 from pathlib import Path
@@ -20,12 +19,12 @@ from resize import few_notes, remembering_embedder
 
 from memory_index.index import OpenIndex
 from memory_index.sources import Sources
-from ranker import fusion, storage
+from ranker import storage
 from ranker.cli.output import ProgressDisplay
 from ranker.config import Config
-from ranker.evaluate.arms import product_arm
+from ranker.evaluate.arms import product_arm, weights_for
 from ranker.evaluate.metrics import case_metrics
-from ranker.evaluate.prepare import Trial, run_trial
+from ranker.evaluate.prepare import run_trial
 from ranker.evaluate.suite import FOREIGN, load_suite, with_foreign_states
 from ranker.workspace import Workspace
 
@@ -61,11 +60,7 @@ def main() -> None:
 
     with ProgressDisplay() as progress, Workspace(Config(), progress) as workspace:
         embedder = remembering_embedder(workspace)
-
-        def weights(trial: Trial) -> fusion.Weights:
-            fitted = tomllib.loads((arguments.weights / f"{trial.bank.project}.toml").read_text())
-            return fusion.choose_weights(embedder.name if embedder else None, trial.pool, fitted)
-
+        weights = weights_for(embedder.name if embedder else None, arguments.weights)
         arm = product_arm(workspace.config, "cascade", None, weights, [])
 
         def run(index: OpenIndex) -> None:

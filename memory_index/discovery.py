@@ -55,13 +55,19 @@ def claude_code_memory(root: Path) -> Path:
     with suppress(OSError, ValueError, LookupError, TypeError, RuntimeError):
         moved = Path(json.loads(decode((claude_home / "settings.json").read_bytes()))["autoMemoryDirectory"])
         return root / moved.expanduser()
-    return claude_home / "projects" / re.sub("[^A-Za-z0-9]", "-", str(_main_worktree(root))) / "memory"
+    return claude_home / "projects" / claude_code_slug(_main_worktree(root)) / "memory"
+
+
+def claude_code_slug(folder: Path) -> str:
+    return re.sub("[^A-Za-z0-9]", "-", str(folder))
 
 
 def _main_worktree(root: Path) -> Path:
     """Linked worktrees share the memory of their repository."""
-    with suppress(OSError):
+    with suppress(OSError, ValueError):
         link = root / decode((root / ".git").read_bytes()).removeprefix("gitdir:").strip()
-        if link.parent.name == "worktrees" and link.parent.parent.name == ".git":
+        # The repository must name this folder in return, or an unpacked archive could claim any project's memory.
+        back = link / decode((link / "gitdir").read_bytes()).strip()
+        if link.parts[-3:-1] == (".git", "worktrees") and back.resolve() == (root / ".git").resolve():
             return link.resolve().parents[2]
     return root

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 Fields = dict[str, list[str]]
 
+_MAX_BLOCKS = 8
 _MAX_LINES = 400
 _MAX_CHARACTERS = 40_000
 _MAX_VALUES = 200
@@ -17,7 +18,9 @@ def split_front_matter(lines: list[str]) -> tuple[Fields, int]:
     """The fields, and how many leading lines they take. Tools sometimes stack two blocks; the first one wins."""
     fields: Fields = {}
     end = 0
-    while found := _next_block(lines, end):
+    for _ in range(_MAX_BLOCKS):
+        if not (found := _next_block(lines, end)):
+            break
         block, end = found
         fields = block | fields
     return fields, end

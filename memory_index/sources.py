@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memory_index.errors import MemhintError
-from memory_index.text import decode, normalise
+from memory_index.text import decode, is_foreign, normalise
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 MAX_NOTE_BYTES = 16 * 2**20
+MAX_NOTE_LINES = 300_000
+MAX_NOTE_HEADINGS = 50_000
+MAX_NOTES = 100_000
 _SUFFIXES = (".md", ".markdown")
 _BACKUP_PREFIXES = (".#", "._", "~$", ".~")
 _SKIPPED_FOLDERS = {".git", ".hg", ".svn", ".history", ".trash", ".venv", "__MACOSX", "node_modules"}
@@ -91,6 +94,12 @@ def read_note(file: NoteFile) -> str:
     text = normalise(decode(data)).rstrip("\0")
     if text.count("\0") > max(1, len(text) // 1000):
         raise MemhintError(f"Skipped {file.path}: it is not a text file.")
+    if is_foreign(data):
+        raise MemhintError(f"Skipped {file.path}: its encoding is neither Unicode nor Western. Save it as UTF-8.")
+    if text.count("\n") > MAX_NOTE_LINES or text.count("\n#") > MAX_NOTE_HEADINGS:
+        raise MemhintError(
+            f"Skipped {file.path}: it has over {MAX_NOTE_LINES:,} lines or {MAX_NOTE_HEADINGS:,} headings."
+        )
     # After `#`, a no-break space is a slip of the keyboard that would hide the heading.
     return text.replace("\0", " ").replace("#\u00a0", "# ")
 
@@ -157,6 +166,11 @@ class _Walk:
         if status.st_size > MAX_NOTE_BYTES:
             self._found.warnings.append(f"Skipped {path}: it is larger than {MAX_NOTE_BYTES >> 20} MB.")
             return
+        if len(self._found.files) >= MAX_NOTES:
+            folders = ", ".join(map(str, self._sources.folders))
+            raise MemhintError(
+                f"There are over {MAX_NOTES:,} notes in {folders}. Name a smaller folder, or set `exclude`."
+            )
         # A second write within one tick of the file system's clock would leave every timestamp as it is.
         changed = max(status.st_mtime_ns, status.st_ctime_ns)
         tick = 50_000_000 if changed % 1_000_000_000 else 2_000_000_000

@@ -44,6 +44,16 @@ def located_terms(text: str) -> Iterator[tuple[int, str]]:
                 yield token.start(), term
 
 
+def matched_words(text: str, weights: dict[str, float]) -> list[str]:
+    """The text's own spellings of the weighted terms that it holds, weightiest first."""
+    found: dict[str, tuple[float, str]] = {}
+    for token in _TOKEN.finditer(unicodedata.normalize("NFKC", text)):
+        matched = [term for term in terms(token[0]) if term in weights]
+        for term in matched if token["run"] else matched[:1]:
+            found.setdefault(term, (weights[term], term if token["run"] else token[0]))
+    return [word for _, word in sorted(found.values(), key=lambda entry: (-round(entry[0], 1), -len(entry[1])))]
+
+
 @lru_cache(maxsize=100_000)
 def _word_terms(token: str) -> tuple[str, ...]:
     """`src/max_retries.py` gives itself, `max_retries.py`, `max_retries`, and then each plain word."""

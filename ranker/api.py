@@ -8,6 +8,7 @@ from typing import Self
 from memory_index.deadline import Deadline
 from ranker import pipeline
 from ranker.config import load_settings
+from ranker.request import Request, require_seconds
 from ranker.resident import Resident
 from ranker.results import Ranking
 from ranker.workspace import require_model
@@ -38,10 +39,10 @@ class Ranker:
 
     def rank(self, text: str, kind: str = "cold", top: int = 10, deadline: float | None = None) -> Ranking:
         """`kind` is `cold` or `compaction`. With a deadline in seconds, the best ranking in that time is returned."""
-        pipeline.require_seconds(deadline)
-        request = pipeline.Request(text, kind, top, Deadline.after(deadline))
+        require_seconds(deadline)
+        request = Request(text, kind, top, Deadline.after(deadline), mode="python")
         with self._resident.use(self._config) as workspace:
-            return pipeline.rank(workspace, self._sources, request)
+            return pipeline.rank(workspace, self._sources, request).ranking
 
     def close(self) -> None:
         self._resident.close()

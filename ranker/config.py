@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from memory_index.discovery import PROJECT_FILE, agent_folders, project_root
 from memory_index.errors import MemhintError, NoMemoryError, UsageError
 from memory_index.sources import Sources, compile_globs, require_folders
-from memory_index.text import decode
+from memory_index.text import decode, is_foreign
 from ranker import storage
 from ranker.catalogue import catalogue
 from ranker.remote import is_url
@@ -48,6 +48,10 @@ class Config(BaseModel):
     device: Literal["auto", "cpu", "gpu"] = "auto"
     hint_size: int = Field(default=MAX_POINTERS, ge=1, le=MAX_POINTERS)
     min_score: float = Field(default=0.5, ge=0, le=1)
+    history: bool = True
+    shadow: bool = False
+    evidence: bool = False
+    evidence_budget: int = Field(default=8000, ge=0, le=10_000_000)
     deadline_cold: _Seconds = 5
     deadline_compaction: _Seconds = 15
     deadline_named_judge: _Seconds = 30
@@ -141,9 +145,12 @@ def _layers(project: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def read_text(path: Path) -> str:
     try:
-        return decode(path.read_bytes()) if path.is_file() else ""
+        data = path.read_bytes() if path.is_file() else b""
     except OSError as error:
         raise MemhintError(f"Cannot read {path}: {error.strerror}.") from error
+    if is_foreign(data):
+        raise MemhintError(f"Cannot read {path}: its encoding is neither Unicode nor Western. Save it as UTF-8.")
+    return decode(data)
 
 
 def read_table(path: Path) -> dict[str, Any]:
@@ -176,7 +183,7 @@ def validate(values: dict[str, Any], origin: str) -> Config:
 
 
 def _require_harmless(config: Config, project: Path) -> None:
-    """A cloned repository may not read outside itself, name a server, or choose which files are loaded as models."""
+    """A cloned repository may not read outside itself, name a server or a model file, or decide what is kept of you."""
     known = {"default", "none", *catalogue().judges, *catalogue().embedders}
     folders = [(project / Path(name).expanduser()).resolve() for name in config.memory]
     refused = {
@@ -185,6 +192,8 @@ def _require_harmless(config: Config, project: Path) -> None:
         "judge": config.judge not in known,
         "embedder": config.embedder not in known,
         "describer": config.describer not in known,
+        "device": config.device == "gpu",
+        **{key: key in config.model_fields_set for key in ("judge_shared", "history", "evidence", "evidence_budget")},
     }
     if key := next((key for key, is_refused in refused.items() if is_refused), None):
         raise MemhintError(

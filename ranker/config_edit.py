@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
-from filelock import FileLock
 
 from memory_index.errors import MemhintError, UsageError
 from ranker import config, storage
@@ -24,8 +23,7 @@ def set_value(key: str, words: list[str], project: Path | None = None) -> Any:
 
     path = config.user_file()
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
+        with storage.locked(path):
             config.read_table(path)  # refuses a broken or newer file
             document = tomlkit.parse(config.read_text(path))
             document.setdefault("version", config.VERSION)

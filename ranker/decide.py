@@ -1,7 +1,9 @@
 """From a pool to scored blocks: the shortlist goes to the judge, and its verdict is fused with retrieval."""
 
 import math
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,79 +12,127 @@ from memory_index.deadline import Deadline
 from memory_index.index import OpenIndex
 from ranker import fusion
 from ranker.candidates import Candidate, candidates_of
-from ranker.judges import FEWEST_JUDGED, Seat
+from ranker.config import MAX_POINTERS
+from ranker.judges import FEWEST_JUDGED, Prompts, Seat
 from ranker.judges.canaries import fault_in
 from ranker.llama import ModelError
 from ranker.query import Query
 from ranker.results import JudgeRun, Result
 from ranker.retrieval import Pool
+from ranker.tuning import UNTUNED, Tuning
 
 _BLOCKS_PER_NOTE = 2
 # In units of relevance. A second block tells the reader less than another note does.
 _SECOND_BLOCK_LAG = 2.5
 _OUTSIDE_POOL_LAG = 30.0
 _TIE_BREAK = 0.05  # log-odds of a leading judge for each unit of relevance
+_SLOPE_ABOVE_SEARCH = 0.05
 _NO_TOPIC = 0.1
 
 
 @dataclass(frozen=True)
+class Search:
+    """All that is known before a judge is asked."""
+
+    index: OpenIndex
+    pool: Pool
+    query: Query
+    weights: fusion.Weights
+    tuning: Tuning = UNTUNED
+    asked_at: float = math.inf
+
+
+@dataclass(frozen=True)
+class Scored:
+    result: Result
+    candidate: Candidate
+    parts: dict[str, float]  # what each signal added to its note's relevance
+    searched: float  # that relevance before the judge
+    verdict: float | None
+    is_led: bool  # whether the verdict sets the score
+
+
+@dataclass(frozen=True)
 class Decision:
-    results: list[Result]  # best first
-    judge: JudgeRun | None
+    scored: list[Scored]  # best first
+    judge: JudgeRun | None = None
+    unjudged: list[Scored] = field(default_factory=list)  # what search alone would give
+    prompts: Callable[[], Prompts] | None = None
 
 
-def cascade(
-    index: OpenIndex,
-    pool: Pool,
-    query: Query,
-    weights: fusion.Weights,
-    seat: Seat | None,
-    top: int,
-    deadline: Deadline,
-    warnings: list[str],
-) -> Decision:
-    relevance = fusion.relevance(pool, weights.signals)
-    confidence = fusion.confidence(pool, relevance, weights.silence)
-    order = np.argsort(-relevance, kind="stable")
-    ranked = [(pool.notes[at], relevance[at]) for at in order]
-    ranked += [(note, relevance.min() - _OUTSIDE_POOL_LAG) for note in pool.order[len(pool.notes) : top]]
-    found = [(blocks, value) for note, value in ranked if (blocks := candidates_of(index, pool, int(note)))]
-    if not found:
-        return Decision([], None)
-    relevance = np.array([value for _, value in found])
-
-    verdict: Floats = np.empty(0)
-    run = None
-    if seat:
-        profile = seat.judge.profile
-        shown = [_shown(blocks[0], query, seat) for blocks, _ in found[: profile.shortlist]]
-        verdict, run = _ask(seat, query, shown, deadline, warnings)
-        if run and not seat.leads:
-            relevance[: len(verdict)] += profile.weight * standardise(verdict)
-    scores = fusion.scores(relevance, confidence)
-    if seat and run and seat.leads:
-        scores = _led_by(verdict + _TIE_BREAK * (relevance - relevance.max())[: len(verdict)], scores)
-
-    scored = [
-        (block, score * fusion.fade(rank * _SECOND_BLOCK_LAG + block.lag))
-        for (blocks, _), score in zip(found, scores, strict=True)
-        for rank, block in enumerate(blocks[:_BLOCKS_PER_NOTE])
-    ]
-    return Decision(_results(scored, query), run)
+@dataclass(frozen=True)
+class _Contender:
+    blocks: list[Candidate]
+    relevance: float
+    parts: dict[str, float]
+    verdict: float | None = None
 
 
-def by_descriptions(
-    index: OpenIndex, pool: Pool, query: Query, seat: Seat, deadline: Deadline, warnings: list[str]
-) -> Decision | None:
+def cascade(search: Search, seat: Seat | None, depth: int, deadline: Deadline, warnings: list[str]) -> Decision:
+    """The best `depth` notes at least."""
+    shortlist = seat.judge.profile.shortlist if seat else 0
+    notes, confidence = _contenders(search, depth + shortlist)
+    if not notes:
+        return Decision([])
+    relevance = np.array([note.relevance for note in notes])
+    unjudged = _blocks(notes, fusion.scores(relevance, confidence), search.query)
+    if not seat:
+        return Decision(unjudged)
+    shown = [_shown(note.blocks[0], search.query, seat) for note in notes[:shortlist]]
+    if not (answer := _ask(seat, search.query, shown, deadline, warnings)):
+        return Decision(unjudged)
+
+    verdict, run, prompts = answer
+    trust = search.tuning.trust_in(seat.judge.name)
+    added: Floats
+    if seat.leads:
+        by_search = _TIE_BREAK / trust * (relevance - relevance.max())[: len(verdict)]
+        scores = _led_by(verdict + by_search, fusion.scores(relevance, confidence))
+        added = standardise(verdict) * np.nanstd(verdict) * trust / _TIE_BREAK
+    else:
+        added = trust * seat.judge.profile.weight * standardise(verdict)
+        scores = fusion.scores(relevance + np.pad(added, (0, len(notes) - len(added))), confidence)
+    for at in np.flatnonzero(~np.isnan(verdict)):
+        notes[at] = replace(notes[at], parts=notes[at].parts | {"judge": float(added[at])}, verdict=float(verdict[at]))
+    return Decision(_blocks(notes, scores, search.query, seat.leads), run, unjudged, prompts)
+
+
+def by_descriptions(search: Search, seat: Seat, deadline: Deadline, warnings: list[str]) -> Decision | None:
     """Every block's description, and the judge's score alone. None if the judge gave none."""
     # Likely blocks go first, which matters only if the deadline cuts the run short.
-    blocks = [block for note in pool.order for block in candidates_of(index, pool, int(note))]
+    blocks = [block for note in search.pool.order for block in candidates_of(search.index, search.pool, int(note))]
     blocks.sort(key=lambda block: block.lag > 0)
-    verdict, run = _ask(seat, query, [block.description() for block in blocks], deadline, warnings)
-    if run is None:
+    if not (answer := _ask(seat, search.query, [block.description() for block in blocks], deadline, warnings)):
         return None
-    scores = np.nan_to_num(sigmoid(verdict))
-    return Decision(_results(list(zip(blocks, scores.tolist(), strict=True)), query), run)
+    verdict, run, prompts = answer
+    alone = [
+        _Contender([replace(block, lag=0)], 0, {"judge": 1}, None if math.isnan(value) else value)
+        for block, value in zip(blocks, verdict.tolist(), strict=True)
+    ]
+    scored = _blocks(alone, np.nan_to_num(sigmoid(verdict)), search.query, is_led=True)
+    return Decision(scored, run, cascade(search, None, MAX_POINTERS, deadline, warnings).scored, prompts)
+
+
+def _contenders(search: Search, count: int) -> tuple[list[_Contender], float]:
+    """The leading notes by search and by the user's habits, and the confidence that any of them fits."""
+    pool, signals = search.pool, search.weights.signals
+    parts = {name: signals.get(name, 0) * values for name, values in fusion.features(pool, signals).items()}
+    in_pool = np.sum(list(parts.values()), axis=0)
+    prior = search.tuning.prior([file.path for file in search.index.corpus.files], search.asked_at)[pool.order]
+    # A habit may lift a note that search left out, from the level of the pool's last.
+    relevance = np.where(prior > 0, in_pool.min(), in_pool.min() - _OUTSIDE_POOL_LAG)
+    relevance[: len(in_pool)] = in_pool
+    relevance += prior
+    # Scores fade with their distance from the leader, so a favourite far ahead would cost the best match its hint.
+    relevance -= (1 - _SLOPE_ABOVE_SEARCH) * np.maximum(relevance - in_pool.max(), 0)
+    notes = []
+    for at in np.argsort(-relevance, kind="stable")[:count]:
+        own = {name: float(values[at]) for name, values in parts.items()} if at < len(in_pool) else {}
+        if blocks := candidates_of(search.index, pool, int(pool.order[at])):
+            notes.append(
+                _Contender(blocks, float(relevance[at]), own | ({"prior": float(prior[at])} if prior[at] else {}))
+            )
+    return notes, fusion.confidence(pool, in_pool, search.weights.silence)
 
 
 def _shown(candidate: Candidate, query: Query, seat: Seat) -> str:
@@ -93,14 +143,14 @@ def _shown(candidate: Candidate, query: Query, seat: Seat) -> str:
 
 def _ask(
     seat: Seat, query: Query, shown: list[str], deadline: Deadline, warnings: list[str]
-) -> tuple[Floats, JudgeRun | None]:
-    """The judge's scores, with NaN for what it did not reach. No run if they cannot be used."""
+) -> tuple[Floats, JudgeRun, Callable[[], Prompts] | None] | None:
+    """The judge's scores, with NaN for what it did not reach. None if they cannot be used."""
     judge = seat.judge
     try:
         verdict = judge.score(query.state, shown, deadline)
     except ModelError as error:
         warnings.append(seat.excuse(str(error)))
-        return np.empty(0), None
+        return None
     known = [score for score in verdict.scores if score is not None]
     # Notes that begin alike may rightly score alike, so only different openings can show a constant judge.
     distinct = {text[:60]: score for text, score in zip(shown, verdict.scores, strict=True) if score is not None}
@@ -108,10 +158,10 @@ def _ask(
     compared = [] if judge.profile.readout == "noul" else list(distinct.values())
     if fault := fault_in(compared if all(map(math.isfinite, known)) else known):
         warnings.append(seat.excuse(f"{judge.name} is disabled, because {fault}."))
-        return np.empty(0), None
+        return None
     if len(known) < min(FEWEST_JUDGED, len(shown)):
         warnings.append(seat.excuse(f"the deadline left {judge.name} too little time. Allow more, or use a GPU."))
-        return np.empty(0), None
+        return None
     if len(known) < len(shown):
         warnings.append(f"The deadline left time to judge only the best {len(known)} of {len(shown)} candidates.")
     if verdict.state_was_cut:
@@ -119,7 +169,7 @@ def _ask(
             f"The state was cut to its opening and newest part for the judge ({verdict.prefix_tokens} tokens)."
         )
     run = JudgeRun(judge.name, len(known), verdict.prefix_tokens, verdict.decoded_tokens, judge.profile.evidence)
-    return np.array([math.nan if score is None else score for score in verdict.scores]), run
+    return np.array([math.nan if score is None else score for score in verdict.scores]), run, verdict.prompts
 
 
 def _led_by(log_odds: Floats, by_retrieval: Floats) -> Floats:
@@ -130,13 +180,19 @@ def _led_by(log_odds: Floats, by_retrieval: Floats) -> Floats:
     return scores
 
 
-def _results(scored: list[tuple[Candidate, float]], query: Query) -> list[Result]:
-    results: list[Result] = []
-    listed: dict[str, int] = {}
-    for candidate, score in sorted(scored, key=lambda pair: -pair[1]):
+def _blocks(notes: list[_Contender], scores: Floats, query: Query, is_led: bool = False) -> list[Scored]:
+    faded = [
+        (float(score * fusion.fade(rank * _SECOND_BLOCK_LAG + candidate.lag)), candidate, note)
+        for note, score in zip(notes, scores, strict=True)
+        for rank, candidate in enumerate(note.blocks[:_BLOCKS_PER_NOTE])
+    ]
+    scored: list[Scored] = []
+    listed: Counter[str] = Counter()
+    for score, candidate, note in sorted(faded, key=lambda entry: -entry[0]):
         path, block = candidate.file.path, candidate.block
-        listed[path] = listed.get(path, 0) + 1
+        listed[path] += 1
         if listed[path] <= _BLOCKS_PER_NOTE:
-            shown = float(score) * (1 if query.has_topic else _NO_TOPIC)
-            results.append(Result(path, block.heading, block.start_line, block.end_line, block.description, shown))
-    return results
+            shown = score * (1 if query.has_topic else _NO_TOPIC)
+            result = Result(path, block.heading, block.start_line, block.end_line, block.description, shown)
+            scored.append(Scored(result, candidate, note.parts, note.relevance, note.verdict, is_led))
+    return scored

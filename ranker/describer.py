@@ -1,11 +1,10 @@
 """One-line descriptions of blocks, written by a local model or by an OpenAI-compatible server."""
 
-import os
 from difflib import SequenceMatcher
 from typing import Protocol
 
+from memory_index.deadline import NO_DEADLINE
 from memory_index.describe import shorten
-from memory_index.errors import MemhintError
 from memory_index.progress import Progress
 from memory_index.text import without_markers
 from ranker.llama import ModelError
@@ -14,7 +13,7 @@ from ranker.llama.fork import Forker
 from ranker.llama.layout import Layout
 from ranker.llama.model import open_model
 from ranker.llama.template import SLOT, render_chat
-from ranker.remote import is_url
+from ranker.remote import Address, Connection, is_url
 
 _INSTRUCTION = (
     "Describe the following section of a project note in one sentence of at most 25 words: "
@@ -29,7 +28,6 @@ _EXAMPLE = [
 _ECHO_WORDS = 5
 _NOTE_TOKENS = 384
 _ANSWER_TOKENS = 48
-_SERVER_SECONDS = 120
 
 
 class Describer(Protocol):
@@ -85,22 +83,14 @@ class _Server:
     """The spec is the server's base URL, with `#model-name` after it where the server has several models."""
 
     def __init__(self, spec: str) -> None:
-        import httpx
-
-        address, _, self._model = spec.partition("#")
-        address = address.rstrip("/").removesuffix("/chat/completions")
-        self._address = address if address.endswith("/v1") else f"{address}/v1"
-        key = os.environ.get("MEMHINT_API_KEY", "").strip()
-        self._client = httpx.Client(timeout=_SERVER_SECONDS, headers={"Authorization": f"Bearer {key}"} if key else {})
+        address = Address.parse(spec, may_hold_login=True)
+        self._connection, self._base, self._model = Connection(address), address.api_base, address.model
 
     def answer(self, section: str) -> str:
-        import httpx
-
         # The server parses chat markers wherever they stand.
         turns = [*_EXAMPLE, _INSTRUCTION + without_markers(section)]
         try:
-            if not self._model:
-                self._model = self._client.get(f"{self._address}/models").raise_for_status().json()["data"][0]["id"]
+            self._model = self._model or self._connection.ask(f"{self._base}/models", NO_DEADLINE)["data"][0]["id"]
             request = {
                 "model": self._model,
                 "messages": [{"role": ("user", "assistant")[at % 2], "content": turn} for at, turn in enumerate(turns)],
@@ -108,16 +98,11 @@ class _Server:
                 "temperature": 0,
                 "chat_template_kwargs": {"enable_thinking": False},
             }
-            reply = self._client.post(f"{self._address}/chat/completions", json=request).raise_for_status()
-            return str(reply.json()["choices"][0]["message"]["content"] or "")
-        except httpx.HTTPStatusError as error:
-            status = error.response.status_code
-            advice = " Put its key in MEMHINT_API_KEY." if status in (401, 403) else ""
-            raise MemhintError(f"The describer at {self._address} answered {status}.{advice}") from error
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise MemhintError(f"No answer from the describer at {self._address}: {type(error).__name__}.") from error
-        except (ValueError, LookupError, TypeError) as error:
-            raise MemhintError(f"{self._address} does not answer as an OpenAI-compatible server does.") from error
+            reply = self._connection.ask(f"{self._base}/chat/completions", NO_DEADLINE, request)
+            return str(reply["choices"][0]["message"]["content"] or "")
+        except (LookupError, TypeError) as error:
+            origin = self._connection.address.origin
+            raise ModelError(f"{origin} does not answer as an OpenAI-compatible server does.") from error
 
     def close(self) -> None:
-        self._client.close()
+        self._connection.close()

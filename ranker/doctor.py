@@ -9,8 +9,9 @@ from typing import Literal
 from memory_index.deadline import NO_DEADLINE, Deadline
 from memory_index.errors import MemhintError, NoMemoryError, Shortfall
 from memory_index.index import OpenIndex
+from ranker import history
 from ranker.config import Config, Settings, load_settings
-from ranker.hosts import claude_install, pi_install, runs
+from ranker.hosts import claude_install, pi_install
 from ranker.judges import Judge, canaries
 from ranker.judges.local import LocalJudge
 from ranker.llama.devices import free_gpu_bytes, thread_count
@@ -34,7 +35,12 @@ def examine() -> list[Finding]:
     except MemhintError as error:
         return [Finding("config", "problem", str(error))]
     with Workspace(settings.config) as workspace:
-        return [*_models(workspace, settings), *_notes(workspace, settings), *_hooks(settings), *_last_run()]
+        return [
+            *_models(workspace, settings),
+            *_notes(workspace, settings),
+            *_hooks(settings),
+            *_history(settings.config),
+        ]
 
 
 def _models(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
@@ -145,9 +151,16 @@ def _hooks(settings: Settings) -> Iterator[Finding]:
     yield from found or [Finding("hooks", "problem", "None is installed. Run: memhint install pi|claude-code")]
 
 
-def _last_run() -> Iterator[Finding]:
-    for run in runs.recent()[-1:]:
-        if run["outcome"] == "failed" and run["problem"]:
+def _history(config: Config) -> Iterator[Finding]:
+    warnings: list[str] = []
+    runs = list(history.runs(warnings))
+    yield from (Finding("history", "note", warning) for warning in warnings[:1])
+    if config.shadow:
+        yield Finding("shadow", "note", "Hooks rank, but deliver nothing. To end that: memhint config set shadow false")
+    if judged := [run.judge_changed_hint for run in runs if run.judge_changed_hint is not None]:
+        yield Finding("history", "ok", f"The judge changed the hint in {sum(judged)} of the {len(judged)} runs it had.")
+    for run in runs[:1]:
+        if run.outcome == "failed" and run.problem:
             fix = "If it ran out of time, run `memhint index`, or raise the deadlines with `memhint config set`."
-            cause = " ".join([run["problem"].removesuffix(" Run: memhint doctor"), *run["warnings"]])
+            cause = " ".join([run.problem.removesuffix(" Run: memhint doctor"), *run.warnings])
             yield Finding("last run", "problem", f"{cause} {fix} If it crashed, `memhint rank TEXT` shows where.")

@@ -1,75 +1,64 @@
 """One ranking from start to end, under one deadline."""
 
-import math
 import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
-from memory_index.deadline import NO_DEADLINE, Deadline
-from memory_index.errors import EmptyStateError, MemhintError, Shortfall, UsageError
+from memory_index.errors import MemhintError, Shortfall
 from memory_index.index import OpenIndex
 from memory_index.sources import Sources
-from ranker import decide, fusion, hint
+from ranker import bundles, decide, explain, fusion, hint
 from ranker.query import Query
-from ranker.results import Ranking
-from ranker.retrieval import retrieve
-from ranker.state import clean
+from ranker.request import Report, Request
+from ranker.results import Ranking, Result
+from ranker.retrieval import POOL_NOTES, retrieve
+from ranker.state import MAX_STATE_CHARACTERS, clean
+from ranker.tuning import stored_tuning
 from ranker.workspace import Workspace
 
-KINDS = ("cold", "compaction")
 
-
-@dataclass(frozen=True)
-class Request:
-    text: str
-    kind: str = "cold"
-    top: int = 10
-    deadline: Deadline = NO_DEADLINE
-    agent_is_waiting: bool = False  # then the default judge runs only if it is known to pay
-    in_context: frozenset[str] = frozenset()  # the real paths of notes that the agent can still see
-    context_is_new: bool = False  # the agent's server has not seen this conversation yet
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.text, str) or not self.text.strip("\ufeff\0 \t\r\n"):
-            raise EmptyStateError("The state is empty. Give the user's message or a compaction summary as text.")
-        if self.kind not in KINDS:
-            raise UsageError(f"kind is {self.kind!r}, but must be one of: {', '.join(KINDS)}.")
-        if not isinstance(self.top, int) or self.top < 1:
-            raise UsageError(f"top is {self.top!r}, but must be a whole number from 1.")
-
-
-def require_seconds(deadline: float | None) -> None:
-    if deadline is not None and not 0 < deadline < math.inf:
-        raise UsageError(f"The deadline is {deadline!r}, but must be a number of seconds above 0.")
-
-
-def rank(workspace: Workspace, sources: Sources, request: Request) -> Ranking:
-    run = _Run(workspace, request)
+def rank(workspace: Workspace, sources: Sources, request: Request) -> Report:
+    run = _Run(workspace, sources, request)
     with run.timing("total"):
         index = workspace.index(sources, run.warnings)
-        decision = index.use(run.decide, run.warnings, request.deadline, workspace.progress, run.query.term_weights)
-        # Judging takes long enough for a note to be deleted meanwhile.
-        existing = [result for result in decision.results if os.path.isfile(result.path)]  # noqa: PTH113 - never raises
-        if request.in_context:
-            existing = [result for result in existing if os.path.realpath(result.path) not in request.in_context]
-        config = workspace.config
-        results, text = hint.compose(existing[: request.top], config.hint_size, config.min_score)
+        decision = index.use(run.weigh, run.warnings, request.deadline, workspace.progress, run.query.term_weights)
+        kept = run.available(decision.scored)
+        results, text = run.compose(kept)
     timings = {"index": run.timings["total"] - run.timings["search"] - run.timings["judge"]} | run.timings
     rounded = {step: round(seconds, 3) for step, seconds in timings.items()}
-    return Ranking(results, text, decision.judge, rounded, list(dict.fromkeys(run.warnings)))
+    is_debugged = request.mode is not None and bundles.is_wanted()
+    unjudged = run.compose(run.available(decision.unjudged))[0] if decision.judge else None
+    report = Report(
+        ranking=Ranking(results, text, decision.judge, rounded, list(dict.fromkeys(run.warnings))),
+        reasons=[explain.reason_for(scored, run.query) for scored in kept[: request.top]],
+        state=run.query.state,
+        tuning=run.tuning,
+        judge_changed_hint=None if unjudged is None else _hinted(unjudged) != _hinted(results),
+        prompts=decision.prompts() if is_debugged and decision.prompts else None,
+        why_not=run.why_not(decision, kept, results),
+    )
+    if is_debugged:
+        bundles.write_ranking(workspace.config, sources, request, report)
+    return report
+
+
+def _hinted(results: list[Result]) -> set[str]:
+    return {result.path for result in results if result.hinted}
 
 
 class _Run:
-    def __init__(self, workspace: Workspace, request: Request) -> None:
+    def __init__(self, workspace: Workspace, sources: Sources, request: Request) -> None:
         self.warnings: list[str] = []
         self.timings = dict.fromkeys(("search", "judge", "total"), 0.0)
-        self._workspace = workspace
-        self._request = request
         self.query = Query(clean(request.text, request.kind))
+        self.tuning = request.tuning or stored_tuning(sources, self.warnings)
+        self._workspace, self._sources, self._request = workspace, sources, request
+        self._search: decide.Search | None = None
         if not self.query.state:
             self.warnings.append("The state holds only an old hint or host boilerplate, so nothing is hinted.")
+        if len(request.text) > MAX_STATE_CHARACTERS:
+            self.warnings.append(f"Only the state's last {MAX_STATE_CHARACTERS:,} characters were read.")
 
     @contextmanager
     def timing(self, step: str) -> Iterator[None]:
@@ -77,12 +66,15 @@ class _Run:
         yield
         self.timings[step] += time.perf_counter() - began
 
-    def decide(self, index: OpenIndex) -> decide.Decision:
+    def weigh(self, index: OpenIndex) -> decide.Decision:
         if not index.corpus.files:
-            return decide.Decision([], None)
+            return decide.Decision([])
         workspace, request, warnings = self._workspace, self._request, self.warnings
         config, deadline = workspace.config, request.deadline
-        judge_alone = config.strategy == "descriptions" and config.judge != "none"
+        spec = workspace.judge_spec(warnings, request.context_is_new)
+        if request.agent_is_waiting and not self.query.has_topic:  # no verdict could earn it a hint
+            spec = "none"
+        judge_alone = config.strategy == "descriptions" and spec != "none"
         embedder = None if judge_alone else workspace.embedder(deadline, warnings)
 
         with self.timing("search"):
@@ -93,15 +85,38 @@ class _Run:
                 warnings.append(Shortfall(f"The embedder failed, so search uses keywords alone: {error}"))
                 pool = retrieve(index, self.query, None, deadline)
             weights = fusion.choose_weights(embedder.name if embedder else None, pool)
+            self._search = search = decide.Search(index, pool, self.query, weights, self.tuning, request.asked_at)
 
         with self.timing("judge"):
-            spec = workspace.judge_spec(warnings, request.context_is_new)
-            if request.agent_is_waiting and not self.query.has_topic:  # no verdict could earn it a hint
-                spec = "none"
             seat = workspace.judge(spec, config.strategy, deadline, warnings, request.agent_is_waiting)
             if config.strategy == "descriptions":
-                if seat and (decision := decide.by_descriptions(index, pool, self.query, seat, deadline, warnings)):
+                if seat and (decision := decide.by_descriptions(search, seat, deadline, warnings)):
                     return decision
                 warnings.append("The descriptions strategy needs a judge, so this ranking is by search instead.")
                 seat = None
-            return decide.cascade(index, pool, self.query, weights, seat, request.top, deadline, warnings)
+            depth = max(request.top + len(request.in_context), POOL_NOTES if request.why_not else 0)
+            return decide.cascade(search, seat, depth, deadline, warnings)
+
+    def available(self, scored: list[decide.Scored]) -> list[decide.Scored]:
+        """Without the notes that the agent can still see, or that were deleted while the judge ran."""
+        paths = {one.result.path for one in scored}
+        kept = {path for path in paths if os.path.isfile(path)}  # noqa: PTH113 - never raises
+        if self._request.in_context:
+            kept = {path for path in kept if os.path.realpath(path) not in self._request.in_context}
+        return [one for one in scored if one.result.path in kept]
+
+    def compose(self, scored: list[decide.Scored]) -> tuple[list[Result], str | None]:
+        config = self._workspace.config
+        results = [one.result for one in scored[: self._request.top]]
+        return hint.compose(results, config.hint_size, self.tuning.bar(config))
+
+    def why_not(
+        self, decision: decide.Decision, kept: list[decide.Scored], results: list[Result]
+    ) -> explain.WhyNot | None:
+        if (path := self._request.why_not) is None:
+            return None
+        if missing := explain.why_not_found(path, self._sources, self._search, self.warnings):
+            return missing
+        assert self._search
+        bar = self.tuning.bar(self._workspace.config)
+        return explain.why_not_hinted(path, self._search, decision.judge is not None, kept, results, bar)

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from memory_index.deadline import Deadline
 from memory_index.text import one_line
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+CHAT = "/chat/completions"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # A service's own key goes to that service alone.
 _SERVICE_KEYS = {"api.typesafe.ai": "TYPESAFE_API_KEY", "openrouter.ai": "OPENROUTER_API_KEY"}
@@ -47,17 +48,26 @@ class Address:
     port: int
     path: str
     model: str
+    login: tuple[str, str] | None = field(default=None, repr=False)
 
     @classmethod
-    def parse(cls, spec: str) -> "Address":
+    def parse(cls, spec: str, may_hold_login: bool = False) -> "Address":
+        """A judge's URL may hold no secret, because it is shown and recorded."""
         try:
             parts = urlsplit(spec)
             port = parts.port or (443 if parts.scheme == "https" else 80)
         except ValueError:
             raise ModelError("The server's URL is not valid. It should look like http://127.0.0.1:8080.") from None
-        if "@" in parts.netloc or parts.query or not parts.hostname:
+        if ("@" in parts.netloc and not may_hold_login) or parts.query or not parts.hostname:
             raise ModelError(f"A server's URL needs a host, and no password or query. A key goes in {_GENERAL_KEY}.")
-        return cls(f"{parts.scheme}://{parts.netloc}", parts.hostname, port, parts.path.rstrip("/"), parts.fragment)
+        origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
+        return cls(origin, parts.hostname, port, parts.path.rstrip("/"), parts.fragment, login)
+
+    @property
+    def api_base(self) -> str:
+        """The path that an OpenAI-compatible server's endpoints begin with."""
+        return self.path.removesuffix(CHAT) if self.path.endswith(("/v1", CHAT)) else f"{self.path}/v1"
 
     @property
     def is_local(self) -> bool:
@@ -89,7 +99,9 @@ class Connection:
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
         try:
             # What is meant for this machine must not go out through a proxy.
-            self._client = httpx.Client(base_url=address.origin, headers=headers, trust_env=not address.is_local)
+            self._client = httpx.Client(
+                base_url=address.origin, headers=headers, auth=address.login, trust_env=not address.is_local
+            )
         except (httpx.InvalidURL, ImportError, ValueError, OSError) as error:
             raise ModelError(f"Cannot connect to {address.origin}: {error}") from None
 

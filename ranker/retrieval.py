@@ -23,6 +23,7 @@ _LARGEST_FITTED_PASSAGES = 3000  # the silence bar rises with the memory's size,
 @dataclass
 class Pool:
     order: Ints  # every note, by the first cheap pass; the pool is its head
+    first_scores: Floats  # for every note, from that pass
     passage_scores: Floats  # for every passage; compares passages within a note
     signals: dict[str, Floats] = field(default_factory=dict)  # for each note in the pool; NaN where unknown
     strengths: dict[str, Floats] = field(default_factory=dict)  # likewise, but comparable between queries
@@ -57,7 +58,7 @@ def retrieve(index: OpenIndex, query: Query, embedder: LocalEmbedder | None, dea
 def _first_pass(corpus: Corpus, keywords: KeywordScores, closeness: Floats | None = None) -> Pool:
     passages = standardise(keywords.passages) + (0 if closeness is None else standardise(closeness))
     notes = standardise(corpus.best_per_note(passages)) + standardise(np.sqrt(keywords.notes))
-    return Pool(np.argsort(-notes, kind="stable"), passages)
+    return Pool(np.argsort(-notes, kind="stable"), notes, passages)
 
 
 def _by_urgency(corpus: Corpus, pool: Pool) -> Ints:

@@ -4,7 +4,9 @@ import json
 import os
 import shutil
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ def _from_environment(name: str) -> Path | None:
 
 
 def home() -> Path:
-    """What the user would miss: the config and descriptions."""
+    """What the user would miss: the config, descriptions, history and tuning."""
     return _from_environment("MEMHINT_HOME") or platformdirs.user_data_path("memhint", appauthor=False)
 
 
@@ -37,6 +39,27 @@ def models() -> Path:
     return _from_environment("MEMHINT_MODELS") or cache() / "models"
 
 
+def time_name() -> str:
+    """Names made later sort later, and two processes never make the same."""
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}{os.getpid() % 1000:03}"
+
+
+def private_folder(path: Path) -> None:
+    """Make it, and any missing parent, for the owner alone."""
+    for folder in reversed([folder for folder in (path, *path.parents) if not folder.exists()]):
+        folder.mkdir(mode=0o700, exist_ok=True)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """One process at a time reads, changes and writes this file."""
+    from filelock import FileLock
+
+    private_folder(path.parent)
+    with FileLock(path.with_suffix(".lock"), mode=0o600):
+        yield
+
+
 def write_atomically(path: Path, content: str | bytes, durable: bool = True) -> None:
     """Readers see the old file or the new one. A link stays a link, and a new file is its owner's alone."""
     path = path.resolve()
@@ -51,6 +74,9 @@ def write_atomically(path: Path, content: str | bytes, durable: bool = True) -> 
         with suppress(FileNotFoundError):
             Path(temporary).chmod(path.stat().st_mode)
         Path(temporary).replace(path)
+    except OSError as error:
+        error.filename = str(path)  # a full disk names no file
+        raise
     finally:
         Path(temporary).unlink(missing_ok=True)
 

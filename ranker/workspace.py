@@ -107,6 +107,11 @@ class Workspace:
         is_on_disk = any(cached_path(catalogue().judges[name]).exists() for name in catalogue().default_judges)
         return "default" if is_on_disk else "none"
 
+    def hook_judge(self, warnings: list[str]) -> Seat | None:
+        """The judge that a hook would wait for, as far as a batch run may use it."""
+        spec = self.judge_spec(warnings)
+        return self.judge(spec, self.config.strategy, NO_DEADLINE, [] if spec == "default" else warnings, True)
+
     def judge(
         self, spec: str, strategy: str, deadline: Deadline, warnings: list[str], only_if_it_pays: bool = False
     ) -> Seat | None:
@@ -115,8 +120,8 @@ class Workspace:
             return None
         try:
             if (spec, strategy) not in self._judges:
-                # What stands in for a shared server is never worth a download.
-                downloads = "never" if spec == "default" and self.config.judge_is_shared else _downloads(deadline)
+                is_stand_in = spec == "default" and (only_if_it_pays or self.config.judge_is_shared)
+                downloads = "never" if is_stand_in else _downloads(deadline)
                 if only_if_it_pays and spec == "default":
                     _require_gain(find_judge(spec, downloads, self.progress)[0])
                 opened = open_judge(spec, strategy, self.config.device, downloads, deadline, self.progress)

@@ -3,6 +3,7 @@ import os
 import pytest
 from agents import NOTES, PATIENT, model_server
 from helpers import FILLER, write
+from hub import model_hub
 from hypothesis import HealthCheck, settings
 from tiny_models import write_model
 
@@ -82,6 +83,14 @@ def real_models(downloaded, home, monkeypatch):
 @pytest.fixture
 def server():
     with model_server() as running:
+        yield running
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    with model_hub() as running:
+        monkeypatch.setenv("HF_ENDPOINT", running.url)
+        monkeypatch.delenv("HF_HUB_OFFLINE")
         yield running
 
 

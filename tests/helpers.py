@@ -8,9 +8,11 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from ranker import Ranker
+from ranker import Ranker, history
 from ranker.cli.index import build
 from ranker.config import load_settings
+from ranker.judges import Verdict, canaries
+from ranker.judges.local import LocalJudge
 from ranker.workspace import Workspace
 
 ROOT = Path(__file__).parent.parent
@@ -65,6 +67,11 @@ def blocks(folder, name=None):
 def rank(folder, text, judge="none", strategy=None, **options):
     with Ranker(memory=[folder], judge=judge, strategy=strategy) as ranker:
         return ranker.rank(text, **options)
+
+
+def recorded():
+    """The hooks' runs, oldest first."""
+    return list(history.runs([]))[::-1]
 
 
 def names(ranking):
@@ -124,3 +131,25 @@ def worker_id(tmp_path):
 def is_gone(process_id):
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(process_id)], capture_output=True, text=True).stdout
     return state.strip()[:1] in ("", "Z")
+
+
+def scripted(monkeypatch, opinion, knows_canaries=True):
+    """Gives a real judge the opinions of a trained one, which random weights cannot have."""
+    right = {(state, relevant) for state, relevant, _ in canaries.PAIRS}
+
+    def score(judge, state, shown, *_):
+        if any(state == known for known, _ in right):
+            return Verdict([3.0 if ((state, text) in right) == knows_canaries else -3.0 for text in shown], 1, 1)
+        return Verdict([opinion(text) for text in shown], 1, 1)
+
+    monkeypatch.setattr(LocalJudge, "score", score)
+
+
+def hook_event(name, **fields):
+    return json.dumps({"session_id": "../s", "cwd": str(Path.cwd()), "hook_event_name": name} | fields)
+
+
+def hook_prompt(text, *flags, env=None, **fields):
+    """What Claude Code's hook answers to a prompt."""
+    event = hook_event("UserPromptSubmit", prompt=text, **fields)
+    return json.loads(memhint("hook", "claude-code", *flags, stdin=event, env=env).stdout or "{}")

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 from agents import AIR, NOTES, SEA, Claude, assert_each_extends_the_last, hinted, hints
-from helpers import FILLER, eventually, is_gone, memhint, worker_id, write
+from helpers import FILLER, eventually, is_gone, memhint, memhint_json, recorded, worker_id, write
 
 from ranker.config_edit import set_value
-from ranker.hosts import COMMAND, runs
+from ranker.hosts import COMMAND
 
 PLENTY = "Nothing to add. " * 120
 
@@ -54,7 +54,7 @@ def test_the_hint_is_in_the_first_request_after_each_kind_of_compaction(server, 
         assert hinted(after) == ["sea.md"]
         claude.say("and on")
     assert_each_extends_the_last([after, server.requests[-1]])
-    assert [run["kind"] for run in runs.recent()] == ["cold", "compaction"]
+    assert [run.kind for run in recorded()] == ["cold", "compaction"]
 
 
 def test_a_note_in_the_kept_tail_is_left_out_and_clear_starts_afresh(server, memory):
@@ -69,6 +69,13 @@ def test_a_note_in_the_kept_tail_is_left_out_and_clear_starts_afresh(server, mem
         claude.say("/clear")
         claude.say(AIR)
     assert (hinted(server.requests[-1]), len(hints(server.requests[-1]))) == (["air.md"], 1)
+    checkpoints = memhint_json("replay")["checkpoints"]
+    assert [(one["kind"], one["group"], one["read"]) for one in checkpoints] == [
+        ("cold", "hinted", [str(memory / "air.md")]),
+        ("compaction", "hinted", []),
+        ("cold", "hinted", []),
+    ]
+    assert "Moor the zeppelin at the mast before" in memhint("evidence", checkpoints[0]["transcript"]).stdout
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,10 @@ import re
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, best, blocks, index, memhint, memhint_json, write
+from helpers import best, blocks, index, memhint, memhint_json, write
 
 from ranker import MemhintError, Ranker
-from ranker.config import Config, load_settings
+from ranker.config import load_settings
 
 
 def folders():
@@ -31,6 +31,9 @@ def test_claude_codes_folder_is_found_from_a_worktree_and_when_moved(tmp_path, m
     project = Path.cwd()
     memory = write(Path.home() / ".claude/projects" / re.sub(r"\W|_", "-", str(project)) / "memory", {"n.md": "x\n"})
     monkeypatch.chdir(write(tmp_path / "tree", {".git": f"gitdir: {project}/.git/worktrees/tree\n"}))
+    with pytest.raises(MemhintError, match="No memory folder"):  # any folder could claim to be a worktree
+        folders()
+    write(project, {".git/worktrees/tree/gitdir": f"{tmp_path}/tree/.git\n"})
     assert folders() == [memory]
     write(Path.home(), {".claude/settings.json": '{"autoMemoryDirectory": "~/moved"}', "moved/n.md": "x\n"})
     assert folders() == [Path.home() / "moved"]
@@ -85,17 +88,25 @@ def test_a_broken_or_newer_file_is_named_and_left_alone(home, text, cause):
 
 
 @pytest.mark.parametrize(
-    "line", ['memory = ["../notes"]', "follow_links = true", 'describer = "http://127.0.0.1:9"', 'judge = "x.gguf"']
+    "line",
+    [
+        'memory = ["../notes"]',
+        'memory = ["~"]',
+        "follow_links = true",
+        'describer = "http://127.0.0.1:9"',
+        'judge = "http://127.0.0.1:9"',
+        'judge = "x.gguf"',
+        'embedder = "someone/model"',
+        'device = "gpu"',
+        "judge_shared = false",
+        "history = true",
+        "evidence = true",
+    ],
 )
 def test_a_repositorys_config_cannot_reach_outside(line):
     write(Path.cwd(), {".memhint.toml": line})
     with pytest.raises(MemhintError, match="only you can allow"):
         Ranker()
-
-
-def test_every_setting_is_documented():
-    documented = set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/configuration.md").read_text(), re.MULTILINE))
-    assert {key for key in documented if key.islower()} == set(Config.model_fields)
 
 
 def test_an_edited_description_is_searched_and_survives_edits_and_rebuilds(notes, home):

@@ -29,8 +29,10 @@ def test_metrics_of_one_case():
     found = case_metrics({"a": 2, "b": 1}, ["x", "b", "y", "a"], ["x", "b"])
     ideal = 2 + 1 / math.log2(3)
     assert found.pop("ndcg@5") == pytest.approx((1 / math.log2(3) + 2 / math.log2(5)) / ideal)
-    assert found == {"hit@3": 1, "mrr": 0.5, "hint_hit": 1, "hint_precision": 0.5}
-    assert case_metrics({"a": 2}, [*"uvwxy", "a"], []) == {"ndcg@5": 0, "hit@3": 0, "mrr": 1 / 6, "hint_hit": 0}
+    assert [found.pop(f"hit@{depth}") for depth in (1, 2, 3, 5, 10)] == [0, 1, 1, 1, 1]
+    assert found == {"precision@3": 1 / 3, "mrr": 0.5, "hint_hit": 1, "hint_precision": 0.5}
+    sixth = case_metrics({"a": 2}, [*"uvwxy", "a"], [])
+    assert {name: value for name, value in sixth.items() if value} == {"hit@10": 1, "mrr": 1 / 6}
     assert case_metrics({}, ["x"], ["x"]) == {"silence": 0}
 
 
@@ -76,7 +78,7 @@ def test_an_interrupted_run_resumes_from_cached_scores(tmp_path, tiny, monkeypat
 
     def run():
         with Workspace(load_settings().config) as workspace:
-            return evaluate(workspace, banks, Plan([str(tiny())], descriptions=True))["arms"]
+            return evaluate(workspace, banks, Plan([str(tiny())], descriptions=True), [])[0]["arms"]
 
     monkeypatch.setattr(LocalJudge, "score", counted)
     with pytest.raises(KeyboardInterrupt):

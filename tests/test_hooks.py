@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from agents import AIR, SEA
-from helpers import COMMAND, memhint, memhint_json, write
+from helpers import COMMAND, hook_event, hook_prompt, memhint, memhint_json, write
 from hypothesis import given
 from hypothesis import strategies as st
 from mcp import Client, StdioServerParameters
@@ -18,32 +18,23 @@ from ranker.config_edit import set_value
 from ranker.hosts.claude_transcript import read_conversation
 
 
-def event(name, **fields):
-    return json.dumps({"session_id": "../s", "cwd": str(Path.cwd()), "hook_event_name": name} | fields)
-
-
-def prompt(text, *flags, env=None, **fields):
-    printed = memhint("hook", "claude-code", *flags, stdin=event("UserPromptSubmit", prompt=text, **fields), env=env)
-    return json.loads(printed.stdout or "{}")
-
-
 def context(reply):
     return reply.get("hookSpecificOutput", {}).get("additionalContext", "")
 
 
 def test_a_subagents_report_is_not_the_users_request(memory):
-    assert prompt(f"<task-notification>\n{AIR}\n</task-notification>") == prompt(AIR, agent_id="a1") == {}
-    reply = prompt(SEA)
+    assert hook_prompt(f"<task-notification>\n{AIR}\n</task-notification>") == hook_prompt(AIR, agent_id="a1") == {}
+    reply = hook_prompt(SEA)
     assert reply["hookSpecificOutput"]["hookEventName"] == "UserPromptSubmit"
     assert "sea.md" in context(reply)
-    assert prompt(AIR) == {}
+    assert hook_prompt(AIR) == {}
 
 
 def test_it_stays_armed_for_three_messages_and_a_fork_is_not_armed(memory):
-    assert [prompt(text) for text in ("hi", "/review", "thanks", AIR)] == [{}] * 4
-    memhint("hook", "claude-code", stdin=event("SessionStart", source="fork", session_id="fork"))
-    assert prompt(AIR, session_id="fork") == {}
-    assert prompt(AIR, session_id="paused", env={"MEMHINT_DISABLE": "1"}) == {}
+    assert [hook_prompt(text) for text in ("hi", "/review", "thanks", AIR)] == [{}] * 4
+    memhint("hook", "claude-code", stdin=hook_event("SessionStart", source="fork", session_id="fork"))
+    assert hook_prompt(AIR, session_id="fork") == {}
+    assert hook_prompt(AIR, session_id="paused", env={"MEMHINT_DISABLE": "1"}) == {}
 
 
 @pytest.mark.parametrize(
@@ -62,7 +53,7 @@ def test_a_hook_prints_nothing_and_exits_0_on_anything_else(memory, flags, stdin
 
 def test_a_hook_does_not_wait_for_stdin_to_close(memory):
     with subprocess.Popen([*COMMAND, "hook", "claude-code"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as hook:
-        hook.stdin.write(event("UserPromptSubmit", prompt=AIR + " padding" * 20_000 + AIR).encode())
+        hook.stdin.write(hook_event("UserPromptSubmit", prompt=AIR + " padding" * 20_000 + AIR).encode())
         hook.stdin.flush()
         assert hook.wait(120) == 0
         assert b"air.md" in hook.stdout.read()
@@ -71,7 +62,7 @@ def test_a_hook_does_not_wait_for_stdin_to_close(memory):
 @pytest.mark.parametrize(("key", "value"), [("embedder", "default"), ("judge", "smollm2-135m")])
 def test_without_its_model_a_hook_still_hints_and_tells_the_user_once(memory, key, value):
     set_value(key, [value])
-    first, second = (prompt(AIR, session_id=name) for name in "ab")
+    first, second = (hook_prompt(AIR, session_id=name) for name in "ab")
     assert "air.md" in context(first) == context(second)
     assert "memhint models pull" in first["systemMessage"]
     assert "systemMessage" not in second
@@ -79,9 +70,9 @@ def test_without_its_model_a_hook_still_hints_and_tells_the_user_once(memory, ke
 
 
 def test_a_broken_config_is_told_and_a_project_without_notes_is_not(home):
-    assert prompt(AIR) == {}
+    assert hook_prompt(AIR) == {}
     write(home, {"config.toml": "judge ="})
-    assert "config.toml is not valid TOML" in prompt(AIR)["systemMessage"]
+    assert "config.toml is not valid TOML" in hook_prompt(AIR)["systemMessage"]
 
 
 JSON = st.recursive(

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import EXAMPLES, memhint, memhint_json, names, rank, write
+from helpers import EXAMPLES, memhint, memhint_json, names, rank, scripted, write
 from tiny_models import write_model
 
-from ranker.judges import Verdict, canaries
 from ranker.judges.local import LocalJudge
 
 
@@ -43,18 +42,6 @@ def test_the_descriptions_strategy_shows_every_description_and_uses_the_judge_al
     assert names(ranking).count("air.md") == 2
     assert max(seen, key=seen.get).endswith(ranking.results[0].description)
     assert ranking.results[0].score == pytest.approx(1 / (1 + np.exp(-max(seen.values()))))
-
-
-def scripted(monkeypatch, opinion, knows_canaries=True):
-    """Gives a real judge the opinions of a trained one, which random weights cannot have."""
-    right = {(state, relevant) for state, relevant, _ in canaries.PAIRS}
-
-    def score(judge, state, shown, deadline=None):
-        if any(state == known for known, _ in right):
-            return Verdict([3.0 if ((state, text) in right) == knows_canaries else -3.0 for text in shown], 1, 1)
-        return Verdict([opinion(text) for text in shown], 1, 1)
-
-    monkeypatch.setattr(LocalJudge, "score", score)
 
 
 CANTEEN = "when does the canteen close on holidays"

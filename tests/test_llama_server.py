@@ -107,7 +107,7 @@ def test_with_one_shared_slot_pi_evaluates_none_of_its_conversation_again(server
         memhint("install", "pi", "--judge", url, "--shared")
         set_value("deadline_named_judge", ["120"])
         with Pi(server) as pi:
-            pi.say("Write a sonnet about glaciers")
+            pi.say("Write a sonnet about glaciers. " * 4)  # the server keeps no checkpoint for under 64 tokens
             pi.say(AIR)  # a delayed hint
             pi.call("prompt", message=f"/memhint {SEA}")
             for command in (["rank", SEA], ["hint", SEA], ["doctor"]):

@@ -1,17 +1,13 @@
 """Downloading and converting, against a hub on loopback."""
 
-import hashlib
-import json
 import subprocess
 import time
 from contextlib import closing
-from types import SimpleNamespace
 
 import gguf
-import numpy as np
 import pytest
-import tiny_models as tiny_shape
-from helpers import COMMAND, loopback_server, memhint, memhint_json, rank, write
+from helpers import COMMAND, memhint, memhint_json, rank, write
+from hub import COMMIT, checkpoint
 
 from ranker import storage
 from ranker.catalogue import catalogue
@@ -21,76 +17,6 @@ from ranker.llama.fetch import fetch, locate
 from ranker.llama.fork import Forker
 from ranker.llama.model import Model
 from ranker.llama.readings import Likelihood
-
-COMMIT = "c" * 40
-
-
-@pytest.fixture
-def hub(monkeypatch):
-    state = SimpleNamespace(repositories={}, requests=[], cut_at=None, corrupt=False)
-
-    def handle(request):
-        state.requests.append((request.path, request.headers.get("Range")))
-        parts = request.path.removeprefix("/api/models").split("/")
-        if (files := state.repositories.get("/".join(parts[1:3]))) is None:
-            return request.reply(b"", 403)
-        if parts[3] == "revision":
-            return request.reply({"sha": COMMIT, "siblings": [{"rfilename": name} for name in files]})
-        data = files[parts[5]]
-        start = int(request.headers.get("Range", "bytes=0-")[6:-1])
-        headers = {"ETag": f'"{hashlib.sha256(data).hexdigest()}"'}
-        body = (data[::-1] if state.corrupt else data)[start : state.cut_at]
-        return request.reply(body, 206 if start else 200, headers, length=len(data) - start)
-
-    with loopback_server(handle) as url:
-        monkeypatch.setenv("HF_ENDPOINT", url)
-        monkeypatch.delenv("HF_HUB_OFFLINE")
-        yield state
-
-
-def checkpoint(family):
-    """The tiny model's weights as Transformers stores them."""
-    parts = {
-        "attn_norm": "input_layernorm",
-        "ffn_norm": "post_attention_layernorm",
-        "attn_output": "self_attn.o_proj",
-        **{f"attn_{key}": f"self_attn.{key}_proj" for key in "qkv"},
-        **{f"attn_{key}_norm": f"self_attn.{key}_norm" for key in "qk"},
-        **{f"ffn_{key}": f"mlp.{key}_proj" for key in ("gate", "up", "down")},
-    }
-    outer = {"token_embd": "model.embed_tokens", "output_norm": "model.norm", "output": "lm_head"}
-    header, body = {}, b""
-    for name, values in tiny_shape.make_tensors(family).items():
-        *layer, part, _ = name.split(".")
-        if family == "llama" and part in ("attn_q", "attn_k"):
-            heads = np.split(values, len(values) // tiny_shape.HEAD)
-            values = np.concatenate([rows for head in heads for rows in (head[0::2], head[1::2])])
-        data = values.astype("<f4").tobytes()
-        key = f"model.layers.{layer[1]}.{parts[part]}" if layer else outer[part]
-        header[f"{key}.weight"] = {"dtype": "F32", "shape": values.shape, "data_offsets": [len(body), len(body + data)]}
-        body += data
-    config = {
-        "model_type": family,
-        "vocab_size": len(tiny_shape.TOKENS),
-        "num_hidden_layers": 2,
-        "max_position_embeddings": 4096,
-        "hidden_size": tiny_shape.WIDTH,
-        "intermediate_size": tiny_shape.FEED,
-        "num_attention_heads": tiny_shape.HEADS,
-        "num_key_value_heads": tiny_shape.KV_HEADS,
-        "rms_norm_eps": 1e-6,
-    }
-    tokenizer = {
-        "model": {"type": "BPE", "vocab": {token: at for at, token in enumerate(tiny_shape.TOKENS)}, "merges": ["z q"]},
-        "added_tokens": [{"id": tiny_shape.TOKENS.index(t), "content": t, "special": True} for t in tiny_shape.CONTROL],
-        "pre_tokenizer": {"pretokenizers": [{"type": "Digits"}, {"type": "ByteLevel"}]},
-    }
-    listing = json.dumps(header).encode()
-    return {
-        "config.json": json.dumps(config).encode(),
-        "tokenizer.json": json.dumps(tokenizer).encode(),
-        "model.safetensors": len(listing).to_bytes(8, "little") + listing + body,
-    }
 
 
 def likelihoods(path):
@@ -187,3 +113,17 @@ def test_a_hint_neither_downloads_nor_waits_for_the_fallback(hub, notes, home):
 def test_every_catalogue_model_is_pinned():
     sources = [*catalogue().judges.values(), *catalogue().embedders.values()]
     assert all(len(source.revision) == 40 and source.licence for source in sources)
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:9000], lambda data: b"", lambda data: data[:-99] + bytes(99)])
+def test_a_damaged_download_stops_no_ranking_and_pull_mends_it(hub, tiny, notes, damage):
+    hub.repositories["lab/tiny"] = {"tiny.gguf": (whole := tiny().read_bytes())}
+    path = fetch(locate("lab/tiny"), "always")
+    path.write_bytes(damage(whole))
+    ranking = rank(notes, "canteen", judge="lab/tiny")
+    assert ranking.judge or "memhint models pull" in ranking.warnings[0]
+    if not ranking.judge:
+        (storage.models() / "digests.json").unlink()  # as for a download by an earlier release
+    assert "fetched again" in memhint("models", "pull", "lab/tiny").stderr
+    assert path.read_bytes() == whole
+    assert "fetched again" not in memhint("models", "pull", "lab/tiny").stderr

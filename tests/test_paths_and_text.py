@@ -1,4 +1,5 @@
 import codecs
+import json
 import os
 import unicodedata
 from pathlib import Path
@@ -9,8 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memory_index.terms import terms
-from memory_index.text import decode, printable
+from memory_index.text import decode, normalise, printable
+from ranker.config import Config
 from ranker.config_edit import set_value
+from ranker.evaluate.suite import load_suite
+from ranker.hosts import claude_install
 
 SAVED_AS = {
     "bom": lambda text: codecs.BOM_UTF8 + text.encode(),
@@ -139,3 +143,47 @@ def test_include_and_exclude_globs(notes):
     set_value("include", ["keep/**"])
     set_value("exclude", ["old/", "draft-*.md"])
     assert [block["path"] for block in index(notes)["blocks"]] == [str(notes / "keep/a.md")]
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_overrides_suites_and_host_settings_read_the_same_however_they_were_saved(notes, home, tmp_path, form):
+    def saved(value, **options):
+        return SAVED_AS[form](json.dumps(value, ensure_ascii=False, **options) + "\n\n")
+
+    write(notes, {"café.md": NOTE})
+    override = {"path": str(notes / "café.md"), "heading": "Crème", "description": "Brûlée"}
+    write(home, {"descriptions.json": saved({"blocks": [override]}, indent="\t")})
+    assert blocks(notes, "café.md")[0]["description"] == "Brûlée"
+    case = {"query": "crème brûlée", "relevant": {"café.md": 2}}
+    suite = write(tmp_path / "suite", {"memory/café.md": NOTE, "cases.jsonl": saved(case)})
+    assert [(one.relevant, normalise(one.query)) for one in load_suite(suite)[0].cases] == [
+        ({"café.md": 2}, case["query"])
+    ]
+    write(Path.home(), {".claude/settings.json": saved({"model": "ôpus"}, indent=2)})
+    assert normalise(json.loads(claude_install.plan(None, Config()).after)["model"]) == "ôpus"
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("数据库迁移失败了，请先回滚", "gbk"),
+        ("データベースの移行に失敗しました", "shift-jis"),
+        ("Миграция базы не удалась", "cp1251"),
+    ],
+)
+def test_an_ambiguous_encoding_is_named_and_not_misread_in_silence(notes, home, text, encoding):
+    write(
+        notes,
+        {
+            "old.md": f"# db\n{text}\n".encode(encoding),
+            "west.md": "Größe, façade, año, déjà vu, “così”".encode("cp1252"),
+        },
+    )
+    for _ in range(2):
+        assert [("old.md" in warning, "UTF-8" in warning) for warning in rank(notes, "db").warnings] == [(True, True)]
+    assert (
+        "UTF-8"
+        in memhint("rank", "-", "--memory", notes / "tabs.md", "--judge", "none", stdin=text.encode(encoding)).stderr
+    )
+    write(home, {"config.toml": f"memory = '{text}'".encode(encoding)})
+    assert "config.toml: its encoding" in memhint("config", "show", status=1).stderr

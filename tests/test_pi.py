@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 from agents import AIR, SEA, Pi, assert_each_extends_the_last, hinted, hints
-from helpers import eventually, is_gone, memhint, worker_id
+from helpers import eventually, is_gone, memhint, memhint_json, recorded, worker_id
 
 from ranker.config_edit import set_value
-from ranker.hosts import COMMAND, runs
+from ranker.hosts import COMMAND
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +41,7 @@ def test_the_first_hint_is_ranked_once_and_replayed_through_resume_clone_fork_an
         pi.call("prompt", message="/back-to-first-answer")
         pi.say("jumped")
         assert_each_extends_the_last([server.requests[0], server.requests[-1]])
-        assert {len(hints(request)) for request in server.requests} == {len(runs.recent())} == {1}
+        assert {len(hints(request)) for request in server.requests} == {len(recorded())} == {1}
         pi.call("new_session")
         pi.say(SEA)
         assert hinted(server.requests[-1]) == ["sea.md"]
@@ -128,13 +128,16 @@ def test_installed_twice_it_hints_once_and_its_command_shows_and_ranks(server, l
         pi.call("prompt", message="/memhint")
         pi.say(AIR)
         pi.call("prompt", message="/memhint")
+        pi.call("prompt", message="/memhint why")
         pi.call("prompt", message=f"/memhint {SEA}")
         pi.say("ok")
     assert [("no hint" in text, "air.md" in text, "sea.md" in text) for text in pi.notices] == [
         (True, False, False),
         (False, True, False),
+        (False, True, False),
         (False, False, True),
     ]
+    assert "terms: storm, mast, zeppelin" in pi.notices[2]
     assert [len(hints(request)) for request in server.requests] == [1, 1]
     assert hinted(server.requests[-1]) == ["air.md"]
 
@@ -180,4 +183,71 @@ def test_the_whole_way_with_a_real_judge(server, real_models, memory):
     with Pi(server) as pi:
         pi.say(AIR)
     assert hinted(server.requests[0]) == ["air.md"]
-    assert runs.recent()[-1]["judge"] == "smollm2-135m"
+    assert recorded()[-1].judge == "smollm2-135m"
+
+
+def test_replay_finds_the_checkpoints_and_reads_of_a_real_session_and_its_clone_once(server, memory):
+    server.script = [{"read": str(memory / "tabs.md")}, {}, {}, {}, {"read": str(memory / "fonts.md")}]
+    with Pi(server) as pi:
+        for text in (AIR, "ok", "ok"):
+            pi.say(text)
+        pi.call("clone")
+        pi.call("compact")
+        set_value("shadow", ["true"])
+        pi.say("go on")
+    assert hints(server.requests[-1]) == []
+    assert [(one["kind"], one["group"], one["read"]) for one in memhint_json("replay")["checkpoints"]] == [
+        ("cold", "hinted", [str(memory / "tabs.md")]),
+        ("compaction", "shadow", [str(memory / "fonts.md")]),
+    ]
+    assert [run.trigger for run in recorded()] == ["cold", "manual"]
+
+
+def evidence_in(request):
+    texts = (json.dumps(message["content"]) for message in request["messages"])
+    return [text for text in texts if "Verbatim Tool Evidence" in text]
+
+
+@pytest.mark.parametrize(
+    ("trigger", "script"),
+    [("manual", []), ("threshold", []), ("overflow", [{"overflow": True}]), ("vcc", [])],
+)
+def test_evidence_is_in_the_first_request_after_each_kind_of_compaction(server, tmp_path, trigger, script):
+    memhint("install", "pi", "--evidence")
+    (tmp_path / "app.cfg").write_text("retry_limit = 7431\n")
+    tokens = {"tokens": 30000 if trigger == "threshold" else 100}
+    server.script = [{"read": str(tmp_path / "app.cfg")}, {}, {}, tokens, *script]
+    with Pi(server, env={"VCC_SUMMARY": SEA} if trigger == "vcc" else None) as pi:
+        for text in (AIR, "ok", "ok"):
+            pi.say(text)
+        assert not any(map(evidence_in, server.requests))
+        if trigger in ("manual", "vcc"):
+            pi.call("prompt", message="/memhint evidence")
+            assert "retry_limit = 7431" in pi.notices.pop()
+            pi.call("compact")
+        pi.say("go on")
+        assert len(server.requests) == 5 + len(script)
+        after = server.requests[-1]
+        assert ["retry_limit = 7431" in text for text in evidence_in(after)] == [True]
+        assert (json.dumps(after).count("7431"), hinted(after), SEA in json.dumps(after)) == (1, ["sea.md"], True)
+        pi.say("and on")
+    with Pi(server, "--continue") as pi:
+        pi.say("resumed")
+        assert_each_extends_the_last(server.requests[-3:])
+        pi.call("compact")
+        pi.say("go on")
+    assert evidence_in(server.requests[-1]) == evidence_in(after)
+    assert not any(map(evidence_in, server.summary_requests))
+
+
+def test_evidence_is_off_by_default_and_its_failure_leaves_the_compaction_alone(server, memory, sabotage):
+    server.script = [{"read": str(memory / "tabs.md")}]
+    for flags, env in (([], None), (["--continue"], sabotage("os.abort()"))):
+        with Pi(server, *flags, env=env) as pi:
+            for text in (AIR, "ok", "ok"):
+                pi.say(text)
+            pi.call("compact")
+            pi.say("go on")
+        assert (evidence_in(server.requests[-1]), SEA in json.dumps(server.requests[-1])) == ([], True)
+        set_value("evidence", ["true"])
+    assert "No evidence, because the ranker crashed" in pi.notices[-1]

@@ -27,7 +27,7 @@ def main() -> None:
     from ranker.cli.output import say
 
     try:
-        app()
+        app(prog_name="memhint")
     except BaseException as error:
         is_hook = sys.argv[1:2] == ["hook"]  # any other exit code could block the user's prompt
         if not is_hook and not isinstance(error, MemhintError | OSError):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ranker.cli import config, evaluate, hosts, index, install, models, rank
+from ranker.cli import compare, config, evaluate, evidence, history, hosts, index, install, models, rank, replay
 
 app = typer.Typer(
     name="memhint",
@@ -27,7 +27,12 @@ def _show_version(wanted: bool) -> None:
 def _memhint(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Rank a coding agent's Markdown notes against its state, and say where to look."""
+    """Rank a coding agent's Markdown notes against its state, and say where to look.
+
+    \b
+      memhint install pi
+      memhint rank "the webhook fires twice" --memory notes
+    """
 
 
 app.command()(install.install)
@@ -37,6 +42,12 @@ app.command()(rank.rank)
 app.command()(rank.hint)
 app.command()(index.index)
 app.command()(index.watch)
+app.command()(history.log)
+app.command()(history.feedback)
+app.command()(replay.replay)
+app.command()(replay.tune)
+app.command()(compare.compare)
+app.command()(evidence.evidence)
 app.command("eval")(evaluate.evaluate)
 app.command()(hosts.hook)
 app.command()(hosts.mcp)

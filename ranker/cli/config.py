@@ -14,7 +14,11 @@ app = typer.Typer(help="Show or change settings.", no_args_is_help=True, rich_ma
 
 @app.command()
 def show(as_json: Json = False) -> None:
-    """Show every setting as it holds here, and where it comes from."""
+    """Show every setting as it holds here, and where it comes from.
+
+    \b
+      memhint config show --json
+    """
     from ranker import storage
     from ranker.config import load_settings, user_file
 

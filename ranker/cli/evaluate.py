@@ -1,12 +1,14 @@
 """`memhint eval`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from memory_index.errors import UsageError
-from ranker.cli.options import Json
+from memory_index.text import printable
+from ranker.cli.options import Html, Json
 from ranker.cli.output import ProgressDisplay, print_json, print_table, warn
 
 _COLUMNS = {
@@ -33,6 +35,7 @@ def evaluate(
     weights: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Held-out weights, as benchmarks/fit_weights.py writes them.")
     ] = None,
+    html: Html = None,
     as_json: Json = False,
 ) -> None:
     """Compare memhint with simpler rankers on labelled cases. Judge scores are cached, so a run resumes.
@@ -42,21 +45,25 @@ def evaluate(
       memhint eval my-cases --judge smollm2-360m --judge ~/models/qwen.gguf
     """
     from ranker.config import load_settings
-    from ranker.evaluate import run
+    from ranker.evaluate import page, run
     from ranker.evaluate.suite import load_suite, with_foreign_states
     from ranker.workspace import Workspace, require_model
 
     config = load_settings().config
     for spec in judge or []:
         require_model(spec)
+    if html:
+        page.require_page_name(html)
     banks = with_foreign_states(load_suite(suite), foreign)
     with ProgressDisplay() as progress, Workspace(config, progress) as workspace:
         warnings: list[str] = []
         judges = [spec for spec in dict.fromkeys(judge or [workspace.judge_spec(warnings)]) if spec != "none"]
         if descriptions and not judges:
             raise UsageError("--descriptions needs a judge.")
-        report = run.evaluate(workspace, banks, run.Plan(judges, descriptions, against, weights), warnings)
+        report, results = run.evaluate(workspace, banks, run.Plan(judges, descriptions, against, weights), warnings)
     warn(report["warnings"])
+    if html:
+        page.write_page(html, "eval", report, results)
     if as_json:
         print_json(report)
     else:
@@ -66,21 +73,20 @@ def evaluate(
 def print_report(arms: dict[str, Any], against: str) -> None:
     groups = next(iter(arms.values()))["groups"]
     for group in [*groups, None] if len(groups) > 1 else [None]:
-        print(group or "Overall: the plain mean of the groups, with 95% intervals")
-        header = ["arm", "ndcg@5", *_COLUMNS, f"ndcg@5 - {against}", "win/loss/tie"]
-        rows = [[name, *_cells(arm["groups"][group] if group else arm["overall"])] for name, arm in arms.items()]
-        print_table([header, *rows], numbers_from=1)
-        print()
+        print(printable(group or "Overall: the plain mean of the groups, with 95% intervals"))
+        figures = {name: arm["groups"][group] if group else arm["overall"] for name, arm in arms.items()}
+        print_figures(figures, ("ndcg@5",), _COLUMNS, against)
     for name, arm in arms.items():
         if arm["fell_back"]:
             print_table([(f"{name} fell back on {arm['fell_back']} cases, which are not scored.",)])
 
 
-def _cells(figures: dict[str, Any]) -> list[str]:
-    headline, pair = figures.get("ndcg@5"), figures.get("paired")
-    return [
-        "{mean:.3f} [{low:.2f}, {high:.2f}]".format(**headline) if headline else "-",
-        *(format(figures[name]["mean"], style) if name in figures else "-" for name, style in _COLUMNS.items()),
-        "{mean:+.3f} [{low:+.3f}, {high:+.3f}]".format(**pair) if pair else "-",
-        "{wins}/{losses}/{ties}".format(**pair) if pair else "-",
-    ]
+def print_figures(arms: dict[str, Any], with_intervals: Sequence[str], plain: dict[str, str], against: str) -> None:
+    rows = [["arm", *with_intervals, *plain, f"ndcg@5 - {against}", "win/loss/tie"]]
+    for arm, figures in arms.items():
+        styles = [(name, "{mean:.3f} [{low:.2f}, {high:.2f}]") for name in with_intervals]
+        styles += [(name, f"{{mean:{style}}}") for name, style in plain.items()]
+        styles += [("paired", "{mean:+.3f} [{low:+.3f}, {high:+.3f}]"), ("paired", "{wins}/{losses}/{ties}")]
+        rows.append([arm, *(style.format(**figures[name]) if name in figures else "-" for name, style in styles)])
+    print_table(rows, numbers_from=1)
+    print()

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from dataclasses import asdict
 from enum import StrEnum
+from itertools import islice
 from typing import Annotated, Any
 
 import typer
@@ -11,12 +12,14 @@ import typer
 import ranker
 from memory_index.deadline import Deadline
 from memory_index.text import decode
+from ranker.cli.history import run_cells
 from ranker.cli.options import Json, JudgeSpec, Memory
 from ranker.cli.output import print_json, print_table, say
 from ranker.cli.stdin import read_stdin
 
 _STDIN_SECONDS = 2
 _SHOWN_RUNS = 8
+_RUN_FIELDS = ("time", "host", "kind", "cwd", "outcome", "judge", "problem", "warnings", "seconds")
 
 
 class Host(StrEnum):
@@ -28,7 +31,11 @@ HostName = Annotated[Host, typer.Argument(help="The agent.")]
 
 
 def hook(host: HostName, memory: Memory = None, judge: JudgeSpec = None) -> None:
-    """Handle one of a host's events, given as JSON on stdin. `memhint install` sets this up. Always exits 0."""
+    """Handle one of a host's events, given as JSON on stdin. `memhint install` sets this up. Always exits 0.
+
+    \b
+      memhint hook claude-code < event.json
+    """
     from ranker.hosts import claude_hook, pi_hook
 
     event = _parse(read_stdin(Deadline.after(_STDIN_SECONDS), is_whole=lambda data: _parse(data) is not None))
@@ -60,28 +67,22 @@ def mcp(memory: Memory = None, judge: JudgeSpec = None) -> None:
 
 
 def doctor(as_json: Json = False) -> None:
-    """Check the folders, index, models and hooks, and show the last hook runs. Exits 1 if there is a problem."""
-    from ranker.doctor import examine
-    from ranker.hosts import runs
+    """Check the folders, index, models and hooks, and show the last hook runs. Exits 1 if there is a problem.
 
-    findings, last = examine(), runs.recent()[-_SHOWN_RUNS:]
+    \b
+      memhint doctor --json
+    """
+    from ranker import history
+    from ranker.doctor import examine
+
+    findings, last = examine(), list(islice(history.runs([]), _SHOWN_RUNS))[::-1]
     if as_json:
-        print_json({"findings": [asdict(finding) for finding in findings], "runs": last})
+        runs = [{name: getattr(run, name) for name in _RUN_FIELDS} for run in last]
+        print_json({"findings": [asdict(finding) for finding in findings], "runs": runs})
     else:
         print_table([(one.status, one.topic, " ".join(one.message.split())) for one in findings])
-        rows = [
-            (
-                run["time"],
-                run["host"],
-                run["kind"],
-                run["outcome"],
-                f"{run['seconds']:.1f} s",
-                run["judge"] or "no judge",
-                run["problem"] or "",
-            )
-            for run in last
-        ]
-        print("\nLast hook runs:" if rows else "\nNo hook has run yet.")
+        rows = [(*run_cells(run), run.problem or "") for run in last]
+        print("\nLast hook runs:" if rows else "\nNo hook run is recorded.")
         print_table(rows)
     if any(finding.status == "problem" for finding in findings):
         raise typer.Exit(1)

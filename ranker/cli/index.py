@@ -52,7 +52,11 @@ def index(memory: Memory = None, describe: _Describe = None, as_json: Json = Fal
 
 
 def watch(memory: Memory = None) -> None:
-    """Keep the index current while notes change, until Ctrl-C."""
+    """Keep the index current while notes change, until Ctrl-C.
+
+    \b
+      memhint watch --memory notes
+    """
     from memory_index.watch import watch as on_every_change
     from ranker.config import load_settings
     from ranker.workspace import Workspace

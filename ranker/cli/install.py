@@ -15,7 +15,7 @@ from memory_index.text import printable
 from ranker import storage
 from ranker.cli.hosts import HostName
 from ranker.cli.index import build, summary
-from ranker.cli.options import JudgeSpec, Memory, durable_spec
+from ranker.cli.options import DryRun, JudgeSpec, Memory, durable_spec
 from ranker.cli.output import ProgressDisplay, say, warn
 from ranker.hosts import Change
 from ranker.hosts.pi_server import configured_servers
@@ -26,11 +26,13 @@ if TYPE_CHECKING:
     from ranker.workspace import Workspace
 
 _Project = Annotated[bool, typer.Option("--project", help="For this project only, not for every project.")]
+_Evidence = Annotated[
+    bool | None, typer.Option("--evidence/--no-evidence", help="In Pi, keep exact tool results through compactions.")
+]
 _Shared = Annotated[
     bool | None,
     typer.Option("--shared/--not-shared", help="Whether the agent uses the judge's server. Default: if Pi names it."),
 ]
-_DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")]
 
 
 def install(
@@ -38,20 +40,24 @@ def install(
     memory: Memory = None,
     judge: JudgeSpec = None,
     shared: _Shared = None,
+    evidence: _Evidence = None,
     project: _Project = False,
-    dry_run: _DryRun = False,
+    dry_run: DryRun = False,
 ) -> None:
     """Add memhint to an agent, fetch the models and build the index. Safe to run again.
 
     \b
       memhint install claude-code
       memhint install pi --project --memory docs/notes
+      memhint install pi --judge http://127.0.0.1:8080 --shared --evidence
     """
     from ranker.config import absolute, load_settings, user_file
     from ranker.config_edit import set_value
     from ranker.doctor import INSTALLERS
     from ranker.workspace import Workspace, require_model
 
+    if evidence is not None and host != "pi":
+        raise UsageError("--evidence works only in Pi. For another transcript, run: memhint evidence TRANSCRIPT")
     require_model(judge)
     settings = load_settings()
     scope = settings.project if project else None
@@ -65,6 +71,7 @@ def install(
     given = {
         "memory": [str(absolute(folder)) for folder in memory or []],
         "judge_shared": [] if shared is None else [str(shared).lower()],  # first, so that it is never unmarked
+        "evidence": [] if evidence is None else [str(evidence).lower()],
         "judge": [durable_spec(judge)] if judge else [],
     }
     for key, words in given.items():
@@ -85,8 +92,12 @@ def install(
     print(f"Restart {host} to begin. `memhint doctor` checks the set-up at any time.")
 
 
-def uninstall(host: HostName, project: _Project = False, dry_run: _DryRun = False) -> None:
-    """Remove memhint from an agent. Your notes, settings and models stay."""
+def uninstall(host: HostName, project: _Project = False, dry_run: DryRun = False) -> None:
+    """Remove memhint from an agent. Your notes, settings and models stay.
+
+    \b
+      memhint uninstall pi --project
+    """
     from memory_index.discovery import project_root
     from ranker.doctor import INSTALLERS
 
@@ -160,7 +171,7 @@ def _show_sample(host: str, settings: "Settings", text: str) -> None:
     from ranker.hosts.supervisor import supervise
 
     began = time.monotonic()
-    answer = supervise(Job(host, str(settings.project), text, "cold"), began)
+    answer = supervise(Job(host, str(settings.project), text, "cold", cause="sample"), began)
     seconds = time.monotonic() - began
     warn([answer.problem] if answer.outcome == "failed" and answer.problem else [])
     print(f'\nFor the message "{printable(text)}", the agent would get:\n{answer.hint or "no hint"}\n')

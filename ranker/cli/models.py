@@ -1,5 +1,6 @@
 """`memhint models`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,7 +18,11 @@ _Spec = Annotated[
 
 @app.command("list")
 def list_(as_json: Json = False) -> None:
-    """List the models that memhint knows by name."""
+    """List the models that memhint knows by name.
+
+    \b
+      memhint models list --json
+    """
     from ranker.catalogue import catalogue
     from ranker.llama.fetch import cached_path, recent_failure
 
@@ -45,24 +50,35 @@ def list_(as_json: Json = False) -> None:
 
 @app.command()
 def pull(spec: _Spec = None) -> None:
-    """Download a model, or without a name the configured embedder and judge. Resumes, and always retries."""
+    """Download a model, or without a name the configured embedder and judge. Resumes, and mends a damaged one.
+
+    \b
+      memhint models pull smollm2-360m
+    """
     from ranker.catalogue import catalogue
     from ranker.config import load_settings
     from ranker.judges.loading import find_judge
-    from ranker.llama.fetch import fetch, locate
+    from ranker.llama.fetch import fetch, is_damaged_download, locate
     from ranker.llama.model import open_model
     from ranker.remote import is_url
 
     config = load_settings().config
     embedder = catalogue().default_embedder if config.embedder == "default" else config.embedder
-    for wanted in (
-        [spec] if spec else [name for name in (embedder, config.judge) if name != "none" and not is_url(name)]
-    ):
-        with ProgressDisplay() as progress:
-            if wanted == "default":
-                name, path, warnings = find_judge(wanted, "always", progress)
-            else:
-                name, path, warnings = wanted, fetch(locate(wanted), "always", progress), []
+    progress = ProgressDisplay()
+
+    def get(wanted: str) -> tuple[str, Path, list[str]]:
+        if wanted == "default":
+            return find_judge(wanted, "always", progress)
+        return wanted, fetch(locate(wanted), "always", progress), []
+
+    configured = [name for name in (embedder, config.judge) if name != "none" and not is_url(name)]
+    for wanted in [spec] if spec else configured:
+        with progress:
+            name, path, warnings = get(wanted)
+            if is_damaged_download(path):
+                say(f"{path} is damaged, and is fetched again.")
+                path.unlink(missing_ok=True)
+                name, path, warnings = get(wanted)
         warn(warnings)
         open_model(path, config.device).close()
         print_table([(name, str(path))])
@@ -70,7 +86,11 @@ def pull(spec: _Spec = None) -> None:
 
 @app.command()
 def check(spec: _Spec = None, as_json: Json = False) -> None:
-    """Try a judge on six pairs of a plainly relevant and a plainly irrelevant note."""
+    """Try a judge on six pairs of a plainly relevant and a plainly irrelevant note.
+
+    \b
+      memhint models check http://127.0.0.1:8080
+    """
     import math
     from contextlib import closing
 

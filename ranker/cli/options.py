@@ -16,6 +16,8 @@ JudgeSpec = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as one web page.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")]
 
 
 def durable_spec(spec: str) -> str:

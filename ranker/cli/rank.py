@@ -4,17 +4,18 @@ import sys
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import ranker
 from memory_index.deadline import NO_DEADLINE, Deadline
 from memory_index.errors import EmptyStateError, UsageError
-from memory_index.text import decode, printable
+from memory_index.text import decode, is_foreign, printable
 from ranker.cli.options import Json, JudgeSpec, Memory
 from ranker.cli.output import ProgressDisplay, print_json, say, warn
 from ranker.cli.stdin import read_stdin
+from ranker.request import Report, Request, require_seconds
 from ranker.results import Ranking
 
 _BAR_CELLS = 10
@@ -48,6 +49,8 @@ def rank(
     strategy: _Strategy = None,
     top: _Top = 10,
     deadline: _Seconds = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Show what matched in each block.")] = False,
+    why_not: Annotated[str | None, typer.Option(metavar="PATH", help="Say where this note fell out.")] = None,
     as_json: Json = False,
 ) -> None:
     """Rank the notes against a state, and show the ranking and the hint.
@@ -55,12 +58,20 @@ def rank(
     \b
       memhint rank "the webhook fires twice" --memory notes
       memhint rank - --kind compaction --json < summary.md
+      memhint rank "the webhook fires twice" --explain --why-not deploys.md
     """
-    ranking = _run(text, memory, kind, judge, strategy, top, deadline, for_agent=False)
+    report = _run(text, memory, kind, judge, strategy, top, deadline, for_agent=False, why_not=why_not)
     if as_json:
-        print_json(asdict(ranking))
-    else:
-        _print_ranking(ranking)
+        printed: dict[str, Any] = asdict(report.ranking) | (
+            {"why_not": asdict(report.why_not)} if report.why_not else {}
+        )
+        for result, reason in zip(printed["results"], report.reasons if explain else [], strict=False):
+            result["explanation"] = asdict(reason)
+        print_json(printed)
+        return
+    _print_ranking(report, explain)
+    if report.why_not:
+        print(f"\n{printable(f'{why_not} ({report.why_not.stage}): {report.why_not.message}')}")
 
 
 def hint(
@@ -79,7 +90,7 @@ def hint(
       memhint hint "the webhook fires twice" --memory notes
     """
     try:
-        ranking = _run(text, memory, kind, judge, strategy, top, deadline, for_agent=True)
+        ranking = _run(text, memory, kind, judge, strategy, top, deadline, for_agent=True).ranking
     except EmptyStateError as error:
         say(str(error))
         ranking = Ranking([], None, None, {}, [str(error)])
@@ -98,12 +109,14 @@ def _run(
     top: int,
     seconds: float | None,
     for_agent: bool,
-) -> Ranking:
+    why_not: str | None = None,
+) -> Report:
     from ranker import pipeline
     from ranker.config import load_settings
+    from ranker.explain import locate_note
     from ranker.workspace import Workspace, require_model
 
-    pipeline.require_seconds(seconds)
+    require_seconds(seconds)
     require_model(judge)
     settings = load_settings().overridden(judge=judge, strategy=strategy and strategy.value)
     sources = settings.sources(memory)
@@ -112,20 +125,32 @@ def _run(
     deadline = NO_DEADLINE if seconds is None else Deadline(ranker._PROCESS_STARTED + seconds - _SECONDS_TO_FINISH)
     if text == "-" and sys.stdin and sys.stdin.isatty():
         raise UsageError("Give the state as an argument, or pipe it in.")
-    state = decode(read_stdin(deadline.share(0.5)) if text == "-" else text.encode(errors="surrogateescape"))
-    request = pipeline.Request(state, kind.value, top, deadline, for_agent)
+    given = read_stdin(deadline.share(0.5)) if text == "-" else text.encode(errors="surrogateescape")
+    if is_foreign(given):
+        warn(["The state's encoding is neither Unicode nor Western, so it is misread. Give it as UTF-8."])
+    note = None if why_not is None else str(locate_note(why_not, sources.folders))
+    request = Request(
+        decode(given),
+        kind.value,
+        top,
+        deadline,
+        "hint" if for_agent else "rank",
+        agent_is_waiting=for_agent,
+        why_not=note,
+    )
     with ProgressDisplay() as progress, Workspace(settings.config, progress) as workspace:
-        ranking = pipeline.rank(workspace, sources, request)
-    warn(ranking.warnings)
-    return ranking
+        report = pipeline.rank(workspace, sources, request)
+    warn(report.ranking.warnings)
+    return report
 
 
-def _print_ranking(ranking: Ranking) -> None:
+def _print_ranking(report: Report, explain: bool) -> None:
     from rich.console import Console
     from rich.text import Text
 
     console = Console(highlight=False, soft_wrap=True)
-    for result in ranking.results:
+    ranking = report.ranking
+    for result, reason in zip(ranking.results, report.reasons, strict=True):
         filled = round(result.score * _BAR_CELLS)
         place = f"{printable(_shortened(result.path))}:{result.start_line}-{result.end_line}"
         console.print(
@@ -140,6 +165,8 @@ def _print_ranking(ranking: Ranking) -> None:
         about = Text(" " * (_BAR_CELLS + 9) + result.description, "dim")
         about.truncate(max(console.width, 100), overflow="ellipsis")
         console.print(about)
+        for line in reason.lines() if explain else []:
+            console.print(Text(" " * (_BAR_CELLS + 9) + line))
 
     if run := ranking.judge:
         judged = (

@@ -2,22 +2,28 @@
 
 import random
 import time
+import tomllib
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from memory_index.arrays import Floats, standardise
-from memory_index.contents import path_key
 from memory_index.deadline import NO_DEADLINE, Deadline
+from memory_index.errors import MemhintError
 from memory_index.index import OpenIndex
 from memory_index.search import keyword_scores
 from ranker import decide, fusion, hint, storage
-from ranker.config import Config
+from ranker.config import Config, read_text
 from ranker.evaluate.prepare import Trial
 from ranker.judges import Judge, Seat, Verdict
 from ranker.judges.cache import ScoreCache
 from ranker.judges.wording import NOTES, Task
+from ranker.results import Result
+from ranker.tuning import UNTUNED, Tuning
 
 DEPTH = 10  # notes
 NO_JUDGE = "cascade"
@@ -29,6 +35,8 @@ class Outcome:
     hinted: list[str]
     seconds: float
     tokens: int
+    judge_seconds: float = 0
+    results: list[Result] = field(default_factory=list)  # only from memhint itself
 
 
 Arm = Callable[[OpenIndex, Trial], Outcome | None]
@@ -58,20 +66,44 @@ def _bm25_and_embeddings(index: OpenIndex, trial: Trial) -> Floats | None:
     return None if cosines is None else standardise(_bm25(index, trial)) + standardise(cosines)
 
 
+def baseline(config: Config, score: Callable[[OpenIndex, Trial], Floats | None], embeds: bool = False) -> Arm:
+    def run(index: OpenIndex, trial: Trial) -> Outcome | None:
+        began = time.perf_counter()
+        if (scores := score(index, trial)) is None:
+            return None
+        notes = [trial.bank.key(index.corpus.files[at]) for at in np.argsort(-scores, kind="stable")[:DEPTH]]
+        seconds = time.perf_counter() - began + (trial.seconds if embeds else 0)
+        return Outcome(notes, notes[: config.hint_size], seconds, trial.tokens if embeds else 0)
+
+    return run
+
+
 def baselines(config: Config) -> dict[str, Arm]:
-    def arm(score: Callable[[OpenIndex, Trial], Floats | None], embeds: bool = False) -> Arm:
-        def run(index: OpenIndex, trial: Trial) -> Outcome | None:
-            began = time.perf_counter()
-            if (scores := score(index, trial)) is None:
-                return None
-            notes = [path_key(index.corpus.files[at].name) for at in np.argsort(-scores, kind="stable")[:DEPTH]]
-            seconds = time.perf_counter() - began + (trial.seconds if embeds else 0)
-            return Outcome(notes, notes[: config.hint_size], seconds, trial.tokens if embeds else 0)
+    arms = {
+        name: baseline(config, score) for name, score in (("random", _shuffled), ("recent", _newest), ("bm25", _bm25))
+    }
+    if config.embedder != "none":
+        arms["bm25+embeddings"] = baseline(config, _bm25_and_embeddings, embeds=True)
+    return arms
 
-        return run
 
-    arms = {"random": arm(_shuffled), "recent": arm(_newest), "bm25": arm(_bm25)}
-    return arms if config.embedder == "none" else arms | {"bm25+embeddings": arm(_bm25_and_embeddings, embeds=True)}
+def weights_for(embedder: str | None, held_out: Path | None = None) -> Callable[[Trial], fusion.Weights]:
+    """The shipped weights, or those in `held_out` that were fitted without the trial's project."""
+
+    @cache
+    def read(path: Path) -> dict[str, Any]:
+        try:
+            if fitted := tomllib.loads(read_text(path)):
+                return fitted
+        except tomllib.TOMLDecodeError as error:
+            raise MemhintError(f"{path} is not valid TOML: {error}.") from error
+        raise MemhintError(f"There are no weights at {path}.")
+
+    def weights(trial: Trial) -> fusion.Weights:
+        fitted = read(held_out / f"{trial.bank.project}.toml") if held_out else None
+        return fusion.choose_weights(embedder, trial.pool, fitted)
+
+    return weights
 
 
 class CachedJudge:
@@ -101,35 +133,49 @@ class CachedJudge:
 
 
 def product_arm(
-    config: Config, strategy: str, seat: Seat | None, weights: Callable[[Trial], fusion.Weights], warnings: list[str]
+    config: Config,
+    strategy: str,
+    seat: Seat | None,
+    weights: Callable[[Trial], fusion.Weights],
+    warnings: list[str],
+    tuning: Tuning = UNTUNED,
 ) -> Arm:
     """memhint itself, through the code that `rank` runs."""
     judge = CachedJudge(seat.judge) if seat else None
-    cached_seat = Seat(judge, seat.leads) if seat and judge else None
+    cached_seat = replace(seat, judge=judge) if seat and judge else None
 
     def run(index: OpenIndex, trial: Trial) -> Outcome | None:
         searches = strategy == "cascade"
-        if searches and config.embedder != "none" and trial.pool.similarity is None and trial.query.state:
+        if (
+            searches
+            and config.embedder != "none"
+            and trial.pool.similarity is None
+            and trial.query.windows
+            and not trial.bank.is_own
+        ):
             return None
-        began = time.perf_counter() - (trial.seconds if searches else 0)
-        saved_before = judge.seconds_saved if judge else 0
+        began, saved_before = time.perf_counter(), judge.seconds_saved if judge else 0
+        search = decide.Search(index, trial.pool, trial.query, weights(trial), tuning, trial.case.at)
         said: list[str] = []
         decision: decide.Decision | None
         if cached_seat and not searches:
-            decision = decide.by_descriptions(index, trial.pool, trial.query, cached_seat, NO_DEADLINE, said)
+            decision = decide.by_descriptions(search, cached_seat, NO_DEADLINE, said)
         else:
-            decision = decide.cascade(index, trial.pool, trial.query, weights(trial), cached_seat, 0, NO_DEADLINE, said)
+            decision = decide.cascade(search, cached_seat, DEPTH + len(trial.case.hinted), NO_DEADLINE, said)
         if decision is None or (judge and decision.judge is None):
             warnings.extend(said)
             return None
 
-        results, _ = hint.compose(decision.results, config.hint_size, config.min_score)
-        names = {file.path: path_key(file.name) for file in index.corpus.files}
+        results, _ = hint.compose([one.result for one in decision.scored], config.hint_size, tuning.bar(config))
+        names = {one.result.path: trial.bank.key(one.candidate.file) for one in decision.scored}
+        deciding = time.perf_counter() - began + (judge.seconds_saved - saved_before if judge else 0)
         return Outcome(
-            notes=list(dict.fromkeys(names[result.path] for result in results))[:DEPTH],
+            notes=list(names.values())[:DEPTH],
             hinted=[names[result.path] for result in results if result.hinted],
-            seconds=time.perf_counter() - began + (judge.seconds_saved - saved_before if judge else 0),
+            seconds=deciding + (trial.seconds if searches else 0),
             tokens=(trial.tokens if searches else 0) + (decision.judge.decoded_tokens if decision.judge else 0),
+            judge_seconds=deciding if judge else 0,
+            results=results[:DEPTH],
         )
 
     return run

@@ -6,7 +6,9 @@ from typing import TypedDict
 
 import numpy as np
 
+DEPTHS = (1, 2, 3, 5, 10)
 _RESAMPLES = 2000
+_CHANCE = 0.02  # of calling noise a gain
 _TIE = 1e-9
 
 
@@ -40,7 +42,8 @@ def case_metrics(relevant: dict[str, float], notes: Sequence[str], hinted: Seque
     right = sum(note in relevant for note in hinted)
     metrics = {
         "ndcg@5": ndcg((relevant.get(note, 0) for note in notes), relevant.values()),
-        "hit@3": float(first <= 3),
+        **{f"hit@{depth}": float(first <= depth) for depth in DEPTHS},
+        "precision@3": sum(note in relevant for note in notes[:3]) / 3,
         "mrr": 1 / first,
         "hint_hit": float(right > 0),
     }
@@ -61,3 +64,10 @@ def paired(differences: Sequence[Sequence[float]]) -> Paired:
     every = np.concatenate(differences)
     wins, losses = int((every > _TIE).sum()), int((every < -_TIE).sum())
     return Paired(**estimate(differences), wins=wins, losses=losses, ties=len(every) - wins - losses)
+
+
+def is_gain(differences: Sequence[Sequence[float]]) -> bool:
+    """More than noise. The bootstrap alone is too bold on a few cases, so random signs must also do worse."""
+    weighted = np.concatenate([np.divide(group, len(group)) for group in differences])
+    flipped = np.random.default_rng(0).choice((-1, 1), (_RESAMPLES, len(weighted))) @ weighted
+    return estimate(differences)["low"] > 0 and bool(np.mean(flipped >= weighted.sum() - _TIE) <= _CHANCE)

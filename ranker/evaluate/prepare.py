@@ -9,11 +9,9 @@ from typing import TypeVar
 import numpy as np
 
 from memory_index.arrays import Floats
-from memory_index.contents import path_key
 from memory_index.deadline import NO_DEADLINE
 from memory_index.errors import MemhintError
 from memory_index.index import OpenIndex
-from memory_index.sources import Sources
 from ranker.embedder import LocalEmbedder
 from ranker.evaluate.suite import Bank, Case
 from ranker.query import Query
@@ -37,10 +35,14 @@ class Trial:
     seconds: float
     tokens: int
 
+    def require_notes_of(self, index: OpenIndex) -> None:
+        if index.corpus.ids != self.note_ids:
+            raise MemhintError(f"The notes in {self.bank.memory} changed during the run. Run it again to resume.")
+
 
 def use_bank(workspace: Workspace, bank: Bank, job: Callable[[OpenIndex], T], warnings: list[str]) -> T:
     # The user's globs and edited descriptions belong to their own memory, not to a suite's.
-    index = workspace.index(Sources((bank.memory,)), warnings, personal=False)
+    index = workspace.index(bank.sources, warnings, personal=bank.is_own)
     return index.use(job, warnings, progress=workspace.progress)
 
 
@@ -48,7 +50,7 @@ def run_trial(index: OpenIndex, bank: Bank, case: Case, embedder: LocalEmbedder 
     began, before = time.perf_counter(), embedder.encoder.encoded_tokens if embedder else 0
     query = Query(clean(case.query, case.kind))
     pool = retrieve(index, query, embedder, NO_DEADLINE)
-    grades = np.array([case.relevant.get(path_key(index.corpus.files[note].name), 0.0) for note in pool.notes])
+    grades = np.array([case.relevant.get(bank.key(index.corpus.files[note]), 0.0) for note in pool.notes])
     tokens = embedder.encoder.encoded_tokens - before if embedder else 0
     return Trial(bank, case, query, pool, index.corpus.ids, grades, time.perf_counter() - began, tokens)
 
@@ -56,13 +58,13 @@ def run_trial(index: OpenIndex, bank: Bank, case: Case, embedder: LocalEmbedder 
 def prepare(workspace: Workspace, banks: list[Bank], warnings: list[str]) -> list[Trial]:
     trials: list[Trial] = []
     total = sum(len(bank.cases) for bank in banks)
-    embedder = workspace.embedder(NO_DEADLINE, warnings)
+    embedder = workspace.embedder(NO_DEADLINE, warnings) if total else None
 
     def retrieve_all(bank: Bank, index: OpenIndex) -> list[Trial]:
         if not index.corpus.files:
             raise MemhintError(f"There are no notes in {bank.memory}.")
         workspace.complete(index, embedder)
-        names = [path_key(file.name) for file in index.corpus.files]
+        names = [bank.key(file) for file in index.corpus.files]
         if unknown := sorted({name for case in bank.cases for name in case.relevant} - set(names)):
             warnings.append(f"{bank.name}: these labelled notes are not in the index, and count as missed: {unknown}")
         found = []

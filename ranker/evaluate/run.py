@@ -1,20 +1,19 @@
 """Runs every arm on every case of a suite."""
 
-import tomllib
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from memory_index.deadline import NO_DEADLINE
 from memory_index.errors import MemhintError, UsageError
 from memory_index.index import OpenIndex
-from ranker import fusion
-from ranker.config import read_text
 from ranker.evaluate import arms
 from ranker.evaluate.prepare import Trial, prepare, use_bank
 from ranker.evaluate.report import summarise
 from ranker.evaluate.suite import Bank
+from ranker.judges import Seat
+from ranker.tuning import Tuning
 from ranker.workspace import Workspace
 
 
@@ -27,53 +26,65 @@ class Plan:
     peers: dict[str, arms.Arm] = field(default_factory=dict)
 
 
-def evaluate(workspace: Workspace, banks: list[Bank], plan: Plan, warnings: list[str]) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Results:
+    trials: list[Trial]
+    outcomes: dict[str, list[arms.Outcome | None]]  # for each arm, one for each trial
+
+    def best(self, at: int) -> arms.Outcome:
+        """By the last of memhint's own arms that did not fall back."""
+        own = (outcomes[at] for outcomes in reversed(self.outcomes.values()))
+        return next((outcome for outcome in own if outcome and outcome.results), arms.Outcome([], [], 0, 0))
+
+
+def evaluate(
+    workspace: Workspace, banks: list[Bank], plan: Plan, warnings: list[str]
+) -> tuple[dict[str, Any], Results]:
     compared = _arms(workspace, plan, warnings)
     if plan.against not in compared:
         raise UsageError(f"There is no arm '{plan.against}' to compare against. The arms are: {', '.join(compared)}.")
-    trials = prepare(workspace, banks, warnings)
-    if not trials:
+    results = run_arms(workspace, banks, compared, warnings)
+    if not results.trials:
         raise MemhintError("The suite has no cases.")
+    report = {
+        "cases": len(results.trials),
+        "against": plan.against,
+        "arms": summarise([trial.case for trial in results.trials], results.outcomes, plan.against),
+        "warnings": list(dict.fromkeys(warnings)),
+    }
+    return report, results
+
+
+def run_arms(workspace: Workspace, banks: list[Bank], compared: dict[str, arms.Arm], warnings: list[str]) -> Results:
+    trials = prepare(workspace, banks, warnings)
     rows: list[dict[str, arms.Outcome | None]] = []
 
     def run_bank(bank: Bank, index: OpenIndex) -> list[dict[str, arms.Outcome | None]]:
         done = []
         for trial in (trial for trial in trials if trial.bank is bank):
-            if index.corpus.ids != trial.note_ids:
-                raise MemhintError(f"The notes in {bank.memory} changed during the run. Run it again to resume.")
+            trial.require_notes_of(index)
             done.append({name: arm(index, trial) for name, arm in compared.items()})
             workspace.progress("Ranking", len(rows) + len(done), len(trials))
         return done
 
     for bank in banks:
         rows += use_bank(workspace, bank, partial(run_bank, bank), warnings)
-    outcomes = {name: [row[name] for row in rows] for name in compared}
-    return {
-        "cases": len(trials),
-        "against": plan.against,
-        "arms": summarise([trial.case for trial in trials], outcomes, plan.against),
-        "warnings": list(dict.fromkeys(warnings)),
-    }
+    return Results(trials, {name: [row[name] for row in rows] for name in compared})
+
+
+def hook_arm(workspace: Workspace, seat: Seat | None, tuning: Tuning, warnings: list[str]) -> arms.Arm:
+    """memhint as the hooks run it here: on keywords alone, if there is no embedder."""
+    config, embedder = workspace.config, workspace.embedder(NO_DEADLINE, warnings)
+    weights = arms.weights_for(embedder.name if embedder else None)
+    return arms.product_arm(config, config.strategy if seat else "cascade", seat, weights, warnings, tuning)
 
 
 def _arms(workspace: Workspace, plan: Plan, warnings: list[str]) -> dict[str, arms.Arm]:
     config = workspace.config
     embedder = workspace.embedder(NO_DEADLINE, warnings)
-
-    @cache
-    def held_out(path: Path) -> dict[str, Any]:
-        try:
-            if fitted := tomllib.loads(read_text(path)):
-                return fitted
-        except tomllib.TOMLDecodeError as error:
-            raise MemhintError(f"{path} is not valid TOML: {error}.") from error
-        raise MemhintError(f"There are no weights at {path}.")
-
-    def weights(trial: Trial) -> fusion.Weights:
-        fitted = held_out(plan.weights / f"{trial.bank.project}.toml") if plan.weights else None
-        return fusion.choose_weights(embedder.name if embedder else None, trial.pool, fitted)
-
-    compared = arms.baselines(config) | {arms.NO_JUDGE: arms.product_arm(config, "cascade", None, weights, warnings)}
+    weights = arms.weights_for(embedder.name if embedder else None, plan.weights)
+    compared = arms.baselines(config)
+    compared[arms.NO_JUDGE] = arms.product_arm(config, "cascade", None, weights, warnings)
     for spec in plan.judges:
         for strategy in ("cascade", "descriptions") if plan.descriptions else ("cascade",):
             seat = workspace.judge(spec, strategy, NO_DEADLINE, warnings)

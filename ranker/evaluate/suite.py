@@ -1,18 +1,30 @@
 """A suite: folders that each hold `memory/` and a `cases.jsonl` of labelled states."""
 
+import math
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, WrapValidator
 
 from memory_index.contents import path_key
 from memory_index.errors import MemhintError
+from memory_index.sources import NoteFile, Sources
 from ranker.config import absolute, read_text
 
 FOREIGN = "foreign"
 _CASES = "cases.jsonl"
+
+
+def _or_none(value: object, check: Callable[[object], object]) -> object:
+    """For fields that a suite may use in its own way."""
+    try:
+        return check(value)
+    except ValidationError:
+        return None
 
 
 class Case(BaseModel):
@@ -24,6 +36,12 @@ class Case(BaseModel):
     relevant: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]]  # a path inside memory/, and its grade
     labels: str = "own"
     form: str | None = None
+    date: Annotated[datetime | None, WrapValidator(_or_none)] = None
+    hinted: Annotated[list[str], WrapValidator(lambda value, check: _or_none(value, check) or [])] = []  # at the time
+
+    @property
+    def at(self) -> float:
+        return self.date.timestamp() if self.date else math.inf
 
     @property
     def group(self) -> str:
@@ -34,8 +52,17 @@ class Case(BaseModel):
 @dataclass(frozen=True)
 class Bank:
     name: str
-    memory: Path
+    sources: Sources
     cases: list[Case]
+    is_own: bool = False  # the user's own memory, whose cases name notes by their full paths
+
+    @property
+    def memory(self) -> Path:
+        return self.sources.folders[0]
+
+    def key(self, file: NoteFile) -> str:
+        """What the cases call this note."""
+        return file.path if self.is_own else path_key(file.name)
 
     @property
     def project(self) -> str:
@@ -49,7 +76,10 @@ def load_suite(folder: Path) -> list[Bank]:
     if not files:
         raise MemhintError(f"{folder} is no suite: no folder in it holds both {_CASES} and memory/.")
     names = [path.parent.relative_to(folder).as_posix() if path.parent != folder else folder.name for path in files]
-    return [Bank(name, path.parent / "memory", _read_cases(path)) for name, path in zip(names, files, strict=True)]
+    return [
+        Bank(name, Sources((path.parent / "memory",)), _read_cases(path))
+        for name, path in zip(names, files, strict=True)
+    ]
 
 
 def _read_cases(path: Path) -> list[Case]:

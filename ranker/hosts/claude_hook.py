@@ -26,6 +26,7 @@ def handle(event: dict[str, Any], memory: list[str], judge: str | None, started:
     session = _session_memo(event)
     transcript = Path(event.get("transcript_path") or "")
     job = Job(HOST, event.get("cwd") or str(Path.cwd()), event.get("prompt") or "", "cold", memory=memory, judge=judge)
+    job = replace(job, session=str(event.get("session_id")))
 
     if name == "SessionStart" and source != "compact":
         # The transcript cannot tell: a fork has none yet, and a cleared session's already holds lines.

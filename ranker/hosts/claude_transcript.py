@@ -1,12 +1,17 @@
-"""What a hook needs from the end of a Claude Code transcript."""
+"""The entries of a Claude Code transcript, and what a hook needs from its end."""
 
 import json
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from memory_index.discovery import claude_code_home, claude_code_slug
+from ranker.hosts.events import Call, Compacted, Event, Injected, Output, Said, call_of, text_of
+
+TYPES = ("user", "assistant", "attachment", "system", "summary", "file-history-snapshot", "queue-operation")
 _TAIL_BYTES = 8 * 2**20
 _STATE_CHARACTERS = 8000
 _TURN_CHARACTERS = 2000
@@ -60,26 +65,50 @@ def read_conversation(path: Path) -> Conversation:
                 entry = json.loads(line)
                 if entry.get("subtype") == "compact_boundary":
                     conversation = Conversation(was_answered=True)
-                elif entry["type"] in ("user", "assistant") and not (entry.get("isSidechain") or entry.get("isMeta")):
+                else:
                     _add(conversation, entry)
     return conversation
 
 
-def _add(conversation: Conversation, entry: dict[str, Any]) -> None:
+def session_folders(project: Path) -> Iterator[Path]:
+    """Those of the project and its subfolders, and of others whose paths begin alike."""
+    return (claude_code_home() / "projects").glob(f"{claude_code_slug(project)}*")
+
+
+def events_of(entry: dict[str, Any]) -> Iterator[Event]:
+    if entry["type"] == "attachment" and entry["attachment"]["type"] == "hook_additional_context":
+        yield Injected(text_of(entry["attachment"]["content"]))
+    if entry["type"] not in ("user", "assistant") or entry.get("isSidechain"):
+        return
     role, content = entry["type"], entry["message"]["content"]
-    if role == "assistant":
-        conversation.was_answered, conversation.last_step = True, str(entry["message"].get("id"))
-    parts: list[dict[str, Any]] = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    if entry.get("isCompactSummary"):
+        yield Compacted(text_of(content))
+        return
+    parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    texts = [text for part in parts if part["type"] == "text" and is_from_the_user(text := part["text"])]
+    if texts and not entry.get("isMeta"):
+        yield Said(role, "\n".join(texts))
     for part in parts:
-        if part["type"] == "text" and is_from_the_user(part["text"]):
-            speaker = "summary" if entry.get("isCompactSummary") else role
-            conversation.turns.append(f"[{speaker}]\n{_shortened(part['text'])}")
-        elif part["type"] == "tool_use":
-            given = part["input"]
-            about = next((given[key] for key in ("file_path", "command", "pattern") if key in given), "")
-            conversation.turns.append(f"* {part['name'].lower()} {' '.join(str(about).split())[:200]}")
-            if part["name"] == "Read" and not {"offset", "limit"} & given.keys():
-                conversation.files_read[str(about)] = conversation.last_step
+        if part["type"] == "tool_use":
+            yield call_of(part.get("id"), part["name"], part["input"])
+        elif part["type"] == "tool_result":
+            yield Output(str(part["tool_use_id"]), text_of(part.get("content")), bool(part.get("is_error")))
+
+
+def _add(conversation: Conversation, entry: dict[str, Any]) -> None:
+    if entry["type"] == "assistant" and not entry.get("isSidechain"):
+        conversation.was_answered, conversation.last_step = True, str(entry["message"].get("id"))
+    for event in events_of(entry):
+        match event:
+            case Said(role, text):
+                conversation.turns.append(f"[{role}]\n{_shortened(text)}")
+            case Compacted(summary):
+                conversation.turns.append(f"[summary]\n{_shortened(summary)}")
+            case Call(_, tool, given):
+                about = next((given[key] for key in ("file_path", "command", "pattern") if key in given), "")
+                conversation.turns.append(f"* {tool.lower()} {' '.join(str(about).split())[:200]}")
+                if tool == "Read" and not {"offset", "limit"} & given.keys():
+                    conversation.files_read[str(about)] = conversation.last_step
 
 
 def _shortened(text: str) -> str:

@@ -13,6 +13,7 @@ from memory_index.deadline import Deadline
 from memory_index.errors import MemhintError
 from ranker import pipeline
 from ranker.config import load_settings
+from ranker.request import Request
 from ranker.resident import Resident
 
 
@@ -31,8 +32,8 @@ def serve(memory: list[Path] | None, judge: str | None) -> None:
             settings = load_settings().overridden(judge=judge)
             with resident.use(settings.config) as workspace:
                 deadline = Deadline.after(settings.config.longest_deadline)
-                request = pipeline.Request(text, kind, top, deadline, agent_is_waiting=True)
-                return asdict(pipeline.rank(workspace, settings.sources(memory), request))
+                request = Request(text, kind, top, deadline, mode="mcp", agent_is_waiting=True)
+                return asdict(pipeline.rank(workspace, settings.sources(memory), request).ranking)
         except MemhintError as error:
             raise ToolError(str(error)) from error
 

@@ -2,17 +2,21 @@
 //
 // A hint is ranked once, stored in an entry that never reaches the model or the summariser, and spliced in after its
 // anchor before every request. So each request repeats the last one's messages, and a compaction drops the old hint.
+// Tool evidence, if the user turned it on, travels in the same entry, and so never touches the compaction itself.
 import { spawn } from "node:child_process";
 
 const TYPE = "memhint";
 const ARMED_MESSAGES = 3;
 const SECONDS_TO_START = 5; // until the hook has announced its own deadline
 const SPARE_SECONDS = 0.3;
+const SESSION_CHARACTERS = 16e6; // the newest part of a session that evidence is chosen from
 
 const textOf = ({ content }) =>
   typeof content === "string" ? content : (content ?? []).map((part) => part.text ?? "").join("\n");
 
 const keyOf = (message) => `${message.role}:${message.timestamp}`;
+
+const hidden = (content) => ({ role: "custom", customType: TYPE, content, display: false, timestamp: 0 });
 
 /** The messages that may earn this context's hint, in order. */
 function anchorsOf(messages) {
@@ -48,6 +52,23 @@ function filesInContext(messages) {
       return printed ? printed[1].match(/"[^"]*"|'[^']*'|\S+/g).map((word) => word.replace(/^["']|["']$/g, "")) : [];
     });
 }
+
+/** The current branch, without its images, thinking and diffs. */
+function entriesOf(ctx) {
+  const entries = [];
+  let size = 0;
+  for (const { type, summary, message } of ctx.sessionManager.getBranch().toReversed()) {
+    if (type !== "message" && type !== "compaction") continue;
+    const { role, content, toolCallId, isError } = message ?? {};
+    const parts = Array.isArray(content) ? content.filter((part) => ["text", "toolCall"].includes(part.type)) : content;
+    entries.push({ type, summary, message: { role, content: parts, toolCallId, isError } });
+    if ((size += JSON.stringify(entries.at(-1)).length) > SESSION_CHARACTERS) break;
+  }
+  return entries.reverse();
+}
+
+/** Tool output may hold terminal escapes. */
+const plain = (text) => text.replace(/[^\P{Cc}\n\t]|\p{Bidi_Control}/gu, "\ufffd");
 
 /** Resolves with the hook's answer, and never rejects. */
 function ask(command, job, signal) {
@@ -108,7 +129,7 @@ export default function memhint(pi, setup) {
   async function rank(ctx, job) {
     ctx.ui.setStatus(TYPE, "memhint: ranking notes…");
     try {
-      const answer = await ask(setup.command, { cwd: ctx.cwd, ...job }, ctx.signal);
+      const answer = await ask(setup.command, { cwd: ctx.cwd, session: ctx.sessionManager.getSessionId(), ...job }, ctx.signal);
       if (answer.problem && !told.has(answer.problem)) ctx.ui.notify(answer.problem, "warning");
       told.add(answer.problem);
       return answer;
@@ -119,39 +140,58 @@ export default function memhint(pi, setup) {
 
   const storedIn = (entries) => entries.filter((entry) => entry.type === "custom" && entry.customType === TYPE);
 
+  let lastCause;
+  pi.on("session_compact", (event) => void (lastCause = event.reason));
+
+  /** What is shown after an anchor, to be stored. */
+  async function prepare(ctx, anchor, messages, context_is_new) {
+    const job = { ...stateOf(anchor, messages), context_is_new, cause: anchor.role === "user" ? undefined : lastCause };
+    const { hint, again, why, evidence } = await rank(ctx, { ...job, in_context: filesInContext(messages) });
+    const result = { version: 1, key: keyOf(anchor), text: hint ?? null, again: Boolean(again), why: why || undefined };
+    if (!evidence || ctx.signal?.aborted) return result;
+    const in_context = messages.filter(({ role }) => role === "toolResult").map(({ toolCallId }) => toolCallId);
+    return { ...result, evidence: (await rank(ctx, { ...job, in_context, entries: entriesOf(ctx) })).hint ?? undefined };
+  }
+
   pi.on("context_with_system", async ({ messages }, ctx) => {
     const stored = new Map(storedIn(ctx.sessionManager.getEntries()).map(({ data }) => [data?.key, data]));
-    let hasRanked = false;
     const anchors = anchorsOf(messages);
+    let shown = messages;
+    let hasRanked = false;
     for (const anchor of anchors) {
       let result = stored.get(keyOf(anchor));
       if (!result && !hasRanked && !wasAnswered(anchor, messages)) {
-        const seen = { in_context: filesInContext(messages), context_is_new: !wasAnswered(anchors[0], messages) };
-        const { hint, again } = await rank(ctx, { ...stateOf(anchor, messages), ...seen });
-        result = { version: 1, key: keyOf(anchor), text: hint ?? null, again: Boolean(again) };
+        result = await prepare(ctx, anchor, messages, !wasAnswered(anchors[0], messages));
         pi.appendEntry(TYPE, result);
         hasRanked = true;
       }
-      if (result?.text) {
-        const hint = { role: "custom", customType: TYPE, content: result.text, display: false, timestamp: 0 };
-        return { messages: messages.toSpliced(messages.indexOf(anchor) + 1, 0, hint) };
-      }
-      if (result && !result.again) break;
+      const added = [result?.evidence, result?.text].filter(Boolean).map(hidden);
+      if (added.length) shown = shown.toSpliced(shown.indexOf(anchor) + 1, 0, ...added);
+      if (result && (result.text || !result.again)) break;
     }
+    if (shown !== messages) return { messages: shown };
   });
 
   pi.registerCommand("memhint", {
-    description: "Show the current memory hint, or rank the notes for some text",
+    description: "Show the memory hint; `why` explains it, `evidence` is a dry run, other text is ranked",
     handler: async (text, ctx) => {
-      if (text.trim()) {
-        const answer = await rank(ctx, { kind: "cold", text, manual: true });
+      const word = text.trim();
+      if (word === "evidence") {
+        const answer = await rank(ctx, { kind: "compaction", text: "", cause: "command", entries: entriesOf(ctx) });
+        const said = [answer.hint, answer.why && `memhint: a dry run. ${answer.why}`].filter(Boolean).join("\n\n");
+        ctx.ui.notify(plain(said || answer.problem || "memhint: cancelled."), "info");
+        return;
+      }
+      if (word && word !== "why") {
+        const answer = await rank(ctx, { kind: "cold", text, manual: true, cause: "command" });
         ctx.ui.notify(answer.hint ?? answer.problem ?? `memhint: ${answer.said ?? "cancelled."}`, "info");
         return;
       }
       const branch = ctx.sessionManager.getBranch();
       const context = branch.slice(branch.findLastIndex((entry) => entry.type === "compaction") + 1);
-      const hint = storedIn(context).findLast(({ data }) => data?.text)?.data.text;
-      ctx.ui.notify(hint ?? "memhint: there is no hint in this context. /memhint TEXT ranks the notes now.", "info");
+      const hint = storedIn(context).findLast(({ data }) => data?.text)?.data;
+      const shown = word ? hint && (hint.why ?? "memhint: this hint was stored without its reasons.") : hint?.text;
+      ctx.ui.notify(shown ?? "memhint: there is no hint in this context. /memhint TEXT ranks the notes now.", "info");
     },
   });
 }

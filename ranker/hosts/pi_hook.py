@@ -16,11 +16,15 @@ def handle(event: dict[str, Any], memory: list[str], judge: str | None, started:
         print(json.dumps({"deadline": seconds}), flush=True)
 
     job = Job(HOST, event["cwd"], event["text"], event["kind"], event.get("in_context", []), memory, judge=judge)
-    job = replace(job, context_is_new=bool(event.get("context_is_new")))
-    # The user asked for this one, so it is neither paused nor recorded, and its problem is always shown.
-    answer = (supervise if event.get("manual") else run_hook)(job, started, announce)
+    job = replace(
+        job, **{name: event[name] for name in ("context_is_new", "session", "cause", "entries") if name in event}
+    )
+    # What the user asked for is neither paused nor recorded. Evidence follows a run that was.
+    answer = (supervise if event.get("manual") or job.entries is not None else run_hook)(job, started, announce)
     return {
         "hint": answer.hint,
+        "why": answer.why,
+        "evidence": answer.wants_evidence,
         "again": answer.may_try_again,
         "problem": answer.problem,
         "said": _SAID.get(answer.outcome),

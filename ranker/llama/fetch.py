@@ -20,6 +20,7 @@ Downloads = Literal["never", "unless-failed-lately", "always"]
 _RETRY_SECONDS = 24 * 3600
 _REPOSITORY = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<file>[\w./-]+))?")
 _CHECKPOINT_FILE = re.compile(r"(tokenizer|tokenizer_config)\.json|chat_template\.jinja|model[\w-]*\.safetensors")
+_OWN_FILE = re.compile(r"-[0-9a-f]{10}\.gguf\Z")
 _PREFERRED_QUANTISATIONS = ("q4_k_m", "q8_0")
 
 
@@ -76,6 +77,29 @@ def fetch(model: Source | Path, downloads: Downloads, progress: Progress = no_pr
     return target
 
 
+def is_damaged_download(path: Path) -> bool:
+    """Whether a file of memhint's own making has changed since, or is no whole GGUF. A user's file never is."""
+    if path.parent != storage.models() or not _OWN_FILE.search(path.name):
+        return False
+    if (known := _digests().get(path.name)) is not None:
+        return bool(known != _digest(path))
+    import gguf
+
+    try:
+        return any(part.data_offset + part.n_bytes > path.stat().st_size for part in gguf.GGUFReader(path).tensors)
+    except Exception:  # the reader raises whatever the broken part makes numpy raise
+        return True
+
+
+def _digests() -> storage.Memo:
+    return storage.Memo(storage.models() / "digests.json")
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _failures() -> storage.Memo:
     return storage.Memo(storage.models() / "failed-downloads.json")
 
@@ -94,7 +118,8 @@ def _build_once(target: Path, build: Callable[[Path], Path]) -> None:
         with FileLock(target.with_suffix(".lock")):
             if not target.exists():
                 work.mkdir(exist_ok=True)
-                build(work).replace(target)
+                _digests().set(target.name, _digest(built := build(work)))
+                built.replace(target)
                 shutil.rmtree(work, ignore_errors=True)
     except OSError as error:
         raise ModelError(f"Cannot save a model in {target.parent}: {error.strerror or error}.") from error

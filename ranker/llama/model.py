@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from memory_index.deadline import NO_DEADLINE, Deadline
+from ranker import storage
 from ranker.llama import ModelError, OutOfTimeError
 from ranker.llama.devices import takes_gpu
 from ranker.llama.runtime import configure, library, take_errors
@@ -31,11 +32,13 @@ def require_gguf(path: Path) -> None:
 
 def open_model(path: Path, device: str = "auto", deadline: Deadline = NO_DEADLINE) -> "Model":
     """Load a model that has passed its trial. With `auto`, it takes the GPU only if it fits in what is free there."""
-    require_gguf(path)
     try:
+        require_gguf(path)
         require_trial(path, device, deadline)
         return Model(path, takes_gpu(path, device), deadline)
     except ModelError as error:
+        if path.parent == storage.models() and path.name in str(error) and not isinstance(error, OutOfTimeError):
+            error.args = (f"{str(error).rstrip('.')}. If the file is damaged, `memhint models pull` mends it.",)
         if device != "auto" or not re.search("alloc|out of memory", str(error), re.IGNORECASE):
             raise
     return open_model(path, "cpu", deadline)

@@ -14,13 +14,12 @@ from ranker.judges.servers.llama_server import Completions, LlamaServer, find_ll
 from ranker.judges.servers.openai import Chat
 from ranker.judges.wording import NOTES, PROMPT_VERSION, Task
 from ranker.llama import ModelError
-from ranker.remote import Address, Connection, RefusedError
+from ranker.remote import CHAT, Address, Connection, RefusedError
 
 _BYTES_PER_TOKEN = 4
 _PROBE_SECONDS = 10
 _HALVINGS = 5
 _TOO_LONG = re.compile(r"max_tokens_exceeded|exceed_context_size|context[ _]length|too long|too many tokens", re.I)
-_CHAT = "/chat/completions"
 
 
 class ServerJudge:
@@ -66,9 +65,9 @@ class ServerJudge:
         path = self.address.path
         if path.endswith(jev.ENDINGS):
             return jev.Jev(self._connection), "noul"
-        base = path.removesuffix(_CHAT) if path.endswith(("/v1", _CHAT)) else f"{path}/v1"
+        base = self.address.api_base
         self.llama = find_llama_server(self._connection, base.removesuffix("/v1"), deadline)
-        if not self.llama or path.endswith(_CHAT):
+        if not self.llama or path.endswith(CHAT):
             return Chat(self._connection, base, self.llama, deadline), "yes-no"
         is_reranker = bool(re.search("qwen3.*rerank", self.llama.model.lower()))
         return Completions(self.llama, is_reranker), "reranker" if is_reranker else "yes-no"

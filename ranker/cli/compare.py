@@ -1,0 +1,91 @@
+"""`memhint compare`."""
+
+from dataclasses import asdict
+from itertools import zip_longest
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from memory_index.errors import MemhintError, UsageError
+from ranker.cli.options import Json, JudgeSpec, Memory
+from ranker.cli.output import ProgressDisplay, print_json, print_table, say, warn
+
+if TYPE_CHECKING:
+    from ranker.bundles import Bundle
+    from ranker.config import Settings
+
+
+def compare(
+    bundle: Annotated[Path, typer.Argument(help="A debug bundle's folder, or its name.")],
+    judge: JudgeSpec = None,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Another setting; repeat for more.")
+    ] = None,
+    memory: Memory = None,
+    as_json: Json = False,
+) -> None:
+    """Run a debug bundle's input again, without a deadline, and show both rankings. Nothing is recorded or delivered.
+
+    \b
+      memhint compare BUNDLE --judge none
+      memhint compare BUNDLE --set min_score=0.3
+    """
+    from ranker import bundles, pipeline
+    from ranker.request import Request
+    from ranker.tuning import Tuning
+    from ranker.workspace import Workspace
+
+    then = bundles.read(bundle)
+    settings = _settings(then, judge, changes or [])
+    sources = settings.sources(memory or [Path(folder) for folder in then.folders])
+    request = Request(
+        **then.model_dump(include={"text", "kind", "top", "asked_at", "agent_is_waiting"}),
+        in_context=frozenset(then.in_context),
+        tuning=Tuning.model_validate(then.tuning),
+    )
+    with ProgressDisplay() as progress, Workspace(settings.config, progress) as workspace:
+        now = asdict(pipeline.rank(workspace, sources, request).ranking)
+    warn(now["warnings"])
+    rows = list(zip_longest(*(map(_cell, ranking["results"]) for ranking in (then.ranking, now)), fillvalue=""))
+    is_same = _order(then.ranking) == _order(now)
+    if not is_same and any("deadline" in warning for warning in then.ranking["warnings"]):
+        say("The bundle's run was cut short by its deadline, and this one had none.")
+    if as_json:
+        print_json({"same": is_same, "bundle": then.ranking, "now": now})
+        return
+    heads = [
+        f"{name}: {ranking['judge']['name'] if ranking['judge'] else 'no judge'}, {ranking['timings']['total']:.1f} s"
+        for name, ranking in (("The bundle", then.ranking), ("Now", now))
+    ]
+    print_table([heads, *rows])
+    print("\nThe order and the hinted notes (*) are the same." if is_same else "\nThey differ. * is hinted.")
+
+
+def _settings(bundle: "Bundle", judge: str | None, changes: list[str]) -> "Settings":
+    from dataclasses import replace
+
+    from ranker.config import load_settings, validate
+    from ranker.remote import is_url, same_server
+    from ranker.workspace import require_model
+
+    if wrong := next((change for change in changes if "=" not in change), None):
+        raise UsageError(f"--set {wrong}: write it as KEY=VALUE.")
+    given: dict[str, Any] = dict(change.split("=", 1) for change in changes) | ({"judge": judge} if judge else {})
+    require_model(given.get("judge"))
+    own, recorded = load_settings(), validate(bundle.settings, "The bundle")
+    # A bundle may come from someone else, and must not choose where notes are sent.
+    if "judge" not in given and is_url(recorded.judge):
+        if not same_server(recorded.judge, own.config.judge):
+            raise MemhintError(f"The bundle's judge is a server. To send it this run: --judge {recorded.judge}")
+        given["judge_shared"] = own.config.judge_shared
+    return replace(own, config=recorded).overridden(**given)
+
+
+def _order(ranking: dict[str, Any]) -> list[tuple[str, int, bool]]:
+    return [(result["path"], result["start_line"], result["hinted"]) for result in ranking["results"]]
+
+
+def _cell(result: dict[str, Any]) -> str:
+    place = f"{Path(result['path']).name}:{result['start_line']}-{result['end_line']}"
+    return f"{'*' if result['hinted'] else ' '} {result['score']:.3f} {place}"

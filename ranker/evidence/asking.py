@@ -1,0 +1,80 @@
+"""Two questions for each tool call, over one shared state that holds the conversation without any output."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from memory_index.deadline import Deadline
+from memory_index.text import one_line
+from ranker.evidence.session import Pair, Turn
+from ranker.judges import Seat, Verdict
+from ranker.judges.canaries import fault_in
+from ranker.judges.wording import Task
+from ranker.llama import ModelError
+
+TASK = Task(
+    opening="A coding agent's context is being compacted. This is its conversation, without the tools' output:",
+    question="Is the following statement about one of its tool calls true, given what the agent will do next?",
+    candidate="Statement",
+    search="Given a coding agent's conversation, retrieve the tool calls and results that it still needs",
+)
+_CHARACTERS_PER_TOKEN = 3
+_NEWEST_TURNS = 8
+_RESULT_CHARACTERS = 240
+# For each stage, the characters left to an older turn of each role. The first stage that fits is used.
+_STAGES = (
+    {"user": 4000, "assistant": 4000, "summary": 8000, "call": 200},
+    {"user": 600, "assistant": 200, "summary": 2000, "call": 80},
+    {"user": 300, "assistant": 0, "summary": 1000, "call": 0},
+)
+
+
+@dataclass(frozen=True)
+class Opinion:
+    call: float  # log-odds that it is still necessary to know of the call
+    result: float  # and that its whole result is still needed
+
+
+def fitted_state(turns: Sequence[Turn], characters: int) -> str:
+    """Older turns shrink in stages, and then the oldest go."""
+    turns = list(turns)
+    lines: list[str] = []
+    for older in _STAGES:
+        limits = [
+            (older if at < len(turns) - _NEWEST_TURNS else _STAGES[1])[turn.role] for at, turn in enumerate(turns)
+        ]
+        lines = [
+            f"[{turn.role}] {one_line(turn.text, limit)}" for turn, limit in zip(turns, limits, strict=True) if limit
+        ]
+        if sum(map(len, lines)) + len(lines) <= characters:
+            break
+    return "\n".join(lines)[-characters:]
+
+
+def ask(
+    seat: Seat, turns: Sequence[Turn], pairs: Sequence[Pair], deadline: Deadline, warnings: list[str]
+) -> tuple[list[Opinion | None], Verdict | None]:
+    """An opinion for each pair that the judge reached. The pairs come likeliest first."""
+    judge, unjudged = seat.judge, list[Opinion | None]([None] * len(pairs))
+    statements = []
+    for pair in pairs:
+        call = f"{pair.tool} {pair.label}"
+        opening = one_line(pair.text or "", _RESULT_CHARACTERS)
+        statements += [
+            f"The agent still needs to know that it made this call, with these arguments: {call}",
+            f"The agent still needs the full {'error' if pair.is_error else 'result'} of {call}\nIt begins: {opening}",
+        ]
+    try:
+        state = fitted_state(turns, judge.profile.state_tokens * _CHARACTERS_PER_TOKEN) or "(empty)"
+        verdict = judge.score(state, statements, deadline, TASK)
+    except ModelError as error:
+        warnings.append(seat.excuse(str(error)))
+        return unjudged, None
+    known = [score for score in verdict.scores if score is not None]
+    if fault := fault_in(known):
+        warnings.append(seat.excuse(f"{judge.name} is not used, because {fault}."))
+        return unjudged, None
+    both = zip(verdict.scores[::2], verdict.scores[1::2], strict=True)
+    opinions = [None if call is None or result is None else Opinion(call, result) for call, result in both]
+    if missed := opinions.count(None):
+        warnings.append(f"The deadline left {missed} of the {len(pairs)} shortlisted calls to the rules alone.")
+    return opinions, verdict

@@ -1,0 +1,146 @@
+"""Rank and fill: which results are kept whole, in part or not at all."""
+
+import math
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from memory_index.arrays import sigmoid, standardise
+from memory_index.deadline import NO_DEADLINE, Deadline
+from ranker.evidence import asking, excerpt, section
+from ranker.evidence.section import Span
+from ranker.evidence.session import Pair, Session
+from ranker.judges import Seat, Verdict
+
+_FIRST_SHARE = 0.15  # of the budget, for one result, until every other has had its turn
+_FIRST_ERROR_SHARE = 0.3
+_SMALL_RESULT = 400  # characters; cutting such a result saves less than it loses
+_FEWEST_JUDGED = 12
+_WEIGHED_CALLS = 300  # the newest; older ones count by their age alone
+_LEADING_WEIGHT = 0.7
+
+
+@dataclass
+class Decision:
+    id: str
+    tool: str
+    is_error: bool
+    call: str
+    size: int
+    rule_score: float = 0
+    call_score: float | None = None  # from the judge, as is result_score; None if it was not judged
+    result_score: float | None = None
+    action: str = "drop"  # keep, truncate or drop
+    reason: str = "no room"
+    spans: list[Span] = field(default_factory=list)  # of the result, in characters
+
+
+@dataclass(frozen=True)
+class Evidence:
+    section: str
+    decisions: list[Decision]
+    timings: dict[str, float]
+    verdict: Verdict | None
+
+
+def choose(
+    session: Session,
+    budget: int,
+    seat: Seat | None,
+    warnings: list[str],
+    deadline: Deadline = NO_DEADLINE,
+    in_context: Collection[str] = (),
+) -> Evidence:
+    """Always from the whole session, so what an earlier compaction kept competes again, and nothing piles up."""
+    began = time.perf_counter()
+    filler = _Filler(session, budget, in_context)
+    priority = filler.rule_priorities()
+    judging, verdict = time.perf_counter(), None
+    if seat and priority:
+        shortlist = filler.in_order(priority)[: max(seat.judge.profile.shortlist, _FEWEST_JUDGED)]
+        opinions, verdict = asking.ask(
+            seat, list(session.turns), [session.pairs[at] for at in shortlist], deadline, warnings
+        )
+        judged = {at: opinion for at, opinion in zip(shortlist, opinions, strict=True) if opinion}
+        filler.hear(judged, priority, _LEADING_WEIGHT if seat.leads else seat.judge.profile.weight)
+    judge_seconds = time.perf_counter() - judging
+    text = filler.fill(filler.in_order(priority))
+    timings = {"rules": round(time.perf_counter() - began - judge_seconds, 3), "judge": round(judge_seconds, 3)}
+    return Evidence(text, filler.decisions, timings, verdict)
+
+
+class _Filler:
+    def __init__(self, session: Session, budget: int, in_context: Collection[str]) -> None:
+        self.decisions = [Decision(pair.id, pair.tool, pair.is_error, pair.label, pair.size) for pair in session.pairs]
+        self._pairs, self._budget, self._in_context = session.pairs, budget, in_context
+        self._room = budget - len(section.OPENING + section.CLOSING)
+        self._interest = excerpt.interest_of(session)
+        self._covered: set[str] = set()
+        self._entries: dict[int, str] = {}
+        self._shares: dict[int, float] = {}
+
+    def rule_priorities(self) -> dict[int, float]:
+        """For the pairs that may be kept: newer first, and those that hold what the conversation is about."""
+        priority: dict[int, float] = {}
+        for at in reversed(range(len(self._pairs))):
+            pair, decision = self._pairs[at], self.decisions[at]
+            if pair.is_superseded or pair.id in self._in_context:
+                decision.reason = "superseded" if pair.is_superseded else "still in context"
+            elif pair.text is not None:
+                strings = excerpt.exact_strings(pair.text[:50_000]) if len(priority) < _WEIGHED_CALLS else set()
+                topical = sum(self._interest.get(string, 0) for string in sorted(strings))
+                decision.rule_score = round(excerpt.recency(len(self._pairs) - at) * math.sqrt(1 + topical), 4)
+                priority[at] = math.log(decision.rule_score + 1e-9)
+        return priority
+
+    def in_order(self, priority: dict[int, float]) -> list[int]:
+        """Unresolved errors come first, whatever a judge thinks, and the newest of them before all."""
+        return sorted(priority, key=lambda at: (0, -at) if self._pairs[at].is_error else (1, -priority[at]))
+
+    def hear(self, opinions: dict[int, asking.Opinion], priority: dict[int, float], weight: float) -> None:
+        """The scores are centred, so a pair that was not judged stands where the rules put it."""
+        calls, results = (
+            standardise(np.array([vars(one)[name] for one in opinions.values()])) for name in ("call", "result")
+        )
+        for (at, opinion), call, result in zip(opinions.items(), calls, results, strict=True):
+            decision = self.decisions[at]
+            decision.call_score, decision.result_score = float(sigmoid(opinion.call)), float(sigmoid(opinion.result))
+            priority[at] += weight * (call + result) / 2
+            self._shares[at] = math.exp(weight * result)  # a call that matters more than its result gets less room
+
+    def fill(self, order: list[int]) -> str:
+        for at in order:
+            share = _FIRST_ERROR_SHARE if self._pairs[at].is_error else _FIRST_SHARE * self._shares.get(at, 1)
+            self._place(at, max(_SMALL_RESULT, int(share * self._budget)))
+        for at in order:
+            if self.decisions[at].action == "truncate":
+                self._place(at, self._budget)
+        return section.section([self._entries[at] for at in sorted(self._entries)])
+
+    def _place(self, at: int, limit: int) -> None:
+        """Give a pair up to `limit` characters of output, in place of what it has."""
+        pair, decision, before = self._pairs[at], self.decisions[at], self._entries.get(at, "")
+        text, room = pair.text or "", self._room + len(before)
+        if self._room < len(pair.label):
+            return
+        spans = [(0, len(text))] if text else []
+        is_whole = len(text) <= min(limit, room) and not section.UNSAFE.search(text)
+        if not is_whole or len(section.entry(pair, spans)) > room:
+            is_whole, spans = False, self._excerpt(pair, min(limit, room), room, is_first=not before)
+        entry = section.entry(pair, spans)
+        if len(entry) <= room and (is_whole or len(entry) > len(before)):
+            self._entries[at], self._room = entry, room - len(entry)
+            self._covered |= {string for start, end in spans for string in excerpt.exact_strings(text[start:end])}
+            decision.action, decision.spans = "keep" if is_whole else "truncate", spans
+            decision.reason = "unresolved error" if pair.is_error else "ranked"
+
+    def _excerpt(self, pair: Pair, limit: int, room: int, is_first: bool) -> list[Span]:
+        lines, covered = excerpt.lines_of(pair), self._covered if is_first and not pair.is_error else set()
+        while limit > 0:
+            spans = excerpt.best_spans(pair, lines, limit, self._interest, covered)
+            if (over := len(section.entry(pair, spans)) - room) <= 0:
+                return spans
+            limit -= max(over, limit // 10)
+        return []

@@ -1,0 +1,66 @@
+"""What earlier releases stored still opens whole. Never change data/formats: add a new version beside it."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from agents import AIR, Claude, Pi, hinted, hints
+from helpers import ROOT, blocks, memhint, memhint_json, write
+
+from memory_index.sources import Sources
+from ranker import history, tuning
+from ranker.config import load_settings
+
+FORMATS = Path(__file__).parent / "data/formats"
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """Version 1 of everything, with this machine's paths in place of those that it names."""
+    source = FORMATS / "1"
+    for path in (path for path in source.rglob("*") if path.is_file()):
+        data = path.read_bytes()
+        for old, new in (("/srv", tmp_path), ("/opt/python", sys.executable), ("/opt/memhint", ROOT)):
+            data = data if path.suffix == ".sqlite" else data.replace(old.encode(), str(new).encode())
+        write(tmp_path, {str(path.relative_to(source)): data})
+    (fitted,) = (tmp_path / "home/tuning").iterdir()
+    assert fitted.name == tuning._path(Sources((Path("/srv/notes"),))).name
+    fitted.rename(tuning._path(Sources((tmp_path / "notes",))))
+    return tmp_path
+
+
+def test_settings_and_descriptions(stored):
+    config = load_settings().config
+    assert (config.hint_size, config.exclude, config.memory) == (3, ["drafts/"], [str(stored / "notes")])
+    assert [(block["described_by"], block["description"]) for block in blocks(stored / "notes")] == [
+        ("user", "Mooring an airship"),
+        ("model", "Leaks in the ballast tank."),
+    ]
+
+
+def test_history_feedback_tuning_and_bundles(stored):
+    (run,) = memhint_json("log")["runs"]
+    assert (run["state"], run["outcome"], run["results"][0]["path"]) == (AIR, "hinted", str(stored / "notes/air.md"))
+    (said,) = history.feedback([])
+    assert (said.state, said.relevant) == (AIR, {str(stored / "notes/sea.md"): 2})
+    fitted = tuning.stored_tuning(load_settings().sources(), [])
+    assert (fitted.often, fitted.min_score, list(fitted.reads)) == (1, 0.3, [str(stored / "notes/sea.md")])
+    (bundle,) = (stored / "home/debug").iterdir()
+    assert memhint_json("compare", bundle)["bundle"]["hint"] == run["hint"]
+
+
+def test_hooks_that_an_earlier_release_installed_still_hint(stored, server):
+    shutil.copytree(stored / "installed/pi", Path.home() / ".pi/agent/extensions")
+    shutil.copytree(stored / "installed/claude", Path.home() / ".claude")
+    for host in (Pi, Claude):
+        with host(server) as agent:
+            agent.say(AIR)
+        assert "air.md" in hinted(server.requests[-1])
+    assert "Already installed" in memhint("install", "claude-code", "--dry-run").stdout
+    with Pi(server, "--session", stored / "installed/pi-session.jsonl") as pi:
+        pi.say("go on")
+        pi.call("prompt", message="/memhint why")
+    assert ["as it was stored" in json.dumps(hint) for hint in hints(server.requests[-1])] == [True]
+    assert "without its reasons" in pi.notices[-1]

@@ -1,0 +1,161 @@
+"""Explanations, the hooks' history, feedback and debug bundles."""
+
+import json
+from pathlib import Path
+
+import pytest
+from agents import AIR, SEA
+from helpers import hook_prompt, memhint, memhint_json, recorded, scripted, write
+from transcripts import ClaudeTranscript
+
+from memory_index.deadline import NO_DEADLINE
+from ranker import bundles, history
+from ranker.config_edit import set_value
+from ranker.hosts.job import Job
+from ranker.hosts.worker import work
+
+DEBUG = {"MEMHINT_DEBUG": "1"}
+
+
+def test_explain_shows_the_passage_the_terms_and_each_signals_share(memory, tiny):
+    write(memory, {"air.md": "# Intro\nNothing.\n# Mooring\nMoor the Zeppelins\x1b[31m at the mast before a storm.\n"})
+    plain, explained = (
+        memhint_json("rank", AIR, "--judge", tiny(), *flags)["results"] for flags in ([], ["--explain"])
+    )
+    reason = explained[0].pop("explanation")
+    assert explained[0] == plain[0]
+    assert reason["passage"].startswith("Moor the Zeppelins")
+    assert {"Zeppelins", "mast", "storm"} < set(reason["terms"])
+    assert sum(map(abs, reason["shares"].values())) == pytest.approx(1, abs=0.01)
+    assert (reason["shares"]["note_keywords"] > 0, "judge" in reason["shares"]) == (True, True)
+    printed = memhint("rank", AIR, "--explain").stdout
+    assert ("terms: " in printed, "note_keywords +" in printed, "\x1b" in printed) == (True, True, False)
+
+
+@pytest.mark.parametrize(
+    ("note", "flags", "setting", "stage", "said"),
+    [
+        ("air.md", [], "", "hinted", "place 1"),
+        ("absent.md", [], "", "files", "no such file"),
+        ("../home/config.toml", [], "", "files", "outside"),
+        ("sea.md", [], "exclude = ['sea*']", "files", "`exclude`"),
+        ("empty.md", [], "", "index", "no text"),
+        ("tabs.md", [], "", "pool", "short of the pool of 48"),
+        ("mast-0.md", [], "", "bar", "under the bar of 0.5"),
+        ("mast-0.md", ["--top", "1"], "min_score = 0", "top", "--top 1"),
+        ("mast-0.md", [], "min_score = 0\nhint_size = 1", "hint_size", "hint was full"),
+        ("mast-9.md", ["--judge", "tiny"], "", "shortlist", "what the judge was shown"),
+    ],
+)
+def test_why_not_names_the_stage_and_the_margin(memory, home, tiny, note, flags, setting, stage, said):
+    write(memory, {"empty.md": ""} | {f"mast-{at}.md": f"A mast. {'More words. ' * at}\n" for at in range(50)})
+    write(home, {"config.toml": (home / "config.toml").read_text() + setting})
+    flags = [tiny() if flag == "tiny" else flag for flag in flags]
+    answer = memhint_json("rank", AIR, "--why-not", note, *flags)["why_not"]
+    assert (answer["stage"], said in answer["message"]) == (stage, True)
+    assert answer["margin"] > 0 if stage in ("pool", "bar", "top", "hint_size", "shortlist") else not answer["margin"]
+
+
+def test_each_hook_run_is_recorded_privately_and_can_be_shown_turned_off_and_cleared(memory, home, tmp_path):
+    hook_prompt(AIR, session_id="a", env=DEBUG)
+    hook_prompt("write a sonnet about glaciers\x1b[2J", session_id="b")
+    assert [line.split()[4:6] for line in memhint("log").stdout.splitlines()] == [
+        ["cold", "silent"],
+        ["cold", "hinted"],
+    ]
+    run = memhint_json("log", "2")
+    assert (run["state"], run["results"][0]["hinted"], "air.md" in run["hint"]) == (AIR, True, True)
+    assert run["timings"]["total"] > 0
+    assert "<memhint>" in memhint("log", run["id"]).stdout
+    assert "\x1b" not in memhint("log", "1").stdout
+    assert "for this project" in memhint("log", cwd=tmp_path).stdout
+    kept = [path for name in ("history", "debug") for path in (home / name, *(home / name).rglob("*"))]
+    assert {path.stat().st_mode & 0o077 for path in kept} == {0}
+
+    set_value("history", ["false"])
+    assert hook_prompt(SEA, session_id="c")
+    assert len(recorded()) == 2
+    memhint("log", "--clear")
+    assert not any(b"zeppelin" in path.read_bytes() for path in kept if path.is_file())
+    assert "no run 1" in memhint("log", "1", status=1).stderr
+
+
+def test_the_history_is_bounded_and_leaves_a_newer_versions_run_alone(home, monkeypatch):
+    monkeypatch.setattr(history, "KEPT_RUNS", 3)
+    newer = write(home, {"history/runs/0.json": '{"version": 2}'}) / "history/runs/0.json"
+    for at in range(1, 7):
+        fields = dict.fromkeys(("project", "kind", "host", "trigger", "cwd", "outcome"), "x")
+        history.record(history.Run(id=str(at), at=at, seconds=1, state="GOAL" + "x" * 10**6 + "END", **fields))
+    assert [(run.id, run.state[:4], run.state[-3:]) for run in recorded()] == [(at, "GOAL", "END") for at in "456"]
+    assert max(path.stat().st_size for path in newer.parent.iterdir()) < 40_000
+    assert "Upgrade memhint" in memhint("log", "--all").stderr
+    assert newer.read_text() == '{"version": 2}'
+
+
+def test_shadow_mode_records_but_delivers_nothing_and_replay_tells_it_apart(memory, tmp_path):
+    set_value("shadow", ["true"])
+    assert hook_prompt(AIR, session_id="session-0") == hook_prompt(SEA, session_id="session-0") == {}
+    (run,) = recorded()
+    assert (run.shadow, run.hinted) == (True, [str(memory / "air.md")])
+    log = ClaudeTranscript().say(AIR).read(memory / "air.md")
+    for entry in log.entries:
+        entry["timestamp"] = run.time
+    assert memhint_json("replay", log.save(tmp_path / "t.jsonl"))["checkpoints"][0]["group"] == "shadow"
+
+
+def test_feedback_turns_the_last_run_into_a_case(memory, tmp_path):
+    assert "no run" in memhint("feedback", "--wrong", "air.md", status=1).stderr
+    hook_prompt(AIR)
+    assert "not a note" in memhint("feedback", "--wanted", "absent.md", status=1).stderr
+    memhint("feedback", "--wrong", "air.md", "--wanted", "tabs.md")
+    memhint("feedback", "--wanted", memory / "sea.md", "--wrong", "tabs.md")
+    memhint("replay", "--export", tmp_path / "suite")
+    case = json.loads((tmp_path / "suite/cases.jsonl").read_text())
+    assert (case["query"], case["relevant"], case["labels"]) == (AIR, {"sea.md": 2}, "feedback")
+
+
+def test_doctor_says_how_often_the_judge_changed_the_hint(memory, tiny, monkeypatch):
+    reranker, changed = str(tiny("qwen3", rank_head=True)), []
+    for favourite in ("zeppelin", "ballast"):
+        scripted(monkeypatch, lambda text, word=favourite: 3.0 if word in text else -3.0)
+        changed.append(work(Job("pi", ".", AIR, "cold", judge=reranker), NO_DEADLINE).record["judge_changed_hint"])
+    assert changed == [False, True]
+    hook_prompt(AIR, "--judge", tiny())
+    assert "changed the hint in 0 of the 1 runs" in memhint("doctor", status=1).stdout
+
+
+def test_a_bundle_holds_the_whole_run_and_compare_reproduces_it(memory, tiny, home):
+    text = f"<system-reminder>x</system-reminder>{AIR}"
+    plain = memhint_json("rank", text, "--judge", tiny("qwen3", rank_head=True))
+    debugged = memhint_json("rank", text, "--judge", tiny("qwen3", rank_head=True), env=DEBUG)
+    assert (debugged["results"], debugged["hint"]) == (plain["results"], plain["hint"])
+    (bundle,) = bundles.folder().iterdir()
+    files = {path.name: path.read_text() for path in bundle.iterdir()}
+    assert bundle.name.endswith("-rank-cold")
+    assert (files["input.txt"], files["fitted-state.txt"].strip(), files["hint.txt"]) == (
+        text,
+        AIR,
+        plain["hint"] or "",
+    )
+    prompts = json.loads(files["prompts.json"])
+    assert prompts["prefix"].startswith("<|im_start|>system")
+    assert [isinstance(branch["answer"]["read"], float) for branch in prompts["branches"]] == [True] * 5
+    assert all(part in files["report.txt"] for part in ("Outcome", "Seconds", "Sizes", "hint_size = 5", "sea.md:1-2"))
+
+    set_value("min_score", ["0"])  # the bundle's own settings hold
+    same = memhint_json("compare", bundle.name, env=DEBUG)
+    assert (same["same"], same["now"]["results"]) == (True, plain["results"])
+    assert "They differ" in memhint("compare", bundle, "--judge", "none", "--set", "min_score=0").stdout
+    assert (list(bundles.folder().iterdir()), recorded()) == ([bundle], [])
+    run = json.loads(files["run.json"]) | {"settings": {"judge": "http://127.0.0.1:9"}}
+    write(bundle, {"run.json": json.dumps(run)})
+    assert "To send it this run" in memhint("compare", bundle, status=1).stderr
+
+
+def test_a_failed_hook_leaves_a_bundle_and_old_bundles_are_pruned(memory, sabotage):
+    write(bundles.folder(), {f"old-{at}/report.txt": "" for at in range(bundles.KEPT_BUNDLES)})
+    hook_prompt(AIR, env=DEBUG | sabotage("os.abort()"))
+    (failed,) = bundles.folder().glob("*-claude-code-cold")
+    assert "crashed" in Path(failed, "report.txt").read_text()
+    assert len(list(bundles.folder().iterdir())) == bundles.KEPT_BUNDLES
+    assert "no finished ranking" in memhint("compare", failed, status=1).stderr

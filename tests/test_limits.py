@@ -1,0 +1,68 @@
+"""Past a limit there is a clear refusal or skip, and below it awkward input works, under a cap on memory and CPU."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from agents import AIR
+from helpers import rank, write
+from limits import NOTES, STATES
+
+from memory_index import sources
+from ranker import MemhintError
+
+CAPPED = """
+import resource, ranker.cli
+resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
+ranker.cli.main()
+"""
+
+
+def capped(*arguments, stdin=b""):
+    source = {"input": stdin} if isinstance(stdin, bytes) else {"stdin": stdin}
+    return subprocess.run([sys.executable, "-c", CAPPED, *arguments], capture_output=True, **source)
+
+
+def test_notes_past_a_limit_are_skipped_by_name_and_awkward_ones_below_it_are_read(memory):
+    write(memory, {"lines.md": "a\n" * 7_000_000, "heads.md": "# a\nb\n" * 60_000})
+    with (memory / "size.md").open("wb") as sparse:
+        sparse.truncate(2**36)
+    write(memory, {f"{shape}.md": note(5000) for shape, note in NOTES.items()})
+    write(memory, {"d/" * 300 + "deep.md": "---\n" + "a: [" * 5000 + "\n---\nText.\n"})
+    ranking = json.loads(capped("rank", AIR, "--json").stdout)
+    assert "air.md" in ranking["hint"]
+    assert sorted(warning.split(":")[0].rpartition("/")[2] for warning in ranking["warnings"]) == [
+        "heads.md",
+        "lines.md",
+        "size.md",
+    ]
+
+
+@pytest.mark.parametrize("shape", STATES)
+def test_of_a_state_past_its_limit_the_end_is_read(memory, shape):
+    state = f"{STATES[shape](50_000)}\n\n{AIR}".encode()
+    ranking = json.loads(capped("rank", "--kind", "compaction", "--json", stdin=state).stdout)
+    assert ranking["results"][0]["path"].endswith("air.md")
+    assert "last 400,000 characters" in ranking["warnings"][0]
+
+
+@pytest.mark.parametrize(("command", "status"), [(["rank"], 2), (["hook", "claude-code"], 0)])
+def test_endless_input_is_refused(memory, command, status):
+    with open("/dev/zero", "rb") as endless:  # noqa: PTH123
+        done = capped(*command, stdin=endless)
+    assert (done.returncode, b"over 64 MB" in done.stderr) == (status, True)
+
+
+def test_too_many_notes_are_refused(memory, monkeypatch):
+    monkeypatch.setattr(sources, "MAX_NOTES", 4)
+    with pytest.raises(MemhintError, match=r"over 4 notes.*`exclude`"):
+        rank(memory, AIR)
+
+
+@pytest.mark.parametrize("name", ["config.toml", "descriptions.json"])
+def test_endless_nesting_in_a_setting_file_is_named(memory, home, name):
+    write(home, {name: "a = " * name.endswith("toml") + "[" * 100_000})
+    done = capped("rank", AIR)
+    assert (name.encode() in done.stderr, b"Traceback" in done.stderr) == (True, False)
