@@ -25,7 +25,7 @@ def read_overrides(path: Path) -> Overrides:
     try:
         data = json.loads(decode(path.read_bytes()).strip() or "[]")
         if isinstance(data, dict):
-            if data.get("version", VERSION) != VERSION:
+            if data.get("version", VERSION) not in (VERSION, str(VERSION)):
                 raise MemhintError(f"Ignored {path}: its format version is {data['version']}. Upgrade memhint.")
             data = data["blocks"]
         blocks = [_Block.model_validate(block) for block in data]

@@ -18,7 +18,7 @@ _HIGH_RUN = re.compile("[\udc80-\udcff](?:[@-~]?[^\x00-\x7f]){2,}")
 _SAMPLE_BYTES = 2**16
 _FEW_STRAYS = 5
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # What could pass for a tag or a chat marker: <|im_end|>, </memhint>, <think>, [INST].
 MARKER = re.compile(r"<(?=\s*[/|｜\w!?])|\[(?=/?(?:INST|SYSTEM_PROMPT|TOOL_\w+)\])")
 
@@ -76,7 +76,7 @@ def normalise(text: str) -> str:
 
 def printable(text: str) -> str:
     """The text with line breaks, terminal escapes and direction overrides spelled out as escapes."""
-    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def without_markers(text: str) -> str:
@@ -86,7 +86,7 @@ def without_markers(text: str) -> str:
 
 def one_line(text: str, limit: int) -> str:
     """At most `limit` printable characters on one line, cut at a word where there is one."""
-    line = " ".join(_UNPRINTABLE.sub(" ", text[: limit * 8]).split())
+    line = " ".join(UNPRINTABLE.sub(" ", text[: limit * 8]).split())
     if len(line) <= limit:
         return line
     cut = line.rfind(" ", limit * 2 // 3, limit)

@@ -106,7 +106,7 @@ def read(name: Path) -> Bundle:
 
 
 def _describe(config: Config, sources: Sources, request: Request, report: Report) -> list[str]:
-    ranking, bar = report.ranking, report.tuning.bar(config)
+    ranking, bar = report.ranking, report.bar
     hinted = sum(result.hinted for result in ranking.results)
     lines = [
         f"Outcome: {f'a hint of {hinted} notes' if hinted else 'silent'}, with the bar at {bar:g}",

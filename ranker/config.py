@@ -158,7 +158,7 @@ def read_table(path: Path) -> dict[str, Any]:
         table = tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise MemhintError(f"{path} is not valid TOML: {error}.") from error
-    if (version := table.pop("version", VERSION)) != VERSION:
+    if (version := table.pop("version", VERSION)) not in (VERSION, str(VERSION)):
         raise MemhintError(f"{path} has format version {version!r}, and this memhint reads {VERSION}. Upgrade memhint.")
     return table
 

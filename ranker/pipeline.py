@@ -24,19 +24,21 @@ def rank(workspace: Workspace, sources: Sources, request: Request) -> Report:
         index = workspace.index(sources, run.warnings)
         decision = index.use(run.weigh, run.warnings, request.deadline, workspace.progress, run.query.term_weights)
         kept = run.available(decision.scored)
-        results, text = run.compose(kept)
+        bar = run.tuning.bar(workspace.config, decision.judge)
+        results, text = run.compose(kept, bar)
     timings = {"index": run.timings["total"] - run.timings["search"] - run.timings["judge"]} | run.timings
     rounded = {step: round(seconds, 3) for step, seconds in timings.items()}
     is_debugged = request.mode is not None and bundles.is_wanted()
-    unjudged = run.compose(run.available(decision.unjudged))[0] if decision.judge else None
+    unjudged = run.compose(run.available(decision.unjudged), run.tuning.bar(workspace.config, None))[0]
     report = Report(
         ranking=Ranking(results, text, decision.judge, rounded, list(dict.fromkeys(run.warnings))),
         reasons=[explain.reason_for(scored, run.query) for scored in kept[: request.top]],
         state=run.query.state,
         tuning=run.tuning,
-        judge_changed_hint=None if unjudged is None else _hinted(unjudged) != _hinted(results),
+        bar=bar,
+        judge_changed_hint=_hinted(unjudged) != _hinted(results) if decision.judge else None,
         prompts=decision.prompts() if is_debugged and decision.prompts else None,
-        why_not=run.why_not(decision, kept, results),
+        why_not=run.why_not(decision, kept, results, bar),
     )
     if is_debugged:
         bundles.write_ranking(workspace.config, sources, request, report)
@@ -105,18 +107,16 @@ class _Run:
             kept = {path for path in kept if os.path.realpath(path) not in self._request.in_context}
         return [one for one in scored if one.result.path in kept]
 
-    def compose(self, scored: list[decide.Scored]) -> tuple[list[Result], str | None]:
-        config = self._workspace.config
+    def compose(self, scored: list[decide.Scored], bar: float) -> tuple[list[Result], str | None]:
         results = [one.result for one in scored[: self._request.top]]
-        return hint.compose(results, config.hint_size, self.tuning.bar(config))
+        return hint.compose(results, self._workspace.config.hint_size, bar)
 
     def why_not(
-        self, decision: decide.Decision, kept: list[decide.Scored], results: list[Result]
+        self, decision: decide.Decision, kept: list[decide.Scored], results: list[Result], bar: float
     ) -> explain.WhyNot | None:
         if (path := self._request.why_not) is None:
             return None
         if missing := explain.why_not_found(path, self._sources, self._search, self.warnings):
             return missing
         assert self._search
-        bar = self.tuning.bar(self._workspace.config)
         return explain.why_not_hinted(path, self._search, decision.judge is not None, kept, results, bar)

@@ -47,6 +47,7 @@ class Report:
     reasons: list["Reason"]  # one for each result
     state: str  # cleaned
     tuning: "Tuning"
+    bar: float  # the score that a hint needed
     judge_changed_hint: bool | None  # None if no judge ran
     prompts: "Prompts | None"  # only while debugging
     why_not: "WhyNot | None"

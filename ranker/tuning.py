@@ -14,6 +14,7 @@ from memory_index.errors import MemhintError
 from memory_index.sources import Sources
 from ranker import documents, storage
 from ranker.config import Config
+from ranker.results import JudgeRun
 
 VERSION = 1
 _DAY = 24 * 3600
@@ -29,7 +30,7 @@ class Tuning(BaseModel):
 
     often: _Weight = 0  # in units of relevance, as is `lately`
     lately: _Weight = 0
-    judge: str | None = None  # the one that `judge_trust` was fitted for
+    judge: str | None = None  # the one that `judge_trust` and `min_score` were fitted with
     judge_trust: float = Field(default=1, gt=0, le=100)  # multiplies its weight
     min_score: float | None = Field(default=None, ge=0, le=1)
     reads: dict[str, list[float]] = {}  # when each note was read without being hinted
@@ -46,9 +47,11 @@ class Tuning(BaseModel):
     def trust_in(self, judge: str) -> float:
         return self.judge_trust if judge == self.judge else 1
 
-    def bar(self, config: Config) -> float:
-        """A bar that the user has set wins over a fitted one."""
-        return config.min_score if self.min_score is None or "min_score" in config.model_fields_set else self.min_score
+    def bar(self, config: Config, judge: JudgeRun | None) -> float:
+        """A fitted bar does not carry over to another judge's scores, and one that the user has set wins."""
+        if self.min_score is None or self.judge != (judge and judge.name) or "min_score" in config.model_fields_set:
+            return config.min_score
+        return self.min_score
 
 
 UNTUNED = Tuning.model_construct()

@@ -59,6 +59,13 @@ def test_layers_override_each_other(notes, tmp_path, monkeypatch):
     assert (load_settings().config.hint_size, load_settings().config.memory) == (2, [])
 
 
+def test_a_version_may_be_written_as_text(notes, home):
+    write(
+        home, {"config.toml": "version = '1'\nembedder = 'none'", "descriptions.json": '{"version": "1", "blocks": []}'}
+    )
+    assert index(notes)["warnings"] == []
+
+
 def test_set_keeps_comments_and_no_value_restores_the_default(home):
     write(home, {"config.toml": "# mine\njudge = 'none' # fast\n[projects.'/x']\nhint_size = 1\n"})
     memhint("config", "set", "strategy", "descriptions")

@@ -13,7 +13,7 @@ import typer
 from agents import AIR
 from helpers import COMMAND, ROOT, memhint
 
-from ranker.cli.app import app
+from ranker.cli.app import build_app
 from ranker.config import Config
 
 PAGES = {path: path.read_text() for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
@@ -27,7 +27,7 @@ def commands_under(group, words=()):
         )
 
 
-COMMANDS = dict(commands_under(typer.main.get_command(app)))
+COMMANDS = dict(commands_under(typer.main.get_command(build_app())))
 GENERAL = {"--help", "--version", "--install-completion"}
 
 

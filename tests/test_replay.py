@@ -66,6 +66,16 @@ def test_an_abandoned_branch_does_not_count_and_a_fork_counts_once(host, memory,
     assert "not a Pi or" in memhint("replay", tmp_path / "logs/other.jsonl", status=1).stderr
 
 
+def test_a_note_is_recognised_however_its_path_is_spelled(memory, tmp_path):
+    write(memory, {"café.md": "Menu.\n"})
+    (tmp_path / "link").symlink_to(memory)
+    log = (
+        PiTranscript(cwd=memory).say(AIR).read("cafe\u0301.md").read(tmp_path / "link/air.md").read("@../notes/sea.md")
+    )
+    (checkpoint,) = memhint_json("replay", log.save(tmp_path / "t.jsonl"))["checkpoints"]
+    assert checkpoint["read"] == [str(memory / name) for name in ("café.md", "air.md", "sea.md")]
+
+
 def test_claude_codes_parallel_calls_count_and_its_subagents_do_not(tmp_path):
     log = ClaudeTranscript().say(AIR).say("Looking.", "assistant")
     shared = log.leaf

@@ -10,6 +10,7 @@ from helpers import memhint, memhint_json, names, rank, scripted, write
 from transcripts import TOPICS, sessions
 
 from ranker.config import load_settings
+from ranker.config_edit import set_value
 from ranker.evaluate.checkpoints import find_checkpoints
 from ranker.evaluate.prepare import prepare, use_bank
 from ranker.evaluate.replay import label
@@ -69,7 +70,7 @@ def test_a_habit_that_has_ended_is_not_adopted(memory, tmp_path):
     assert (fit.tried.often + fit.tried.lately > 0, fit.ranking.won, fit.winner) == (True, False, None)
 
 
-def test_the_bar_is_raised_when_weak_matches_are_never_read(memory, tmp_path):
+def test_the_bar_is_raised_when_weak_matches_are_never_read_but_not_for_another_judge(memory, tmp_path, tiny):
     def act(log, topic, day):
         if day % 2:
             return log.read(memory / f"{topic}.md")
@@ -77,8 +78,10 @@ def test_the_bar_is_raised_when_weak_matches_are_never_read(memory, tmp_path):
         return log
 
     weak, strong = (rank(memory, text).results[0].score for text in ("a sonnet about a keel", "repair the keel"))
-    bar = with_tuner(sessions(tmp_path, act, 60), Tuner.fit).winner.min_score
-    assert 0.5 < weak < bar < strong
+    assert 0.5 < weak < memhint_json("tune", sessions(tmp_path, act, 60))["tried"]["min_score"] < strong
+    hinted = [rank(memory, "a sonnet about a keel", judge=judge).hint for judge in ("none", tiny())]
+    set_value("min_score", ["0.5"])
+    assert [bool(hint) for hint in (*hinted, rank(memory, "a sonnet about a keel").hint)] == [False, True, True]
 
 
 def test_a_judge_that_misleads_loses_weight(memory, tmp_path, tiny, monkeypatch):

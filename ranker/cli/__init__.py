@@ -23,11 +23,11 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
-    from ranker.cli.app import app
+    from ranker.cli.app import build_app
     from ranker.cli.output import say
 
     try:
-        app(prog_name="memhint")
+        build_app("".join(sys.argv[1:2]))(prog_name="memhint")
     except BaseException as error:
         is_hook = sys.argv[1:2] == ["hook"]  # any other exit code could block the user's prompt
         if not is_hook and not isinstance(error, MemhintError | OSError):

@@ -1,18 +1,31 @@
 """The command tree. Commands import what they need when they run, so that each starts quickly."""
 
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from ranker.cli import compare, config, evaluate, evidence, history, hosts, index, install, models, rank, replay
-
-app = typer.Typer(
-    name="memhint",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
+# Each command's module under ranker.cli, and its name there: a function, or a group of commands.
+_COMMANDS = {
+    "install": "install.install",
+    "uninstall": "install.uninstall",
+    "doctor": "hosts.doctor",
+    "rank": "rank.rank",
+    "hint": "rank.hint",
+    "index": "index.index",
+    "watch": "index.watch",
+    "log": "history.log",
+    "feedback": "history.feedback",
+    "replay": "replay.replay",
+    "tune": "replay.tune",
+    "compare": "compare.compare",
+    "evidence": "evidence.evidence",
+    "eval": "evaluate.evaluate",
+    "hook": "hosts.hook",
+    "mcp": "hosts.mcp",
+    "models": "models.app",
+    "config": "config.app",
+}
 
 
 def _show_version(wanted: bool) -> None:
@@ -23,7 +36,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _memhint(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
@@ -35,21 +47,21 @@ def _memhint(
     """
 
 
-app.command()(install.install)
-app.command()(install.uninstall)
-app.command()(hosts.doctor)
-app.command()(rank.rank)
-app.command()(rank.hint)
-app.command()(index.index)
-app.command()(index.watch)
-app.command()(history.log)
-app.command()(history.feedback)
-app.command()(replay.replay)
-app.command()(replay.tune)
-app.command()(compare.compare)
-app.command()(evidence.evidence)
-app.command("eval")(evaluate.evaluate)
-app.command()(hosts.hook)
-app.command()(hosts.mcp)
-app.add_typer(models.app, name="models")
-app.add_typer(config.app, name="config")
+def build_app(first_word: str = "") -> typer.Typer:
+    """With the one command that is named, if any: setting up all of them would slow every hint."""
+    app = typer.Typer(
+        name="memhint",
+        callback=_memhint,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    for name in [first_word] if first_word in _COMMANDS else _COMMANDS:
+        module, _, attribute = _COMMANDS[name].partition(".")
+        command = getattr(import_module(f"ranker.cli.{module}"), attribute)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app

@@ -1,16 +1,19 @@
 """Results go to stdout; progress and messages go to stderr. Nothing from a note reaches a terminal raw."""
 
 import json
+import re
 import sys
 import time
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Self
 
-from memory_index.text import printable
+from memory_index.text import UNPRINTABLE, printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
+_LEFT_RAW = re.compile(f"(?!\n){UNPRINTABLE.pattern}")  # by JSON: C1 controls and direction overrides
 _QUIET_SECONDS = 0.5
 _PLAIN_INTERVAL_SECONDS = 10
 
@@ -25,13 +28,10 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 def print_json(value: object) -> None:
-    text = json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False)
-    # JSON leaves C1 controls and direction overrides raw.
-    print("\n".join(line if printable(line) == line else _escaped(line) for line in text.split("\n")))
-
-
-def _escaped(line: str) -> str:
-    return "".join(char if printable(char) == char else f"\\u{ord(char):04x}" for char in line)
+    pieces = json.JSONEncoder(indent=2, ensure_ascii=False, allow_nan=False).iterencode(value)
+    while text := "".join(islice(pieces, 10_000)):
+        sys.stdout.write(_LEFT_RAW.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+    print()
 
 
 def print_table(rows: Sequence[Sequence[str]], numbers_from: int = 99) -> None:

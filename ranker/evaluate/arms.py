@@ -166,7 +166,9 @@ def product_arm(
             warnings.extend(said)
             return None
 
-        results, _ = hint.compose([one.result for one in decision.scored], config.hint_size, tuning.bar(config))
+        results, _ = hint.compose(
+            [one.result for one in decision.scored], config.hint_size, tuning.bar(config, decision.judge)
+        )
         names = {one.result.path: trial.bank.key(one.candidate.file) for one in decision.scored}
         deciding = time.perf_counter() - began + (judge.seconds_saved - saved_before if judge else 0)
         return Outcome(

@@ -25,7 +25,9 @@ def require_page_name(path: Path) -> None:
 def write_page(path: Path, title: str, report: dict[str, Any], results: Results) -> None:
     arms = report["arms"]
     groups = {name: {arm: arms[arm]["groups"][name] for arm in arms} for name in next(iter(arms.values()))["groups"]}
-    if len(groups) > 1 and all("overall" in arm for arm in arms.values()):
+    if "checkpoints" in report:  # the groups that test the ranking come first
+        groups = dict(reversed(groups.items()))
+    elif len(groups) > 1:
         groups = {"Overall": {name: arm["overall"] for name, arm in arms.items()}} | groups
     templates = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     templates.filters["printable"] = printable

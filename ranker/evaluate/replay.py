@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from memory_index.arrays import Floats
+from memory_index.contents import path_key
 from memory_index.index import OpenIndex
 from memory_index.sources import NoteFile, Sources, scan
 from memory_index.text import normalise
@@ -38,10 +39,10 @@ class Past:
 
 
 def label(checkpoints: list[Checkpoint], sources: Sources, warnings: list[str]) -> Past:
-    files = {os.path.realpath(file.path): file for file in scan(sources).files}
+    files = {_identity(file.path): file for file in scan(sources).files}
 
     def existing(paths: list[str] | dict[str, Any]) -> list[str]:
-        return [files[real].path for real in map(os.path.realpath, paths) if real in files]
+        return [files[real].path for real in map(_identity, paths) if real in files]
 
     def case(name: str, kind: str, state: str, at: float, group: str, **labels: Any) -> Case:
         given: dict[str, Any] = {
@@ -61,10 +62,14 @@ def label(checkpoints: list[Checkpoint], sources: Sources, warnings: list[str]) 
         if set(said.folders) & set(map(str, sources.folders)):
             relevant = {path: grade for name, grade in said.relevant.items() for path in existing([name])}
             cases.append(case(said.id, said.kind, said.state, said.at, FEEDBACK, relevant=relevant))
-    if (outside := {path for one in checkpoints for path in one.read}) and not outside & files.keys():
+    if (outside := {path for one in checkpoints for path in one.read}) and not existing(list(outside)):
         folder = Counter(Path(path).parent for path in outside).most_common(1)[0][0]
         warnings.append(f"None of the Markdown files that the agent read is a note now. Most were in {folder}.")
     return Past(Bank("history", sources, cases, is_own=True), checkpoints, {file.path: file for file in files.values()})
+
+
+def _identity(path: str) -> str:
+    return path_key(os.path.realpath(path))
 
 
 def replay(workspace: Workspace, past: Past, warnings: list[str]) -> tuple[dict[str, Any], Results]:

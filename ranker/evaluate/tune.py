@@ -77,7 +77,7 @@ class Tuner:
 
         bar, silence = self._fit_bar(earlier, later, tuned if kept is not UNTUNED else UNTUNED)
         if silence and silence.won:
-            kept = kept.model_copy(update={"min_score": bar})
+            kept = kept.model_copy(update={"min_score": bar, "judge": tuned.judge})
         tried = tuned.model_copy(update={"min_score": bar})
         return Fit(len(usable), tried, ranking, silence, None if kept is UNTUNED else kept)
 

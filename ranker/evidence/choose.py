@@ -112,7 +112,9 @@ class _Filler:
 
     def fill(self, order: list[int]) -> str:
         for at in order:
-            share = _FIRST_ERROR_SHARE if self._pairs[at].is_error else _FIRST_SHARE * self._shares.get(at, 1)
+            share = _FIRST_SHARE * self._shares.get(at, 1)
+            if self._pairs[at].is_error:  # one that the agent has long worked past keeps little more than its cause
+                share = _FIRST_ERROR_SHARE * excerpt.recency(len(self._pairs) - at - 1)
             self._place(at, max(_SMALL_RESULT, int(share * self._budget)))
         for at in order:
             if self.decisions[at].action == "truncate":

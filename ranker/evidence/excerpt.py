@@ -13,6 +13,7 @@ from ranker.evidence.session import Pair, Session
 # What a summary blurs and an agent must spell exactly: paths, dotted and snake_case names, camelCase, codes.
 _EXACT = re.compile(r"\b(?=\w*(?:[a-z][A-Z]|[A-Za-z][_\d]|\w[./-]\w))\w{1,80}(?:[./-]\w{1,80}){0,12}")
 _TROUBLE = re.compile(r"error|fail|exception|panic|fatal|assert|expected|denied|not found|cannot", re.IGNORECASE)
+_WORD = re.compile(r"\w")
 _LINE = re.compile(r"[^\n]{1,400}")
 _SCANNED_CHARACTERS = 60_000  # at each end of a result
 _HALF_LIFE_CALLS = 30
@@ -59,7 +60,7 @@ def lines_of(pair: Pair) -> list[Line]:
     lines = []
     for start, end in _line_spans(text):
         line = text[start:end]
-        if line.strip() and not UNSAFE.search(
+        if _WORD.search(line) and not UNSAFE.search(
             text[max(0, start - 50) : end + 50] if _is_part(text, start, end) else line
         ):
             # A failure's cause is on the lines that name it, and its verdict at the end.
@@ -85,7 +86,7 @@ def best_spans(pair: Pair, lines: list[Line], room: int, interest: dict[str, flo
             room -= line.cost
     text, spans = pair.text or "", list[Span]()
     for start, end in sorted(chosen):
-        joins = spans and text[spans[-1][1] : start] in ("", "\n", "\n\n")
+        joins = spans and start - spans[-1][1] <= len(CUT) + 2  # the gap is no longer than its mark would be
         if joins and not UNSAFE.search(text[max(spans[-1][0], start - 100) : end]):
             start = spans.pop()[0]
         spans.append((start, end))

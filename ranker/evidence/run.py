@@ -50,10 +50,8 @@ def gather(
 
 def tally(report: dict[str, Any]) -> str:
     actions = [decision["action"] for decision in report["decisions"]]
-    return (
-        f"Of {len(actions)} calls, {actions.count('keep')} are kept whole and {actions.count('truncate')} in part, "
-        f"in {len(report['section'])} of {report['budget']} characters."
-    )
+    kept = f"Kept whole: {actions.count('keep')}, in part: {actions.count('truncate')}, of {len(actions)} calls"
+    return f"{kept}; {len(report['section'])} of {report['budget']} characters."
 
 
 def _describe(report: dict[str, Any], decisions: list[Decision]) -> list[str]:

@@ -10,8 +10,8 @@ from typing import Any
 from ranker import storage
 from ranker.hosts import ARMED_MESSAGES
 from ranker.hosts.claude_transcript import Conversation, is_from_the_user, read_conversation
+from ranker.hosts.hook_run import run_hook
 from ranker.hosts.job import Job
-from ranker.hosts.supervisor import run_hook
 
 HOST = "claude-code"
 _SESSION_SECONDS = 30 * 24 * 3600

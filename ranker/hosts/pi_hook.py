@@ -4,8 +4,9 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from ranker.hosts.hook_run import run_hook
 from ranker.hosts.job import Job
-from ranker.hosts.supervisor import run_hook, supervise
+from ranker.hosts.supervisor import supervise
 
 HOST = "pi"
 _SAID = {"silent": "no note fits well enough.", "no notes": "this project has no notes. Run: memhint doctor"}

@@ -1,89 +1,27 @@
 """Gets an answer for a hook by its deadline, whatever happens to the process that ranks."""
 
 import json
-import os
 import select
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from memory_index.deadline import Deadline
-from memory_index.discovery import project_root
 from memory_index.errors import MemhintError
-from memory_index.text import one_line
-from ranker import storage
-from ranker.hosts import telling
+from ranker.config import load_settings
 from ranker.hosts.job import Answer, Job
-
-if TYPE_CHECKING:
-    from ranker.config import Config
 
 _SECONDS_TO_ANSWER = 0.5  # the worker aims to finish this long before it is killed
 _SECONDS_TO_EXIT = 0.1
 _POLL_SECONDS = 0.1
-_KEPT_WARNINGS = 9
 _DOCTOR = "Run: memhint doctor"
-
-
-def run_hook(job: Job, started: float, announce: Callable[[float], None] | None = None) -> Answer:
-    """Never raises. The answer keeps its problem only if the user has not been told of it yet."""
-    if os.environ.get("MEMHINT_DISABLE", "0") not in ("", "0"):
-        return Answer("paused")
-    answer = supervise(job, started, announce)
-    config = _config(job)
-    _record(job, answer, config, time.monotonic() - started)
-    if config and config.shadow:
-        answer = replace(answer, hint=None, why=None)
-    elif config and config.evidence and job.kind == "compaction":
-        answer = replace(answer, wants_evidence=True)
-    is_news = telling.is_news(job.host, answer)
-    return replace(answer, problem=f"memhint: {one_line(answer.problem, 400)}" if answer.problem and is_news else None)
-
-
-def _config(job: Job) -> "Config | None":
-    with suppress(Exception):  # the answer has the reason
-        from ranker.config import load_settings
-
-        return load_settings(Path(job.cwd)).config
-    return None
-
-
-def _record(job: Job, answer: Answer, config: "Config | None", seconds: float) -> None:
-    from ranker import bundles, history
-
-    if answer.outcome == "failed" and bundles.is_wanted():
-        lines = [f"Outcome: failed after {seconds:.2f} s. {answer.problem or ''}", *answer.warnings]
-        lines += bundles.settings_lines(config) if config else []
-        bundles.write(job.host, job.trigger, lines, {"input.txt": str(job.text)})
-    if config and not config.history:
-        return
-    with suppress(Exception):  # a full or read-only disk costs the record, not the hint
-        run = history.Run(
-            **{name: getattr(job, name) for name in ("host", "kind", "trigger", "cwd", "session")},
-            **{name: getattr(answer, name) for name in ("outcome", "hint", "judge", "problem")},
-            **answer.record,
-            id=storage.time_name(),
-            at=time.time() - seconds,
-            project=str(project_root(Path(job.cwd).resolve())),
-            # A config that cannot be read may be one that forbids keeping the text.
-            state=job.text if config and answer.outcome != "no notes" else "",
-            shadow=bool(config and config.shadow),
-            seconds=round(seconds, 2),
-            warnings=answer.warnings[:_KEPT_WARNINGS],
-        )
-        history.record(run)
 
 
 def supervise(job: Job, started: float, announce: Callable[[float], None] | None = None) -> Answer:
     try:
-        from ranker.config import load_settings
-
         seconds = load_settings(Path(job.cwd)).overridden(judge=job.judge).default_deadline(job.kind)
         if announce:
             announce(seconds)
@@ -131,7 +69,7 @@ def _exchange(worker: "subprocess.Popen[bytes]", job: Job) -> Answer:
 
 def _host_is_gone() -> bool:
     """Nobody reads our output any more. Windows cannot tell, and relies on the deadline."""
-    if not hasattr(select, "poll"):
+    if sys.platform == "win32":
         return False
     output = select.poll()
     output.register(1, 0)
