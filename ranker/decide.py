@@ -10,12 +10,10 @@ import numpy as np
 from memory_index.arrays import Floats, sigmoid, standardise
 from memory_index.deadline import Deadline
 from memory_index.index import OpenIndex
-from ranker import fusion
+from ranker import consult, fusion
 from ranker.candidates import Candidate, candidates_of
 from ranker.config import MAX_POINTERS
-from ranker.judges import FEWEST_JUDGED, Prompts, Seat
-from ranker.judges.canaries import fault_in
-from ranker.llama import ModelError
+from ranker.judges import Prompts, Seat
 from ranker.query import Query
 from ranker.results import JudgeRun, Result
 from ranker.retrieval import Pool
@@ -78,8 +76,8 @@ def cascade(search: Search, seat: Seat | None, depth: int, deadline: Deadline, w
     unjudged = _blocks(notes, fusion.scores(relevance, confidence), search.query)
     if not seat:
         return Decision(unjudged)
-    shown = [_shown(note.blocks[0], search.query, seat) for note in notes[:shortlist]]
-    if not (answer := _ask(seat, search.query, shown, deadline, warnings)):
+    shown = [consult.shown_of(note.blocks[0], search.query, seat) for note in notes[:shortlist]]
+    if not (answer := consult.ask(seat, search.query, shown, deadline, warnings)):
         return Decision(unjudged)
 
     verdict, run, prompts = answer
@@ -102,7 +100,7 @@ def by_descriptions(search: Search, seat: Seat, deadline: Deadline, warnings: li
     # Likely blocks go first, which matters only if the deadline cuts the run short.
     blocks = [block for note in search.pool.order for block in candidates_of(search.index, search.pool, int(note))]
     blocks.sort(key=lambda block: block.lag > 0)
-    if not (answer := _ask(seat, search.query, [block.description() for block in blocks], deadline, warnings)):
+    if not (answer := consult.ask(seat, search.query, [block.description() for block in blocks], deadline, warnings)):
         return None
     verdict, run, prompts = answer
     alone = [
@@ -115,8 +113,8 @@ def by_descriptions(search: Search, seat: Seat, deadline: Deadline, warnings: li
 
 def _contenders(search: Search, count: int) -> tuple[list[_Contender], float]:
     """The leading notes by search and by the user's habits, and the confidence that any of them fits."""
-    pool, signals = search.pool, search.weights.signals
-    parts = {name: signals.get(name, 0) * values for name, values in fusion.features(pool, signals).items()}
+    pool = search.pool
+    parts = fusion.parts(pool, search.weights.signals)
     in_pool = np.sum(list(parts.values()), axis=0)
     prior = search.tuning.prior([file.path for file in search.index.corpus.files], search.asked_at)[pool.order]
     # A habit may lift a note that search left out, from the level of the pool's last.
@@ -133,43 +131,6 @@ def _contenders(search: Search, count: int) -> tuple[list[_Contender], float]:
                 _Contender(blocks, float(relevance[at]), own | ({"prior": float(prior[at])} if prior[at] else {}))
             )
     return notes, fusion.confidence(pool, in_pool, search.weights.silence)
-
-
-def _shown(candidate: Candidate, query: Query, seat: Seat) -> str:
-    excerpt = candidate.excerpt(query, seat.judge.profile.note_tokens)
-    said = candidate.block.description if candidate.block.described_by != "extract" else ""
-    return "\n".join(filter(None, [candidate.file.name, said, excerpt])) if seat.judge.profile.leads else excerpt
-
-
-def _ask(
-    seat: Seat, query: Query, shown: list[str], deadline: Deadline, warnings: list[str]
-) -> tuple[Floats, JudgeRun, Callable[[], Prompts] | None] | None:
-    """The judge's scores, with NaN for what it did not reach. None if they cannot be used."""
-    judge = seat.judge
-    try:
-        verdict = judge.score(query.state, shown, deadline)
-    except ModelError as error:
-        warnings.append(seat.excuse(str(error)))
-        return None
-    known = [score for score in verdict.scores if score is not None]
-    # Notes that begin alike may rightly score alike, so only different openings can show a constant judge.
-    distinct = {text[:60]: score for text, score in zip(shown, verdict.scores, strict=True) if score is not None}
-    # A Jev service rounds its answers, so when no note fits they may rightly all be 0.
-    compared = [] if judge.profile.readout == "noul" else list(distinct.values())
-    if fault := fault_in(compared if all(map(math.isfinite, known)) else known):
-        warnings.append(seat.excuse(f"{judge.name} is disabled, because {fault}."))
-        return None
-    if len(known) < min(FEWEST_JUDGED, len(shown)):
-        warnings.append(seat.excuse(f"the deadline left {judge.name} too little time. Allow more, or use a GPU."))
-        return None
-    if len(known) < len(shown):
-        warnings.append(f"The deadline left time to judge only the best {len(known)} of {len(shown)} candidates.")
-    if verdict.state_was_cut:
-        warnings.append(
-            f"The state was cut to its opening and newest part for the judge ({verdict.prefix_tokens} tokens)."
-        )
-    run = JudgeRun(judge.name, len(known), verdict.prefix_tokens, verdict.decoded_tokens, judge.profile.evidence)
-    return np.array([math.nan if score is None else score for score in verdict.scores]), run, verdict.prompts
 
 
 def _led_by(log_odds: Floats, by_retrieval: Floats) -> Floats:

@@ -42,10 +42,13 @@ def features(pool: Pool, weights: dict[str, float]) -> dict[str, Floats]:
     return standard
 
 
+def parts(pool: Pool, weights: dict[str, float]) -> dict[str, Floats]:
+    """What each signal adds to each note's relevance."""
+    return {name: weights.get(name, 0) * values for name, values in features(pool, weights).items()}
+
+
 def relevance(pool: Pool, weights: dict[str, float]) -> Floats:
-    return np.asarray(
-        np.sum([weights.get(name, 0) * values for name, values in features(pool, weights).items()], axis=0)
-    )
+    return np.asarray(np.sum(list(parts(pool, weights).values()), axis=0))
 
 
 def strengths(pool: Pool, relevances: Floats) -> dict[str, float]:

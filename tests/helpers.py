@@ -4,7 +4,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -91,7 +91,8 @@ def loopback_server(handle):
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            handle(self)
+            with suppress(ConnectionError):  # the client may have been killed, or given up
+                handle(self)
 
         do_POST = do_GET
 

@@ -8,7 +8,7 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -58,8 +58,7 @@ def descriptions(home):
 def describer():
     def describe(request):
         request.rfile.read(int(request.headers["Content-Length"]))
-        with suppress(OSError):
-            request.reply({"choices": [{"message": {"content": f"Written at {time.time_ns()}."}}]})
+        request.reply({"choices": [{"message": {"content": f"Written at {time.time_ns()}."}}]})
 
     with loopback_server(describe) as url:
         yield f"{url}#writer"

@@ -84,6 +84,7 @@ def test_claude_codes_parallel_calls_count_and_its_subagents_do_not(tmp_path):
     for entry in log.entries[-2:]:
         entry["isSidechain"] = True
     assert found(log.save(tmp_path / "t.jsonl")) == [("cold", ["a.md", "b.md"])]
+    assert found(ClaudeTranscript().say("<command-name>/clear</command-name>").save(tmp_path / "t.jsonl")) == []
 
 
 @pytest.mark.parametrize("host", HOSTS)

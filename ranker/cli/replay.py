@@ -1,25 +1,21 @@
-"""`memhint replay` and `memhint tune`."""
+"""`memhint replay`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from memory_index.progress import Progress
-from memory_index.text import printable
 from ranker.cli.evaluate import print_figures
-from ranker.cli.options import DryRun, Html, Json, JudgeSpec, Memory
+from ranker.cli.options import Html, Json, JudgeSpec, Memory
 from ranker.cli.output import ProgressDisplay, print_json, print_table, say, warn
 
 if TYPE_CHECKING:
-    from memory_index.index import OpenIndex
     from memory_index.sources import Sources
     from ranker.config import Settings
     from ranker.evaluate.replay import Past
-    from ranker.evaluate.tune import Fit
 
-_Transcripts = Annotated[
+Transcripts = Annotated[
     list[Path] | None,
     typer.Argument(metavar="[TRANSCRIPT | DIR]...", help="Of Pi or Claude Code. Default: this project's."),
 ]
@@ -33,7 +29,7 @@ _GROUPS = {
 
 
 def replay(
-    transcripts: _Transcripts = None,
+    transcripts: Transcripts = None,
     memory: Memory = None,
     judge: JudgeSpec = None,
     export: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the checkpoints as an eval suite.")] = None,
@@ -51,14 +47,14 @@ def replay(
     from ranker.evaluate.replay import replay as run
     from ranker.workspace import Workspace
 
-    settings, sources = _setting(memory, judge)
+    settings, sources = settings_for(memory, judge)
     if export:
         suites.require_room(export, sources.folders)
     if html:
         page.require_page_name(html)
     warnings: list[str] = []
     with ProgressDisplay() as progress, Workspace(settings.config, progress) as workspace:
-        past = _past(transcripts, settings, sources, warnings, progress)
+        past = past_of(transcripts, settings, sources, warnings, progress)
         report, results = run(workspace, past, warnings)
     warn(report["warnings"])
     if export:
@@ -72,45 +68,7 @@ def replay(
         _print_replay(report)
 
 
-def tune(
-    transcripts: _Transcripts = None,
-    memory: Memory = None,
-    judge: JudgeSpec = None,
-    undo: Annotated[bool, typer.Option("--undo", help="Go back to what held before the last tuning.")] = False,
-    dry_run: DryRun = False,
-    as_json: Json = False,
-) -> None:
-    """Fit the ranking to what your agent reads. The result is adopted only if it wins on your later sessions.
-
-    \b
-      memhint tune
-      memhint tune --undo
-    """
-    from ranker import tuning
-
-    settings, sources = _setting(memory, judge)
-    if undo:
-        if dry_run:
-            raise typer.BadParameter("--undo has no dry run.")
-        now = tuning.undo(sources)
-        said = "The tuning before it holds again." if now is not tuning.UNTUNED else "memhint is untuned again."
-        print_json({"undone": now is not None}) if as_json else print(said if now else "There is no tuning to undo.")
-        return
-    warnings: list[str] = []
-    fit = _fit(transcripts, settings, sources, warnings)
-    warn(warnings)
-    if fit.winner and not dry_run:
-        tuning.adopt(sources, fit.winner)
-    if as_json:
-        tests = {name: test and asdict(test) for name, test in (("ranking", fit.ranking), ("silence", fit.silence))}
-        tried = fit.tried and fit.tried.model_dump(exclude={"reads"})
-        outcome = {"adopted": bool(fit.winner) and not dry_run, "usable": fit.usable, "tried": tried}
-        print_json(outcome | tests | {"warnings": list(dict.fromkeys(warnings))})
-    else:
-        _print_fit(fit, dry_run)
-
-
-def _setting(memory: list[Path] | None, judge: str | None) -> tuple["Settings", "Sources"]:
+def settings_for(memory: list[Path] | None, judge: str | None) -> tuple["Settings", "Sources"]:
     from ranker.config import load_settings
     from ranker.workspace import require_model
 
@@ -119,7 +77,7 @@ def _setting(memory: list[Path] | None, judge: str | None) -> tuple["Settings", 
     return settings, settings.sources(memory, only_existing=not memory)
 
 
-def _past(
+def past_of(
     places: list[Path] | None, settings: "Settings", sources: "Sources", warnings: list[str], progress: Progress
 ) -> "Past":
     from ranker.evaluate.checkpoints import find_checkpoints
@@ -131,24 +89,6 @@ def _past(
         where = ", ".join(map(str, named)) or f"the sessions that Pi and Claude Code keep for {settings.project}"
         warnings.append(f"There is no transcript in {where}.")
     return label(find_checkpoints(paths, named, warnings, progress), sources, warnings)
-
-
-def _fit(places: list[Path] | None, settings: "Settings", sources: "Sources", warnings: list[str]) -> "Fit":
-    from ranker.evaluate.prepare import prepare, use_bank
-    from ranker.evaluate.tune import FEWEST_CASES, Fit, Tuner, own_reads
-    from ranker.workspace import Workspace
-
-    with ProgressDisplay() as progress, Workspace(settings.config, progress) as workspace:
-        bank = _past(places, settings, sources, warnings, progress).bank
-        if (usable := sum(bool(own_reads(case)) for case in bank.cases)) < FEWEST_CASES:
-            return Fit(usable)
-        trials, seat = prepare(workspace, [bank], warnings), workspace.hook_judge(warnings)
-
-        def fit(index: "OpenIndex") -> Fit:
-            trials[0].require_notes_of(index)
-            return Tuner(workspace, index, seat, warnings).fit(trials)
-
-        return use_bank(workspace, bank, fit, warnings)
 
 
 def _print_replay(report: dict[str, Any]) -> None:
@@ -166,28 +106,3 @@ def _print_replay(report: dict[str, Any]) -> None:
         if report[key]:
             print(f"Often {heading}:")
             print_table([(f"  {note['times']} of {note['of']}", note["path"]) for note in report[key]])
-
-
-def _print_fit(fit: "Fit", dry_run: bool) -> None:
-    from ranker.evaluate.tune import FEWEST_CASES
-
-    if not (tried := fit.tried):
-        print(
-            f"Too little history: {fit.usable} checkpoints in which the agent read a note that was not hinted, and "
-            f"tuning needs {FEWEST_CASES}. Nothing changed."
-        )
-        return
-    trust = f", the weight of {printable(tried.judge)} x{tried.judge_trust:g}" if tried.judge else ""
-    for name, test, measure in (
-        (f"Ranking (read often {tried.often:g}, read lately {tried.lately:g}{trust})", fit.ranking, "nDCG@5"),
-        (f"Silence bar{f' {tried.min_score}' if tried.min_score else ''}", fit.silence, "balanced accuracy"),
-    ):
-        if test is None:
-            print(f"{name}: the earlier checkpoints suggest no change.")
-        else:
-            gain = "{mean:+.3f} [{low:+.3f}, {high:+.3f}] on {cases} later checkpoints".format(**test.gain)
-            print(f"{name}: {measure} {gain}, which {'wins' if test.won else 'does not beat the noise'}.")
-    if not fit.winner:
-        print("Nothing changed.")
-    else:
-        print("What wins would be adopted." if dry_run else "What wins is adopted. To go back: memhint tune --undo")

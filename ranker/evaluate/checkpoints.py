@@ -72,7 +72,12 @@ def checkpoints_of(transcript: str, steps: Iterable[Step]) -> list[Checkpoint]:
         for event in step.events:
             reader.take(event, step)
     reader.count_unanswered_calls()
-    return reader.found
+    # A session that holds only a local command, such as /clear, never began.
+    return [one for one in reader.found if one.answered_at or one.kind != "cold" or _has_topic(one.state)]
+
+
+def _has_topic(message: str) -> bool:
+    return Query(clean(message, "cold")).has_topic
 
 
 class _Reader:
@@ -118,7 +123,7 @@ class _Reader:
         elif last.kind == "compaction":
             if last.answered_at is None:
                 last.state = self._state()
-        elif self._messages <= ARMED_MESSAGES and not last.read and not Query(clean(last.state, "cold")).has_topic:
+        elif self._messages <= ARMED_MESSAGES and not last.read and not _has_topic(last.state):
             last.state, last.at, last.answered_at = text, step.at, None  # as in the hooks, a greeting is no start
 
     def _state(self) -> str:
