@@ -119,6 +119,20 @@ def test_an_unusable_model_gives_a_stated_fallback(notes, tmp_path, cause):
     assert re.search(f"No judge ran.*{cause}", ranking.warnings[0])
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "{% generation %}{{ m.content }}{% endgeneration %}",
+        "{% if false %}{% continue %}{% endif %}{{ m.content }}",
+        "{{ m.role | tojson(ensure_ascii=false) }} {{ strftime_now('%Y') }} {{ m.content }}",
+    ],
+)
+def test_chat_templates_may_use_what_transformers_offers_them(notes, tmp_path, body):
+    template = f"{{% for m in messages %}}{body}{{% endfor %}}<|im_start|>assistant\n"
+    model = write_model(tmp_path / "model.gguf", template=template)
+    assert rank(notes, CANTEEN, judge=model, strategy="descriptions").judge.judged == 3
+
+
 def test_what_is_no_model_is_an_error(notes):
     assert "not a GGUF" in memhint("rank", "x", "--memory", notes, "--judge", notes / "tabs.md", status=1).stderr
     assert "smollm2-360m" in memhint("rank", "x", "--memory", notes, "--judge", "absent.gguf", status=1).stderr
