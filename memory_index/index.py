@@ -110,7 +110,9 @@ class OpenIndex:
         found = scan(self._index.sources)
         self.warnings = found.warnings
         self._read_overrides()
-        refresh = Refresh(self._store, found.files, self.overrides, self._index.written, self.changes)
+        refresh = Refresh(
+            self._store, self._index.sources.folders, found.files, self.overrides, self._index.written, self.changes
+        )
         if refresh.is_needed:
             self._locked(lambda: refresh.run(deadline, self._progress, wanted or {}), deadline)
         self.warnings += refresh.warnings

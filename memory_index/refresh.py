@@ -1,12 +1,13 @@
 """Brings the index in step with the notes on disk."""
 
 import hashlib
+import os
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from memory_index.contents import entries, is_contents_name, path_key
+from memory_index.contents import dangling, entries, is_contents_name, path_key
 from memory_index.deadline import Deadline
 from memory_index.errors import MemhintError
 from memory_index.hint_text import strip_hints
@@ -36,6 +37,7 @@ class Refresh:
     def __init__(
         self,
         store: Store,
+        folders: tuple[Path, ...],
         files: list[NoteFile],
         overrides: Overrides,
         written: WrittenDescriptions | None,
@@ -44,6 +46,7 @@ class Refresh:
         self.warnings: list[str] = []
         self._changes = changes
         self._store = store
+        self._folders = folders
         self._files = {file.path: file for file in files}
         self._overrides = overrides
         self._written = written
@@ -132,7 +135,10 @@ class Refresh:
         around: dict[str, Surroundings] = defaultdict(Surroundings)
         listers = sorted(path for path, note in self._stored.items() if note.entries and path in self._files)
         paths = {path_key(path): path for path in self._files} if listers or self._overrides else {}
+        names = {key.rpartition(os.sep)[2] for key in paths}
         for lister in listers:
+            if is_contents_name(self._files[lister].name):
+                around[lister].listing_lines += dangling(self._stored[lister].entries, paths, names, self._folders)
             for entry in self._stored[lister].entries:
                 if paths.get(entry.target, lister) != lister:
                     around[paths[entry.target]].listed_as.append(entry)

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memory_index.markdown import BLOCK_BYTES, outline, pieces
+from ranker.config_edit import set_value
 
 
 @pytest.mark.parametrize(
@@ -56,18 +57,38 @@ def test_a_heading_without_text_is_still_found(notes):
 
 
 @pytest.mark.parametrize("line", [1, 238])
-@pytest.mark.parametrize("has_note", [True, False])
-def test_any_line_of_an_index_file_is_findable(notes, line, has_note):
+def test_any_line_of_an_index_file_is_findable(notes, line):
     entries = [
         f"- [Note {at}](n{at}.md) — {'zeppelin mooring' if at == line else f'topic{at}'}" for at in range(1, 301)
     ]
-    write(notes, {"MEMORY.md": "\n".join(entries)} | ({f"n{line}.md": "Tie it down.\n"} if has_note else {}))
+    write(notes, {"MEMORY.md": "\n".join(entries), f"n{line}.md": "Tie it down.\n"})
     first = rank(notes, "zeppelin mooring").results[0]
-    if has_note:
-        assert (first.path, first.description) == (str(notes / f"n{line}.md"), "zeppelin mooring")
-    else:
-        assert first.path == str(notes / "MEMORY.md")
-        assert first.start_line <= line <= first.end_line
+    assert first.path == str(notes / f"n{line}.md")
+    assert first.description == "zeppelin mooring"
+
+
+@pytest.mark.parametrize("style", ["- [Note]({}.md) — ", "* [[{}]] ", "| `{}.md` | ", "- {}.md: "])
+@pytest.mark.parametrize("how", ["deleted", "excluded"])
+def test_a_line_that_lists_a_note_which_is_gone_is_not_hinted(notes, style, how):
+    listing = f"# Index\n{style.format('air')}mooring a zeppelin\n{style.format('tabs')}spaces\n"
+    write(notes, {"MEMORY.md": listing, "air.md": "Tie it down.\n"})
+    assert "air.md" in rank(notes, "mooring a zeppelin").hint
+    (notes / "air.md").unlink() if how == "deleted" else set_value("exclude", ["air.md"])
+    assert rank(notes, "mooring a zeppelin").hint is None
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "- [Guide](../docs/guide.md) — zeppelin",
+        "- [Guide](https://example.org/guide.md) — zeppelin",
+        "- `AGENTS.md` must name the zeppelin",
+        "- [[elsewhere]] zeppelin",
+    ],
+)
+def test_a_line_about_a_file_that_lies_elsewhere_stays_searchable(notes, line):
+    write(notes, {"MEMORY.md": f"- [Tabs](tabs.md) — spaces\n{line}\n", "deep/elsewhere.md": "Text.\n"})
+    assert best(notes, "zeppelin") == "MEMORY.md"
 
 
 @pytest.mark.parametrize(
