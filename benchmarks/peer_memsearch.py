@@ -16,8 +16,8 @@ from typing import Any
 
 from memsearch import MemSearch
 
-from memory_index.contents import path_key
 from memory_index.index import OpenIndex
+from memory_index.paths import path_key
 from ranker.cli.evaluate import print_report
 from ranker.cli.output import ProgressDisplay
 from ranker.config import MAX_POINTERS, Config

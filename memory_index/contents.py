@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from memory_index.text import normalise
+from memory_index.paths import path_key
 
 _NAMES = {"memory", "index", "_index", "readme", "contents", "toc"}
 _NOTE = r"\.(?:md|markdown)"
@@ -29,11 +29,6 @@ class Entry:
     label: str
     remark: str
     is_link: bool = False  # as opposed to a bare file name
-
-
-def path_key(path: str | Path) -> str:
-    """One spelling for a path, whether its accents are composed or not."""
-    return normalise(os.path.normpath(path))
 
 
 def is_contents_name(name: str) -> bool:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from memory_index.errors import NoMemoryError
+from memory_index.paths import expand_home
 from memory_index.text import decode
 
 PROJECT_FILE = ".memhint.toml"
@@ -42,11 +43,11 @@ def agent_folders(root: Path) -> list[Path]:
 
 
 def pi_home() -> Path:
-    return Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser()
+    return expand_home(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent")
 
 
 def claude_code_home() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
+    return expand_home(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude")
 
 
 def claude_code_memory(root: Path) -> Path:
@@ -54,7 +55,7 @@ def claude_code_memory(root: Path) -> Path:
     # Only the user's own settings may move it: a repository's could point anywhere.
     with suppress(OSError, ValueError, LookupError, TypeError, RuntimeError):
         moved = Path(json.loads(decode((claude_home / "settings.json").read_bytes()))["autoMemoryDirectory"])
-        return root / moved.expanduser()
+        return root / expand_home(moved)
     return claude_home / "projects" / claude_code_slug(_main_worktree(root)) / "memory"
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
-from memory_index.contents import path_key
 from memory_index.errors import MemhintError
 from memory_index.notes import Block, Overrides
+from memory_index.paths import expand_home, path_key
 from memory_index.text import decode, normalise
 
 VERSION = 1
@@ -39,7 +39,7 @@ def read_overrides(path: Path) -> Overrides:
     overrides: Overrides = {}
     for block in blocks:
         entry = (normalise(block.heading), block.part, normalise(block.description))
-        overrides.setdefault(path_key(Path(block.path).expanduser()), []).append(entry)
+        overrides.setdefault(path_key(expand_home(block.path)), []).append(entry)
     return overrides
 
 

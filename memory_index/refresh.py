@@ -7,11 +7,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from memory_index.contents import dangling, entries, is_contents_name, path_key
+from memory_index.contents import dangling, entries, is_contents_name
 from memory_index.deadline import Deadline
 from memory_index.errors import MemhintError
 from memory_index.hint_text import strip_hints
 from memory_index.notes import Overrides, Surroundings, build_note
+from memory_index.paths import path_key
 from memory_index.progress import Progress
 from memory_index.skim import likeliest_first
 from memory_index.sources import NoteFile, read_note

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from memory_index.discovery import PROJECT_FILE, agent_folders, project_root
 from memory_index.errors import MemhintError, NoMemoryError, UsageError
+from memory_index.paths import absolute, expand_home
 from memory_index.sources import Sources, compile_globs, require_folders
 from memory_index.text import decode, is_foreign
 from ranker import storage
@@ -98,7 +99,7 @@ class Settings:
         With `only_existing`, a folder that its agent has not made yet is passed over.
         """
         config = self.config
-        named = memory or [self.project / Path(name).expanduser() for name in config.memory]
+        named = memory or [self.project / expand_home(name) for name in config.memory]
         folders = list(dict.fromkeys(map(absolute, named or agent_folders(self.project))))
         if only_existing:
             if not any(folder.exists() for folder in folders):
@@ -107,12 +108,6 @@ class Settings:
         found = Sources(tuple(folders), tuple(config.include), tuple(config.exclude), config.follow_links)
         require_folders(found)
         return found
-
-
-def absolute(path: Path) -> Path:
-    """Keeps the user's own spelling of a linked folder, unless `..` makes that unsafe."""
-    path = path.expanduser().absolute()
-    return path.resolve() if ".." in path.parts else path
 
 
 def user_file() -> Path:
@@ -185,7 +180,7 @@ def validate(values: dict[str, Any], origin: str) -> Config:
 def _require_harmless(config: Config, project: Path) -> None:
     """A cloned repository may not read outside itself, name a server or a model file, or decide what is kept of you."""
     known = {"default", "none", *catalogue().judges, *catalogue().embedders}
-    folders = [(project / Path(name).expanduser()).resolve() for name in config.memory]
+    folders = [(project / expand_home(name)).resolve() for name in config.memory]
     refused = {
         "memory": not all(folder.is_relative_to(project.resolve()) for folder in folders),
         "follow_links": config.follow_links,

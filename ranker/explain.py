@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from memory_index.paths import expand_home
 from memory_index.sources import Sources, is_note_name
 from memory_index.terms import matched_words
 from memory_index.text import one_line, printable
@@ -63,7 +64,7 @@ def why_hinted(results: list[Result], reasons: list[Reason]) -> str:
 
 def locate_note(name: str, folders: tuple[Path, ...]) -> Path:
     """A path as the user types it: from here, or from inside a memory folder."""
-    typed = Path(name).expanduser()
+    typed = expand_home(name)
     return next(
         (place for place in (typed, *(folder / typed for folder in folders)) if place.exists()), typed
     ).absolute()

@@ -28,7 +28,7 @@ class Query:
     @cached_property
     def has_topic(self) -> bool:
         """False for a greeting, a thank-you or a slash command without words after it."""
-        words = re.findall(r"\w+", _SLASH_COMMAND.sub("", self.state[:1000]).lower())
+        words = (word[0].lower() for word in re.finditer(r"\w+", _SLASH_COMMAND.sub("", self.state)))
         return bool(self.term_weights) and not all(map(_PLEASANTRY.fullmatch, words))
 
     def weights_at(self, offsets: Ints | Floats) -> Floats:

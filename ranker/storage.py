@@ -12,12 +12,14 @@ from typing import Any
 
 import platformdirs
 
+from memory_index.paths import expand_home
+
 _MEMO_VERSION = 1
 
 
 def _from_environment(name: str) -> Path | None:
     value = os.environ.get(name)
-    return Path(value).expanduser().absolute() if value else None
+    return expand_home(value).absolute() if value else None
 
 
 def home() -> Path:

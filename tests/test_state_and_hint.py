@@ -76,6 +76,11 @@ def test_no_hint_without_a_topic(notes, text):
     assert ranking.hint is None
 
 
+@pytest.mark.parametrize("opening", ["200 " * 400, "ok " * 500, "-" * 2000])
+def test_a_topic_counts_however_late_it_comes(notes, opening):
+    assert "lunch.md" in rank(notes, f"{opening}\nwhen does the canteen close on holidays").hint
+
+
 def test_the_bar_can_be_moved_and_turned_off(notes):
     assert rank(notes, "when does the canteen close on holidays").hint.count("\n- ") == 1
     assert rank(notes, "write a sonnet about glaciers").hint is None
@@ -140,6 +145,10 @@ def test_terminal_escapes_in_a_note_never_reach_the_terminal(notes):
     ("arguments", "status", "message"),
     [
         (["rank", "x", "--memory", "nowhere"], 1, "nowhere does not exist"),
+        (["rank", "x", "--memory", "~nobody9/notes"], 1, "~nobody9/notes does not exist"),
+        (["rank", "x", "--memory", ".", "--judge", "~nobody9/a.gguf"], 1, "no model '~nobody9/a.gguf'"),
+        (["evidence", "~nobody9/t.jsonl"], 1, "~nobody9/t.jsonl"),
+        (["replay", "~nobody9/t.jsonl", "--memory", "."], 1, "~nobody9/t.jsonl"),
         (["rank", " \n", "--memory", "."], 2, "state is empty"),
         (["hint", "-", "--memory", "."], 0, "state is empty"),
         (["rank", "x", "--memory", ".", "--deadline", "nan"], 2, "above 0"),

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from memory_index.paths import absolute
 from ranker.cli.options import Json, durable_spec
 from ranker.cli.output import print_json, print_table, say
 
@@ -54,7 +55,7 @@ def set_(
       memhint config set min_score 0
     """
     from memory_index.discovery import project_root
-    from ranker.config import absolute, user_file
+    from ranker.config import user_file
     from ranker.config_edit import set_value
     from ranker.workspace import require_model
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from memory_index.paths import expand_home
 from memory_index.text import printable
 from ranker.cli.options import Json, JudgeSpec
 from ranker.cli.output import ProgressDisplay, print_json, say, warn
@@ -31,7 +32,7 @@ def evidence(
     config = load_settings().overridden(judge=judge, evidence_budget=budget).config
     warnings: list[str] = []
     with ProgressDisplay() as progress, Workspace(config, progress) as workspace:
-        report = gather(workspace, read_steps(transcript.expanduser(), warnings), warnings, "manual")
+        report = gather(workspace, read_steps(expand_home(transcript), warnings), warnings, "manual")
     warn(report["warnings"])
     if as_json:
         print_json(report)

@@ -11,6 +11,7 @@ import typer
 
 import ranker
 from memory_index.deadline import Deadline
+from memory_index.paths import expand_home
 from memory_index.text import decode
 from ranker.cli.history import run_cells
 from ranker.cli.options import Json, JudgeSpec, Memory
@@ -42,7 +43,7 @@ def hook(host: HostName, memory: Memory = None, judge: JudgeSpec = None) -> None
     if event is None:
         say("The hook expects one JSON object on stdin.")
         return
-    folders = [str(folder.expanduser().absolute()) for folder in memory or []]
+    folders = [str(expand_home(folder).absolute()) for folder in memory or []]
     handle = pi_hook.handle if host is Host.pi else claude_hook.handle
     if reply := handle(event, folders, judge, ranker._PROCESS_STARTED):
         print(json.dumps(reply), flush=True)

@@ -11,6 +11,7 @@ import typer
 
 from memory_index.deadline import NO_DEADLINE
 from memory_index.errors import MemhintError, NoMemoryError, Shortfall, UsageError
+from memory_index.paths import absolute
 from memory_index.text import printable
 from ranker import storage
 from ranker.cli.hosts import HostName
@@ -51,7 +52,7 @@ def install(
       memhint install pi --project --memory docs/notes
       memhint install pi --judge http://127.0.0.1:8080 --shared --evidence
     """
-    from ranker.config import absolute, load_settings, user_file
+    from ranker.config import load_settings, user_file
     from ranker.config_edit import set_value
     from ranker.doctor import INSTALLERS
     from ranker.workspace import Workspace, require_model

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from memory_index.paths import expand_home
 from memory_index.progress import Progress
 from ranker.cli.evaluate import print_figures
 from ranker.cli.options import Html, Json, JudgeSpec, Memory
@@ -84,7 +85,7 @@ def past_of(
     from ranker.evaluate.replay import label
     from ranker.hosts.transcript import find_transcripts
 
-    named = [place.expanduser().absolute() for place in places or []]
+    named = [expand_home(place).absolute() for place in places or []]
     if not (paths := find_transcripts(named, settings.project)):
         where = ", ".join(map(str, named)) or f"the sessions that Pi and Claude Code keep for {settings.project}"
         warnings.append(f"There is no transcript in {where}.")

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from memory_index.arrays import Floats
-from memory_index.contents import path_key
 from memory_index.index import OpenIndex
+from memory_index.paths import path_key
 from memory_index.sources import NoteFile, Sources, scan
 from memory_index.text import normalise
 from ranker import history

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
+from memory_index.paths import expand_home
 from memory_index.progress import Progress, no_progress
 from ranker import storage
 from ranker.catalogue import Source, catalogue
@@ -26,7 +27,7 @@ _PREFERRED_QUANTISATIONS = ("q4_k_m", "q8_0")
 
 def locate(spec: str) -> Source | Path:
     """What a spec names: a catalogue entry, a local file or folder, or another repository."""
-    path = Path(spec).expanduser()
+    path = expand_home(spec)
     if source := catalogue().find(spec):
         return source
     if is_url(spec):
