@@ -32,7 +32,6 @@ class Profile:
     state_tokens: int = 4096
     note_tokens: int = 224
     weight: float = 0.05  # of its standardised score, where it does not lead
-    head: str | None = None  # a file under models/ that is read in place of the yes and no logits
     leads: bool = False  # it orders the shortlist and decides silence
     evidence: str = "unmeasured"  # or: measured, published
 

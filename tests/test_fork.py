@@ -5,7 +5,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from tiny_models import CONTROL, LAYERS, TOKENS, USER_DEFINED, WIDTH
+from tiny_models import CONTROL, LAYERS, TOKENS, USER_DEFINED
 
 from memory_index.deadline import Deadline
 from ranker.catalogue import Profile
@@ -15,7 +15,7 @@ from ranker.llama.context import Context, Entry
 from ranker.llama.fork import Forker
 from ranker.llama.layout import Layout
 from ranker.llama.model import Model
-from ranker.llama.readings import FittedHead, LabelOdds, Likelihood, RankHead
+from ranker.llama.readings import LabelOdds, Likelihood, RankHead
 
 ODDS = LabelOdds([ord("y")], [ord("n")])
 # The cache is F16 even for F32 weights. A fork that lost its prefix is off by a hundred times this.
@@ -175,20 +175,6 @@ def test_a_real_model_forks_within_a_tolerance(real_models, readout, tolerance):
         branches, reading = [judge.branch(note) for note in notes], judge.readout.reading
         expected = [from_scratch(judge.model, prefix, branch, reading) for branch in branches]
         assert judge.forker.run(prefix, branches, reading) == pytest.approx(expected, abs=tolerance)
-
-
-def test_a_fitted_head_reads_the_same_hidden_state_forked_as_from_scratch(tiny):
-    head = FittedHead((0, 1), np.random.default_rng(0).normal(size=(2, WIDTH)))
-    with Model(tiny()) as model, closing(Forker(model)) as forker:
-        forked = forker.run(PREFIX[:300], BRANCHES * 2, head)
-        for branch, score in zip(BRANCHES * 2, forked, strict=True):
-            with Context(model, 512, 1, head.outputs) as context:
-                whole = PREFIX[:300] + branch
-                context.decode([Entry(token, at, 0, at == len(whole) - 1) for at, token in enumerate(whole)])
-                assert score == pytest.approx(head.read(context, len(whole) - 1, 0, []), abs=TOLERANCE)
-        assert np.median(np.abs(np.subtract(forked, forker.run(tokens(2, 300), BRANCHES * 2, head)))) > 10 * TOLERANCE
-        with pytest.raises(ModelError, match="no hidden states"):
-            forker.run(PREFIX, BRANCHES, FittedHead((7,), np.ones((1, WIDTH))))
 
 
 def test_state_and_notes_are_sized_from_the_speed_measured_before(tiny):

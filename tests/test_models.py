@@ -84,7 +84,7 @@ def test_the_fallback_stands_in_and_the_failure_is_remembered_for_a_day(hub, not
         return sum(f"{default.repository}/revision/{default.revision}" in path for path, _ in hub.requests)
 
     for _ in range(2):
-        ranking = rank(notes, "canteen", judge=None, strategy="descriptions")  # the tiny stand-in has no fitted head
+        ranking = rank(notes, "canteen", judge=None)
         assert (ranking.judge.name, tries()) == (fallback.name, 1)
         assert "403" in ranking.warnings[0]
         assert "better judge" in ranking.warnings[0]

@@ -35,9 +35,7 @@ class LocalJudge:
         if self._state_tokens < _MIN_STATE_TOKENS:
             raise ModelError(f"{name} has a context of {model.context_length} tokens, too few for a state and a note.")
         model_id = fingerprint(model.path)
-        self.identity = (
-            f"{model_id} {profile.readout} {profile.head} {PROMPT_VERSION} {self._state_tokens} {self._note_tokens}"
-        )
+        self.identity = f"{model_id} {profile.readout} {PROMPT_VERSION} {self._state_tokens} {self._note_tokens}"
         self._priors = ScoreCache(storage.cache(), "priors")
         self._speeds = storage.Memo(storage.models() / "speeds.json")
         self._speed_key = f"{model_id} {profile.readout} gpu={model.on_gpu}"

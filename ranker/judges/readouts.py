@@ -1,15 +1,12 @@
 """A task's wording as a local model's tokens, and where its answer is read."""
 
-import json
 from dataclasses import dataclass
 
-import numpy as np
-
-from ranker.catalogue import Profile, data_path
-from ranker.judges.wording import FEW_SHOT, LIKELIHOOD, NO, NOTES, YES, Task
+from ranker.catalogue import Profile
+from ranker.judges.wording import LIKELIHOOD, NO, NOTES, YES, Task
 from ranker.llama import ModelError
 from ranker.llama.model import Model
-from ranker.llama.readings import FittedHead, LabelOdds, Likelihood, RankHead, Reading
+from ranker.llama.readings import LabelOdds, Likelihood, RankHead, Reading
 from ranker.llama.template import SLOT, render_chat
 
 
@@ -24,7 +21,7 @@ class Readout:
 
 
 def build_readout(model: Model, profile: Profile, task: Task = NOTES) -> Readout:
-    # The likelihood and the few-shot head were made for notes.
+    # The likelihood was made for notes.
     name = profile.readout if task == NOTES or profile.readout == "reranker" else "yes-no"
     if model.is_encoder:
         raise ModelError(f"{model.path.name} is an encoder. A judge must be a causal model, so that it can fork.")
@@ -32,10 +29,7 @@ def build_readout(model: Model, profile: Profile, task: Task = NOTES) -> Readout
         return Readout(*_tokenise(model, LIKELIHOOD), Likelihood(), lead="\n", needs_prior=True)
     if name == "reranker":
         return Readout(*_tokenise(model, task.reranker), _reranker_reading(model, task), lead=" ")
-    prompt = render_chat(model, FEW_SHOT if name == "few-shot" else [task.yes_no])
-    if profile.head and task == NOTES:
-        fitted = json.loads(data_path(profile.head).read_bytes())
-        return Readout(*_tokenise(model, prompt), FittedHead(tuple(fitted["layers"]), np.array(fitted["weights"])))
+    prompt = render_chat(model, [task.yes_no])
     return Readout(*_tokenise(model, prompt), _labels(model, prompt, YES, NO))
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ranker.llama.template import SLOT
 
-# Raise this when a prompt or a fitted head changes, so that cached scores are not reused.
+# Raise this when a prompt changes, so that cached scores are not reused.
 PROMPT_VERSION = 1
 YES, NO = ("Yes", "yes"), ("No", "no")
 
@@ -42,16 +42,4 @@ NOTES = Task(
     search="Given the current state of a coding agent, retrieve the notes that help with its current task",
 )
 
-_QUESTION = "Task:\n{}\n\nWould the following note help with this task? Answer Yes or No.\n\nNote:\n{}"
-FEW_SHOT = [
-    _QUESTION.format("The upload fails for large files", "Proxy limits\nnginx rejects bodies over 1 MB by default."),
-    "Yes",
-    _QUESTION.format("The upload fails for large files", "File names\nTest files end in _test and sit by the code."),
-    "No",
-    _QUESTION.format("Add a column to the orders table", "Order emails\nThe receipt template is in mail/order.html."),
-    "No",
-    _QUESTION.format("Add a column to the orders table", "Schema changes\nEach needs a migration with a rollback."),
-    "Yes",
-    _QUESTION.format(SLOT, SLOT),
-]
 LIKELIHOOD = f"Current task:\n{SLOT}\n\nThe project note that helps with this task:{SLOT}"

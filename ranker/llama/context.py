@@ -24,26 +24,14 @@ class Entry(NamedTuple):
     is_read: bool
 
 
-class Outputs(NamedTuple):
-    embeddings: bool = False  # in place of logits: a rank head's output if the model has one, else token vectors
-    layers: tuple[int, ...] = ()  # whose inputs are kept too
-
-
-LOGITS = Outputs()
-EMBEDDINGS = Outputs(embeddings=True)
 PLAIN = Layout()
 
 
 class Context:
     def __init__(
-        self, model: Model, cells: int, sequences: int, outputs: Outputs = LOGITS, layout: Layout = PLAIN
+        self, model: Model, cells: int, sequences: int, embeddings: bool = False, layout: Layout = PLAIN
     ) -> None:
-        embeddings = outputs.embeddings
-        if outputs.layers and (
-            model.architecture != "llama" or max(outputs.layers) >= int(model.setting("block_count"))
-        ):
-            raise ModelError(f"{model.path.name} has no hidden states to read at layer {max(outputs.layers)}.")
-        self.outputs = outputs
+        self.embeddings = embeddings  # in place of logits: a rank head's output if there is one, else token vectors
         self.layout = layout
         self.model = model
         self.sequences = sequences
@@ -76,8 +64,6 @@ class Context:
         self._handle = llama.llama_init_from_model(model.handle, params)
         if not self._handle:
             raise ModelError(f"Cannot make room for {cells} tokens of {model.path.name}: {take_errors()}")
-        for layer in outputs.layers:
-            llama.llama_set_embeddings_layer_inp(self._handle, layer, True)
         self.cells: int = llama.llama_n_ctx(self._handle)
         self._memory = llama.llama_get_memory(self._handle)
         self._batch = llama.llama_batch_init(layout.pass_tokens, 0, 1)
@@ -119,12 +105,6 @@ class Context:
     def token_vectors(self, count: int) -> Floats:
         rows = self._view(self._llama.llama_get_embeddings(self._handle), count * self.model.width)
         return rows.reshape(count, -1).copy()
-
-    def hidden_states(self, at: int) -> Floats:
-        """What went into each of the chosen layers for the last batch's entry `at`, one row a layer."""
-        width = self.model.width
-        pointers = (self._llama.llama_get_embeddings_layer_inp(self._handle, layer) for layer in self.outputs.layers)
-        return np.stack([self._view(pointer, (at + 1) * width)[at * width :] for pointer in pointers])
 
     def head_output(self, sequence: int) -> Floats:
         pointer = self._llama.llama_get_embeddings_seq(self._handle, sequence)

@@ -4,7 +4,7 @@ import numpy as np
 
 from memory_index.arrays import Floats
 from ranker.llama import ModelError
-from ranker.llama.context import EMBEDDINGS, PLAIN, Context, Entry
+from ranker.llama.context import PLAIN, Context, Entry
 from ranker.llama.model import Model
 
 
@@ -15,7 +15,7 @@ class Encoder:
             raise ModelError(f"{model.path} is not a BERT-style embedding model.")
         self.model = model
         self.encoded_tokens = 0
-        self._context = Context(model, PLAIN.pass_tokens, 1, EMBEDDINGS)
+        self._context = Context(model, PLAIN.pass_tokens, 1, embeddings=True)
 
     def close(self) -> None:
         self._context.close()

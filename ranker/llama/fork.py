@@ -9,7 +9,7 @@ import numpy as np
 
 from memory_index.deadline import NO_DEADLINE, Deadline
 from ranker.llama import OutOfTimeError
-from ranker.llama.context import LOGITS, Context, Entry, Outputs
+from ranker.llama.context import Context, Entry
 from ranker.llama.layout import Layout, choose_layout
 from ranker.llama.model import Model
 from ranker.llama.readings import Reading
@@ -61,7 +61,7 @@ class Forker:
         if self.model.is_recurrent and not deadline.is_set:
             order.sort(key=lambda number: len(branches[number]))  # less padding
         longest = max(map(len, branches))
-        context = self._reserve(len(prefix) + min(self.layout.wave, len(branches)) * longest, reading.outputs)
+        context = self._reserve(len(prefix) + min(self.layout.wave, len(branches)) * longest, reading.needs_embeddings)
         try:
             self._rewind(context, prefix)
             if len(self._cached) < fixed:
@@ -80,7 +80,7 @@ class Forker:
 
     def generate(self, prompt: list[int], limit: int) -> Iterator[int]:
         """The greedy continuation of a prompt, up to `limit` tokens."""
-        context = self._reserve(len(prompt) + limit, LOGITS)
+        context = self._reserve(len(prompt) + limit, embeddings=False)
         self._rewind(context, prompt[:-1])
         self._extend(context, prompt[:-1], NO_DEADLINE)
         token = prompt[-1]
@@ -93,10 +93,10 @@ class Forker:
                 return
             yield token
 
-    def _reserve(self, cells: int, outputs: Outputs) -> Context:
-        if not self._context or self._context.cells < cells or self._context.outputs != outputs:
+    def _reserve(self, cells: int, embeddings: bool) -> Context:
+        if not self._context or self._context.cells < cells or self._context.embeddings != embeddings:
             self.close()
-            self._context = Context(self.model, -(-cells // 1024) * 1024, self.layout.wave + 1, outputs, self.layout)
+            self._context = Context(self.model, -(-cells // 1024) * 1024, self.layout.wave + 1, embeddings, self.layout)
         return self._context
 
     def _rewind(self, context: Context, prefix: list[int]) -> None:
@@ -135,7 +135,7 @@ class Forker:
             for slot in range(len(branches)):
                 context.fork(_PREFIX, slot + 1, start)
             # A pooled head reads a sequence's last token, so padding would move it.
-            lockstep = self.model.is_recurrent and not reading.outputs.embeddings
+            lockstep = self.model.is_recurrent and not reading.needs_embeddings
             for step in self._decode(context, _lay_out(branches, offsets, start, lockstep), step_limit, deadline):
                 for at, entry in enumerate(step):
                     if entry.is_read:
@@ -156,7 +156,7 @@ class Forker:
             if deadline.remaining <= len(step) / (self.tokens_per_second or math.inf):
                 raise OutOfTimeError
             began = time.perf_counter()
-            context.decode([entry._replace(is_read=True) for entry in step] if context.outputs.embeddings else step)
+            context.decode([entry._replace(is_read=True) for entry in step] if context.embeddings else step)
             self.decoded_tokens += len(step)
             if len(step) >= _FIRST_STEP_TOKENS:
                 speed = len(step) / (time.perf_counter() - began)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from memory_index.arrays import Floats, unit
-from ranker.llama.context import EMBEDDINGS, LOGITS, Context, Outputs
+from memory_index.arrays import Floats
+from ranker.llama.context import Context
 
 
 class Reading(ABC):
-    outputs = LOGITS
+    needs_embeddings = False  # in place of logits
 
     def offsets(self, branch: Sequence[int]) -> range:
         return range(len(branch) - 1, len(branch))
@@ -42,22 +42,11 @@ class LabelOdds(Reading):
 class RankHead(Reading):
     """The log-odds of a reranker's own two-way head, which skips the vocabulary-wide output layer."""
 
-    outputs = EMBEDDINGS
+    needs_embeddings = True
 
     def read(self, context: Context, at: int, sequence: int, following: Sequence[int]) -> float:
         yes, no = np.log(np.maximum(context.head_output(sequence), 1e-38))
         return float(yes - no)
-
-
-class FittedHead(Reading):
-    """A linear head on the hidden state where the answer is due. A small model knows more there than it says."""
-
-    def __init__(self, layers: tuple[int, ...], weights: Floats) -> None:
-        self.outputs = Outputs(layers=layers)
-        self._weights = weights
-
-    def read(self, context: Context, at: int, sequence: int, following: Sequence[int]) -> float:
-        return float((unit(context.hidden_states(at)) * self._weights).sum())
 
 
 class Likelihood(Reading):

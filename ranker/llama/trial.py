@@ -63,15 +63,13 @@ def _library_identity() -> str:
 
 
 def _run(path: Path, device: str) -> None:
-    from ranker.llama.context import Context, Entry, Outputs
+    from ranker.llama.context import Context, Entry
     from ranker.llama.devices import takes_gpu
     from ranker.llama.model import Model
 
     with Model(path, takes_gpu(path, device)) as model:
         tokens = (model.tokenise("A short trial of 1 line.\nCafé 迁移 🐘") * 32)[: min(32, model.context_length)]
-        with Context(
-            model, cells=256, sequences=1, outputs=Outputs(model.is_encoder or model.has_rank_head)
-        ) as context:
+        with Context(model, cells=256, sequences=1, embeddings=model.is_encoder or model.has_rank_head) as context:
             context.decode([Entry(token, at, 0, at == len(tokens) - 1) for at, token in enumerate(tokens)])
 
 
