@@ -20,15 +20,15 @@ from huggingface_hub import snapshot_download
 from sentence_transformers import SentenceTransformer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from memory_index.arrays import unit
-from memory_index.deadline import NO_DEADLINE
-from memory_index.progress import no_progress
-from ranker.catalogue import Source, catalogue
-from ranker.embedder import LocalEmbedder
-from ranker.llama.convert import convert
+from memory_index.base.arrays import unit
+from memory_index.base.deadline import NO_DEADLINE
+from memory_index.base.progress import no_progress
+from ranker.backends.embedder import LocalEmbedder
+from ranker.hub.catalogue import Source, catalogue
+from ranker.hub.convert import convert
 from ranker.llama.fork import Forker
 from ranker.llama.model import open_model
-from ranker.llama.readings import Likelihood
+from ranker.llama.readouts import Likelihood
 
 TEXTS = [
     "The migration adds an index to shipments and hangs on a lock in staging.",

@@ -14,14 +14,14 @@ from pathlib import Path
 
 import numpy as np
 
-from memory_index.deadline import NO_DEADLINE
-from ranker.config import Config
+from memory_index.base.deadline import NO_DEADLINE
 from ranker.evaluate.metrics import estimate, paired
 from ranker.evidence import section
 from ranker.evidence.choose import choose
 from ranker.evidence.session import Session, read_session
-from ranker.hosts.events import Call, Output, Said
-from ranker.hosts.transcript import Step, read_steps
+from ranker.settings.config import Config
+from ranker.transcripts.branches import Step, read_steps
+from ranker.transcripts.events import Call, Output, Said
 from ranker.workspace import Workspace
 
 CUTS = 12

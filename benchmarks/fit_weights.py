@@ -18,14 +18,14 @@ import numpy as np
 import tomlkit
 from resize import few_notes, remembering_embedder
 
-from memory_index.arrays import Floats, sigmoid
+from memory_index.base.arrays import Floats, sigmoid
 from memory_index.index import OpenIndex
-from ranker import fusion
-from ranker.catalogue import catalogue, data_path
-from ranker.config import Config
 from ranker.evaluate.metrics import estimate, ndcg
 from ranker.evaluate.prepare import Trial, run_trial, use_bank
 from ranker.evaluate.suite import Bank, load_suite, with_foreign_states
+from ranker.hub.catalogue import catalogue, data_path
+from ranker.scoring import fusion
+from ranker.settings.config import Config
 from ranker.workspace import Workspace
 
 FOREIGN_STATES = 10

@@ -19,10 +19,10 @@ import httpx
 from llama_process import llama_server
 from workload import BLOCKS, Workload, side_by_side, workload
 
+from ranker.hub.fetch import fetch, locate
 from ranker.judges.wording import NOTES
 from ranker.llama.context import Context, Entry
 from ranker.llama.devices import thread_count
-from ranker.llama.fetch import fetch, locate
 from ranker.llama.fork import Forker
 from ranker.llama.layout import Layout, choose_layout
 from ranker.llama.model import Model, open_model

@@ -14,12 +14,12 @@ from pathlib import Path
 import numpy as np
 
 from memory_index.index import OpenIndex
-from ranker.config import Config
 from ranker.evaluate.metrics import estimate, paired
 from ranker.evaluate.prepare import Trial, prepare, use_bank
 from ranker.evaluate.suite import load_suite
 from ranker.evaluate.tune import Tuner, reads_of
-from ranker.tuning import UNTUNED, Tuning
+from ranker.records.tuning import UNTUNED, Tuning
+from ranker.settings.config import Config
 from ranker.workspace import Workspace
 
 SHUFFLES = 100

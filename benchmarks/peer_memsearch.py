@@ -16,15 +16,15 @@ from typing import Any
 
 from memsearch import MemSearch
 
+from memory_index.base.paths import path_key
 from memory_index.index import OpenIndex
-from memory_index.paths import path_key
 from ranker.cli.evaluate import print_report
 from ranker.cli.output import ProgressDisplay
-from ranker.config import MAX_POINTERS, Config
 from ranker.evaluate.arms import DEPTH, NO_JUDGE, Outcome
 from ranker.evaluate.prepare import Trial
 from ranker.evaluate.run import Plan, evaluate
 from ranker.evaluate.suite import load_suite, with_foreign_states
+from ranker.settings.config import MAX_POINTERS, Config
 from ranker.workspace import Workspace
 
 CHUNKS = 60  # enough to reach five different notes

@@ -16,7 +16,7 @@ import numpy as np
 from gguf import GGMLQuantizationType as Kind
 from numpy.typing import NDArray
 
-from ranker.llama.fetch import fetch, locate
+from ranker.hub.fetch import fetch, locate
 
 STATE, KEY_HEADS, VALUE_HEADS, CONV = 128, 16, 48, 4
 

@@ -3,11 +3,11 @@
 import random
 from functools import cache
 
-from memory_index.deadline import NO_DEADLINE
-from memory_index.errors import MemhintError
-from memory_index.paths import path_key
+from memory_index.base.deadline import NO_DEADLINE
+from memory_index.base.errors import MemhintError
+from memory_index.base.paths import path_key
 from memory_index.sources import NoteFile
-from ranker.embedder import LocalEmbedder
+from ranker.backends.embedder import LocalEmbedder
 from ranker.evaluate.suite import Case
 from ranker.workspace import Workspace
 

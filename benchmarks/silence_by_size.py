@@ -21,11 +21,11 @@ from memory_index.index import OpenIndex
 from memory_index.sources import Sources
 from ranker import storage
 from ranker.cli.output import ProgressDisplay
-from ranker.config import Config
 from ranker.evaluate.arms import product_arm, weights_for
 from ranker.evaluate.metrics import case_metrics
 from ranker.evaluate.prepare import run_trial
 from ranker.evaluate.suite import FOREIGN, load_suite, with_foreign_states
+from ranker.settings.config import Config
 from ranker.workspace import Workspace
 
 MANY_NOTES = 5000

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ranker.llama.model import Model
-from ranker.llama.readings import LabelOdds
+from ranker.llama.readouts import LabelOdds
 from ranker.llama.template import SLOT, render_chat
 
 BLOCKS = 25

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from memory_index.arrays import Floats, Ints
-from memory_index.notes import Note
+from memory_index.base.arrays import Floats, Ints
+from memory_index.parse.notes import Note
 from memory_index.sources import NoteFile
 from memory_index.terms import term_id, terms
 

@@ -13,16 +13,16 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from memory_index import vectors
-from memory_index.arrays import Floats, Ints
+from memory_index.base.arrays import Floats, Ints
+from memory_index.base.deadline import NO_DEADLINE, Deadline
+from memory_index.base.errors import MemhintError
+from memory_index.base.progress import Progress, no_progress
 from memory_index.corpus import Corpus
-from memory_index.deadline import NO_DEADLINE, Deadline
-from memory_index.errors import MemhintError
-from memory_index.notes import Block, Note, Overrides
-from memory_index.progress import Progress, no_progress
+from memory_index.model_descriptions import WrittenDescriptions
+from memory_index.parse.notes import Block, Note, Overrides
 from memory_index.refresh import Changes, Refresh
 from memory_index.sources import NoteFile, Sources, scan
 from memory_index.store import DamagedIndexError, Store, decoding
-from memory_index.written import WrittenDescriptions
 
 T = TypeVar("T")
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
-from memory_index.errors import MemhintError
-from memory_index.notes import Block, Overrides
-from memory_index.paths import expand_home, path_key
-from memory_index.text import decode, normalise
+from memory_index.base.errors import MemhintError
+from memory_index.base.paths import expand_home, path_key
+from memory_index.base.text import decode, normalise
+from memory_index.parse.notes import Block, Overrides
 
 VERSION = 1
 

@@ -7,17 +7,17 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from memory_index.contents import dangling, entries, is_contents_name
-from memory_index.deadline import Deadline
-from memory_index.errors import MemhintError
-from memory_index.hint_text import strip_hints
-from memory_index.notes import Overrides, Surroundings, build_note
-from memory_index.paths import path_key
-from memory_index.progress import Progress
+from memory_index.base.deadline import Deadline
+from memory_index.base.errors import MemhintError
+from memory_index.base.paths import path_key
+from memory_index.base.progress import Progress
+from memory_index.model_descriptions import WrittenDescriptions
+from memory_index.parse.hint_text import strip_hints
+from memory_index.parse.notes import Overrides, Surroundings, build_note
+from memory_index.parse.toc import dangling, entries, is_contents_name
 from memory_index.skim import likeliest_first
 from memory_index.sources import NoteFile, read_note
 from memory_index.store import Store, Stored
-from memory_index.written import WrittenDescriptions
 
 _COMMIT_SECONDS = 0.5
 _BYTES_PER_SECOND = 400_000  # on a slow machine

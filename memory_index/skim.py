@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from memory_index.deadline import Deadline
+from memory_index.base.deadline import Deadline
 from memory_index.sources import NoteFile, read_bytes
 
 _TERMS = 24

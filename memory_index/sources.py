@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from memory_index.errors import MemhintError
-from memory_index.text import decode, is_foreign, normalise
+from memory_index.base.errors import MemhintError
+from memory_index.base.text import decode, is_foreign, normalise
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec

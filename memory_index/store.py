@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
-from memory_index.contents import Entry
 from memory_index.corpus import Corpus, pack_note
-from memory_index.notes import Block, Note, Passage
+from memory_index.parse.notes import Block, Note, Passage
+from memory_index.parse.toc import Entry
 from memory_index.sources import NoteFile
 
 # Raise this whenever the schema changes, or the blocks, passages, terms or vectors that a note gives.

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from memory_index.arrays import Floats, unit
+from memory_index.base.arrays import Floats, unit
 
 
 class Embedder(Protocol):

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
-from memory_index.deadline import Deadline
+from memory_index.base.deadline import Deadline
 from ranker import pipeline
-from ranker.config import load_settings
 from ranker.request import Request, require_seconds
 from ranker.resident import Resident
 from ranker.results import Ranking
+from ranker.settings.config import load_settings
 from ranker.workspace import require_model
 
 PathLike = str | os.PathLike[str]

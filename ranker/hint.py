@@ -3,8 +3,8 @@
 import json
 from dataclasses import replace
 
-from memory_index.hint_text import CLOSING, OPENING
-from memory_index.text import MARKER, one_line, printable, without_markers
+from memory_index.base.text import MARKER, one_line, printable, without_markers
+from memory_index.parse.hint_text import CLOSING, OPENING
 from ranker.results import Result
 
 MAX_CHARACTERS = 1500

@@ -5,16 +5,19 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from memory_index.errors import MemhintError, Shortfall
+from memory_index.base.errors import MemhintError, Shortfall
 from memory_index.index import OpenIndex
 from memory_index.sources import Sources
-from ranker import bundles, decide, explain, fusion, hint
-from ranker.query import Query
+from ranker import hint
+from ranker.records import debug as bundles
+from ranker.records.tuning import stored_tuning
 from ranker.request import Report, Request
 from ranker.results import Ranking, Result
-from ranker.retrieval import POOL_NOTES, retrieve
-from ranker.state import MAX_STATE_CHARACTERS, clean
-from ranker.tuning import stored_tuning
+from ranker.scoring import explain, fusion
+from ranker.scoring import rerank as decide
+from ranker.scoring.retrieve import POOL_NOTES, retrieve
+from ranker.state.clean import MAX_STATE_CHARACTERS, clean
+from ranker.state.query import Query
 from ranker.workspace import Workspace
 
 

@@ -5,14 +5,14 @@ import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from memory_index.deadline import NO_DEADLINE, Deadline
-from memory_index.errors import EmptyStateError, UsageError
+from memory_index.base.deadline import NO_DEADLINE, Deadline
+from memory_index.base.errors import EmptyStateError, UsageError
 from ranker.results import Ranking
 
 if TYPE_CHECKING:
-    from ranker.explain import Reason, WhyNot
     from ranker.judges import Prompts
-    from ranker.tuning import Tuning
+    from ranker.records.tuning import Tuning
+    from ranker.scoring.explain import Reason, WhyNot
 
 KINDS = ("cold", "compaction")
 

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ranker.config import Config
+from ranker.settings.config import Config
 from ranker.workspace import Workspace
 
 IDLE_SECONDS = 300

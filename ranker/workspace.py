@@ -3,25 +3,25 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from memory_index.deadline import NO_DEADLINE, Deadline
-from memory_index.errors import MemhintError, Shortfall
+from memory_index.base.deadline import NO_DEADLINE, Deadline
+from memory_index.base.errors import MemhintError, Shortfall
+from memory_index.base.progress import Progress, no_progress
 from memory_index.index import Index, OpenIndex
-from memory_index.progress import Progress, no_progress
+from memory_index.model_descriptions import WrittenDescriptions
 from memory_index.sources import Sources
-from memory_index.written import WrittenDescriptions
 from ranker import storage
-from ranker.catalogue import catalogue
-from ranker.config import Config
-from ranker.embedder import LocalEmbedder
+from ranker.backends.embedder import LocalEmbedder
+from ranker.backends.http import Address, is_url
+from ranker.hub.catalogue import catalogue
+from ranker.hub.fetch import Downloads, cached_path, locate
 from ranker.judges import Judge, Seat, canaries
 from ranker.judges.loading import find_judge, open_judge
 from ranker.llama import ModelError
-from ranker.llama.fetch import Downloads, cached_path, locate
 from ranker.llama.model import require_gguf
-from ranker.remote import Address, is_url
+from ranker.settings.config import Config
 
 if TYPE_CHECKING:
-    from ranker.describer import Describer
+    from ranker.backends.describer import Describer
 
 
 def _downloads(deadline: Deadline) -> Downloads:
@@ -82,7 +82,7 @@ class Workspace:
             self._describe("Backups\nThe database is dumped every night.")
 
     def _describe(self, section: str) -> str:
-        from ranker.describer import first_line, open_describer
+        from ranker.backends.describer import first_line, open_describer
 
         self._describer = self._describer or open_describer(self.config.describer, self.config.device, self.progress)
         return first_line(self._describer.answer(section))

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from helpers import loopback_server, write
 
-from memory_index.hint_text import OPENING
+from memory_index.parse.hint_text import OPENING
 
 HOSTS = Path(__file__).parent / "hosts"
 AIR = "How do I moor the zeppelin at the mast in a storm?"

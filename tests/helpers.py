@@ -8,11 +8,12 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from ranker import Ranker, history
+from ranker import Ranker
 from ranker.cli.index import build
-from ranker.config import load_settings
 from ranker.judges import Verdict, canaries
 from ranker.judges.local import LocalJudge
+from ranker.records import history
+from ranker.settings.config import load_settings
 from ranker.workspace import Workspace
 
 ROOT = Path(__file__).parent.parent

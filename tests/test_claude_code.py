@@ -8,8 +8,8 @@ import pytest
 from agents import AIR, NOTES, SEA, Claude, assert_each_extends_the_last, hinted, hints
 from helpers import FILLER, eventually, is_gone, memhint, memhint_json, recorded, worker_id, write
 
-from ranker.config_edit import set_value
 from ranker.hosts import COMMAND
+from ranker.settings.edit import set_value
 
 PLENTY = "Nothing to add. " * 120
 

@@ -6,7 +6,7 @@ import pytest
 from helpers import best, blocks, index, memhint, memhint_json, write
 
 from ranker import MemhintError, Ranker
-from ranker.config import load_settings
+from ranker.settings.config import load_settings
 
 
 def folders():

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 from helpers import best, blocks, index, loopback_server, memhint, memhint_json, rank, write
 
-from ranker.config import load_settings
-from ranker.describer import first_line
+from ranker.backends.describer import first_line
+from ranker.settings.config import load_settings
 
 
 @pytest.fixture

@@ -8,15 +8,15 @@ import pytest
 from helpers import ROOT, best, index, names, rank, write
 
 from memory_index import vectors
-from memory_index.arrays import unit
-from memory_index.deadline import NO_DEADLINE
+from memory_index.base.arrays import unit
+from memory_index.base.deadline import NO_DEADLINE
+from memory_index.base.progress import no_progress
 from memory_index.index import OpenIndex
-from memory_index.progress import no_progress
-from ranker.config_edit import set_value
-from ranker.embedder import LocalEmbedder
+from ranker.backends.embedder import LocalEmbedder
 from ranker.llama.fork import Forker
 from ranker.llama.model import Model
-from ranker.llama.readings import Likelihood
+from ranker.llama.readouts import Likelihood
+from ranker.settings.edit import set_value
 
 # Written by benchmarks/check_conversion.py from sentence-transformers and Transformers.
 REFERENCE = json.loads((ROOT / "tests/data/reference.json").read_text(encoding="utf-8"))

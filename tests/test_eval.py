@@ -4,11 +4,11 @@ import math
 import pytest
 from helpers import EXAMPLES, FILLER, memhint, memhint_json, write
 
-from ranker.config import load_settings
 from ranker.evaluate.metrics import case_metrics, estimate, paired
 from ranker.evaluate.run import Plan, evaluate
 from ranker.evaluate.suite import load_suite, with_foreign_states
 from ranker.judges.local import LocalJudge
+from ranker.settings.config import load_settings
 from ranker.workspace import Workspace
 
 CASES = [

@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from transcripts import HOSTS, PiTranscript
 
-from ranker import bundles
-from ranker.catalogue import Profile
 from ranker.evidence import section
 from ranker.evidence.asking import fitted_state
 from ranker.evidence.choose import choose
 from ranker.evidence.session import read_session
-from ranker.hosts.transcript import Step, events_of
+from ranker.hub.catalogue import Profile
 from ranker.judges import Seat, Verdict
 from ranker.llama import ModelError
+from ranker.records import debug as bundles
+from ranker.transcripts.branches import Step, events_of
 
 FAILURE = "FAILED tests/test_fold.py::test_hour - AssertionError: 2 readings share one instant"
 

@@ -18,8 +18,8 @@ from hub import checkpoint
 from transcripts import TOPICS, sessions
 
 from ranker import storage
-from ranker.config import load_settings
-from ranker.tuning import stored_tuning
+from ranker.records.tuning import stored_tuning
+from ranker.settings.config import load_settings
 
 JOBS = ("indexing", "downloading", "converting", "tuning", "installing")
 KILLS = int(os.environ.get("KILLS", "20")) // len(JOBS)

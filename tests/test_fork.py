@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from tiny_models import CONTROL, LAYERS, TOKENS, USER_DEFINED
 
-from memory_index.deadline import Deadline
-from ranker.catalogue import Profile
+from memory_index.base.deadline import Deadline
+from ranker.hub.catalogue import Profile
 from ranker.judges.local import LocalJudge
 from ranker.llama import ModelError
 from ranker.llama.context import Context, Entry
 from ranker.llama.fork import Forker
 from ranker.llama.layout import Layout
 from ranker.llama.model import Model
-from ranker.llama.readings import LabelOdds, Likelihood, RankHead
+from ranker.llama.readouts import LabelOdds, Likelihood, RankHead
 
 ODDS = LabelOdds([ord("y")], [ord("n")])
 # The cache is F16 even for F32 weights. A fork that lost its prefix is off by a hundred times this.

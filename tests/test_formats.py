@@ -10,8 +10,8 @@ from agents import AIR, Claude, Pi, hinted, hints
 from helpers import ROOT, blocks, memhint, memhint_json, write
 
 from memory_index.sources import Sources
-from ranker import history, tuning
-from ranker.config import load_settings
+from ranker.records import history, tuning
+from ranker.settings.config import load_settings
 
 FORMATS = Path(__file__).parent / "data/formats"
 

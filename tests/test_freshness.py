@@ -8,12 +8,12 @@ from contextlib import closing
 import pytest
 from helpers import COMMAND, FILLER, best, blocks, index, memhint, memhint_json, names, rank, write
 
-from memory_index.deadline import Deadline
+from memory_index.base.deadline import Deadline
 from memory_index.index import Index
 from memory_index.sources import Sources
 from ranker import Ranker
-from ranker.config_edit import set_value
 from ranker.judges.local import LocalJudge
+from ranker.settings.edit import set_value
 
 
 def index_file(home):

@@ -3,7 +3,7 @@ from helpers import best, blocks, write
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memory_index.frontmatter import split_front_matter
+from memory_index.parse.frontmatter import split_front_matter
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,12 @@ from agents import AIR, SEA
 from helpers import hook_prompt, memhint, memhint_json, recorded, scripted, write
 from transcripts import ClaudeTranscript
 
-from memory_index.deadline import NO_DEADLINE
-from ranker import bundles, history
-from ranker.config_edit import set_value
-from ranker.hosts.job import Job
-from ranker.hosts.worker import work
+from memory_index.base.deadline import NO_DEADLINE
+from ranker.hook.job import Job
+from ranker.hook.worker import work
+from ranker.records import debug as bundles
+from ranker.records import history
+from ranker.settings.edit import set_value
 
 DEBUG = {"MEMHINT_DEBUG": "1"}
 

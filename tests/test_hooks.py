@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcp import Client, StdioServerParameters
 
-from ranker.config import load_settings
-from ranker.config_edit import set_value
-from ranker.hosts.claude_transcript import read_conversation
+from ranker.hosts.claude_code.transcript import read_conversation
+from ranker.settings.config import load_settings
+from ranker.settings.edit import set_value
 
 
 def context(reply):

@@ -12,13 +12,13 @@ from agents import AIR, HOSTS, SEA, Pi, hinted, require
 from helpers import loopback_server, memhint, memhint_json, rank, write
 from llama_process import llama_server
 
-from memory_index.deadline import NO_DEADLINE
-from ranker.catalogue import Profile
-from ranker.config import load_settings
-from ranker.config_edit import set_value
+from memory_index.base.deadline import NO_DEADLINE
+from ranker.hub.catalogue import Profile
 from ranker.judges.local import LocalJudge
 from ranker.judges.servers.judge import ServerJudge
 from ranker.llama.model import Model
+from ranker.settings.config import load_settings
+from ranker.settings.edit import set_value
 
 STATE = "The migration that adds an index hangs on a lock in staging. " * 12
 SHOWN = ["Set lock_timeout before altering a busy table.", "Buttons take their colour from the theme.", "Tea is at 4."]

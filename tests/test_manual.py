@@ -14,7 +14,7 @@ from agents import AIR
 from helpers import COMMAND, ROOT, memhint
 
 from ranker.cli.app import build_app
-from ranker.config import Config
+from ranker.settings.config import Config
 
 PAGES = {path: path.read_text() for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
 MANUAL = "\n".join(PAGES.values())

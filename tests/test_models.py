@@ -10,13 +10,13 @@ from helpers import COMMAND, memhint, memhint_json, rank, write
 from hub import COMMIT, checkpoint
 
 from ranker import storage
-from ranker.catalogue import catalogue
+from ranker.hub.catalogue import catalogue
+from ranker.hub.convert import convert
+from ranker.hub.fetch import fetch, locate
 from ranker.llama import ModelError
-from ranker.llama.convert import convert
-from ranker.llama.fetch import fetch, locate
 from ranker.llama.fork import Forker
 from ranker.llama.model import Model
-from ranker.llama.readings import Likelihood
+from ranker.llama.readouts import Likelihood
 
 
 def likelihoods(path):

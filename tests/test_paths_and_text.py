@@ -9,12 +9,12 @@ from helpers import FILLER, best, blocks, index, memhint, memhint_json, names, r
 from hypothesis import given
 from hypothesis import strategies as st
 
+from memory_index.base.text import decode, normalise, printable
 from memory_index.terms import terms
-from memory_index.text import decode, normalise, printable
-from ranker.config import Config
-from ranker.config_edit import set_value
 from ranker.evaluate.suite import load_suite
-from ranker.hosts import claude_install
+from ranker.hosts.claude_code import install as claude_install
+from ranker.settings.config import Config
+from ranker.settings.edit import set_value
 
 SAVED_AS = {
     "bom": lambda text: codecs.BOM_UTF8 + text.encode(),

@@ -8,8 +8,8 @@ import pytest
 from agents import AIR, SEA, Pi, assert_each_extends_the_last, hinted, hints
 from helpers import eventually, is_gone, memhint, memhint_json, recorded, worker_id
 
-from ranker.config_edit import set_value
 from ranker.hosts import COMMAND
+from ranker.settings.edit import set_value
 
 
 @pytest.fixture(autouse=True)

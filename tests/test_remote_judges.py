@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from helpers import loopback_server, memhint, memhint_json, names, rank, write
 
-from memory_index.deadline import NO_DEADLINE
+from memory_index.base.deadline import NO_DEADLINE
+from ranker.backends.http import Address, Connection
 from ranker.judges import canaries
 from ranker.judges.servers.judge import ServerJudge
-from ranker.remote import Address, Connection
 
 CANTEEN = "when does the canteen close on holidays"
 KEY = "sk-very-secret"

@@ -17,9 +17,9 @@ from hypothesis import strategies as st
 from transcripts import HOSTS, ClaudeTranscript, PiTranscript
 
 from ranker.evaluate.checkpoints import checkpoints_of
-from ranker.hosts.events import Call
-from ranker.hosts.reads import files_read
-from ranker.hosts.transcript import read_steps
+from ranker.transcripts.branches import read_steps
+from ranker.transcripts.events import Call
+from ranker.transcripts.reads import files_read
 
 
 def found(path):
@@ -146,7 +146,7 @@ def test_no_command_line_raises(command):
 
 
 def test_memory_does_not_grow_with_a_transcripts_output_and_a_huge_line_is_skipped(tmp_path, monkeypatch):
-    monkeypatch.setattr("ranker.hosts.transcript.MAX_LINE_CHARACTERS", 2**20)
+    monkeypatch.setattr("ranker.transcripts.branches.MAX_LINE_CHARACTERS", 2**20)
     log = PiTranscript().say(AIR).run("yes", "y" * 5_000_000)
     for _ in range(300):
         log.run("make", "x" * 100_000)

@@ -7,17 +7,17 @@ import pytest
 from helpers import eventually, names, rank, write
 from tiny_models import LAYERS
 
-from memory_index.deadline import Deadline
+from memory_index.base.deadline import Deadline
 from memory_index.index import Index
 from memory_index.refresh import Refresh
 from memory_index.sources import Sources
 from ranker import Ranker
-from ranker.catalogue import Profile
-from ranker.config_edit import set_value
+from ranker.hub.catalogue import Profile
 from ranker.judges.local import LocalJudge
 from ranker.llama import devices
 from ranker.llama.layout import Layout, choose_layout
 from ranker.llama.model import Model
+from ranker.settings.edit import set_value
 
 GB = 2**30
 

@@ -3,8 +3,8 @@ from helpers import best, blocks, names, rank, write
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memory_index.markdown import BLOCK_BYTES, outline, pieces
-from ranker.config_edit import set_value
+from memory_index.parse.markdown import BLOCK_BYTES, outline, pieces
+from ranker.settings.edit import set_value
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ from helpers import COMMAND, best, memhint, memhint_json, names, rank, write
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memory_index.hint_text import CLOSING, OPENING, strip_hints
+from memory_index.parse.hint_text import CLOSING, OPENING, strip_hints
 from ranker import MemhintError, Ranker, Result
-from ranker.config_edit import set_value
 from ranker.hint import compose
-from ranker.state import clean
+from ranker.settings.edit import set_value
+from ranker.state.clean import clean
 
 HINT = f"{OPENING}\n- /m/lunch.md:1-2 (0.91) Lunch: The canteen closes early on holidays.\n{CLOSING}"
 REQUEST = "fix the login test"

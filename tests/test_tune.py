@@ -9,13 +9,13 @@ from agents import SEA
 from helpers import memhint, memhint_json, names, rank, scripted, write
 from transcripts import TOPICS, sessions
 
-from ranker.config import load_settings
-from ranker.config_edit import set_value
 from ranker.evaluate.checkpoints import find_checkpoints
 from ranker.evaluate.prepare import prepare, use_bank
 from ranker.evaluate.replay import label
 from ranker.evaluate.tune import Tuner
-from ranker.tuning import Tuning
+from ranker.records.tuning import Tuning
+from ranker.settings.config import load_settings
+from ranker.settings.edit import set_value
 from ranker.workspace import Workspace
 
 

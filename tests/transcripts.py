@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from memory_index.hint_text import CLOSING, OPENING
+from memory_index.parse.hint_text import CLOSING, OPENING
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 

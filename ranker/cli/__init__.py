@@ -7,7 +7,7 @@ import os
 import sys
 from contextlib import suppress
 
-from memory_index.errors import MemhintError, UsageError
+from memory_index.base.errors import MemhintError, UsageError
 
 
 def main() -> None:

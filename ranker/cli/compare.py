@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from memory_index.errors import MemhintError, UsageError
+from memory_index.base.errors import MemhintError, UsageError
 from ranker.cli.options import Json, JudgeSpec, Memory
 from ranker.cli.output import ProgressDisplay, print_json, print_table, say, warn
 
 if TYPE_CHECKING:
-    from ranker.bundles import Bundle
-    from ranker.config import Settings
+    from ranker.records.debug import Bundle
+    from ranker.settings.config import Settings
 
 
 def compare(
@@ -31,9 +31,10 @@ def compare(
       memhint compare BUNDLE --judge none
       memhint compare BUNDLE --set min_score=0.3
     """
-    from ranker import bundles, pipeline
+    from ranker import pipeline
+    from ranker.records import debug as bundles
+    from ranker.records.tuning import Tuning
     from ranker.request import Request
-    from ranker.tuning import Tuning
     from ranker.workspace import Workspace
 
     then = bundles.read(bundle)
@@ -65,8 +66,8 @@ def compare(
 def _settings(bundle: "Bundle", judge: str | None, changes: list[str]) -> "Settings":
     from dataclasses import replace
 
-    from ranker.config import load_settings, validate
-    from ranker.remote import is_url, same_server
+    from ranker.backends.http import is_url, same_server
+    from ranker.settings.config import load_settings, validate
     from ranker.workspace import require_model
 
     if wrong := next((change for change in changes if "=" not in change), None):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from memory_index.paths import absolute
+from memory_index.base.paths import absolute
 from ranker.cli.options import Json, durable_spec
 from ranker.cli.output import print_json, print_table, say
 
@@ -21,7 +21,7 @@ def show(as_json: Json = False) -> None:
       memhint config show --json
     """
     from ranker import storage
-    from ranker.config import load_settings, user_file
+    from ranker.settings.config import load_settings, user_file
 
     settings = load_settings()
     values = settings.config.model_dump()
@@ -54,9 +54,9 @@ def set_(
       memhint config set judge ~/models/Qwen3.5-4B-Q4_K_M.gguf
       memhint config set min_score 0
     """
-    from memory_index.discovery import project_root
-    from ranker.config import user_file
-    from ranker.config_edit import set_value
+    from ranker.settings.config import user_file
+    from ranker.settings.edit import set_value
+    from ranker.settings.folders import project_root
     from ranker.workspace import require_model
 
     words = values or []

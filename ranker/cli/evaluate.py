@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from memory_index.errors import UsageError
-from memory_index.text import printable
+from memory_index.base.errors import UsageError
+from memory_index.base.text import printable
 from ranker.cli.options import Html, Json
 from ranker.cli.output import ProgressDisplay, print_json, print_table, warn
 
@@ -44,9 +44,9 @@ def evaluate(
       memhint eval examples --judge none
       memhint eval my-cases --judge smollm2-360m --judge ~/models/qwen.gguf
     """
-    from ranker.config import load_settings
     from ranker.evaluate import page, run
     from ranker.evaluate.suite import load_suite, with_foreign_states
+    from ranker.settings.config import load_settings
     from ranker.workspace import Workspace, require_model
 
     config = load_settings().config

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from memory_index.paths import expand_home
-from memory_index.text import printable
+from memory_index.base.paths import expand_home
+from memory_index.base.text import printable
 from ranker.cli.options import Json, JudgeSpec
 from ranker.cli.output import ProgressDisplay, print_json, say, warn
 
@@ -23,9 +23,9 @@ def evidence(
     \b
       memhint evidence session.jsonl --budget 4000
     """
-    from ranker.config import load_settings
     from ranker.evidence.run import gather, tally
-    from ranker.hosts.transcript import read_steps
+    from ranker.settings.config import load_settings
+    from ranker.transcripts.branches import read_steps
     from ranker.workspace import Workspace, require_model
 
     require_model(judge)

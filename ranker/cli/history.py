@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from memory_index.errors import MemhintError, UsageError
-from memory_index.text import one_line, printable
+from memory_index.base.errors import MemhintError, UsageError
+from memory_index.base.text import one_line, printable
 from ranker.cli.options import Json
 from ranker.cli.output import print_json, print_table, warn
 
 if TYPE_CHECKING:
-    from ranker.history import Run
+    from ranker.records.history import Run
 
 _LISTED_RUNS = 20
 _RUN_HELP = "A run's number in the list, where 1 is the last, or its id."
@@ -33,7 +33,8 @@ def log(
     """
     import shutil
 
-    from ranker import bundles, history
+    from ranker.records import debug as bundles
+    from ranker.records import history
 
     if clear:
         if run:
@@ -62,7 +63,7 @@ def feedback(
     \b
       memhint feedback --wrong fonts.md --wanted deploys.md
     """
-    from ranker import history
+    from ranker.records import history
 
     if not wrong and not wanted:
         raise UsageError("Name a note with --wrong or --wanted.")
@@ -83,8 +84,8 @@ def run_cells(run: "Run") -> tuple[str, ...]:
 
 
 def _runs(everything: bool, limit: int | None) -> list["Run"]:
-    from memory_index.discovery import project_root
-    from ranker import history
+    from ranker.records import history
+    from ranker.settings.folders import project_root
 
     warnings: list[str] = []
     runs = history.runs(warnings, None if everything else project_root(Path.cwd().resolve()))
@@ -103,7 +104,7 @@ def _find(name: str, everything: bool) -> "Run":
 
 def _note(name: str, run: "Run") -> str:
     from memory_index.sources import is_note_name
-    from ranker.explain import locate_note
+    from ranker.scoring.explain import locate_note
 
     folders = tuple(map(Path, run.folders))
     path = locate_note(name, folders)

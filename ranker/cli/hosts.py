@@ -10,13 +10,13 @@ from typing import Annotated, Any
 import typer
 
 import ranker
-from memory_index.deadline import Deadline
-from memory_index.paths import expand_home
-from memory_index.text import decode
+from memory_index.base.deadline import Deadline
+from memory_index.base.paths import expand_home
+from memory_index.base.text import decode
 from ranker.cli.history import run_cells
 from ranker.cli.options import Json, JudgeSpec, Memory
 from ranker.cli.output import print_json, print_table, say
-from ranker.cli.stdin import read_stdin
+from ranker.hook.stdin import read_stdin
 
 _STDIN_SECONDS = 2
 _SHOWN_RUNS = 8
@@ -37,7 +37,8 @@ def hook(host: HostName, memory: Memory = None, judge: JudgeSpec = None) -> None
     \b
       memhint hook claude-code < event.json
     """
-    from ranker.hosts import claude_hook, pi_hook
+    from ranker.hosts.claude_code import hook as claude_hook
+    from ranker.hosts.pi import hook as pi_hook
 
     event = _parse(read_stdin(Deadline.after(_STDIN_SECONDS), is_whole=lambda data: _parse(data) is not None))
     if event is None:
@@ -62,7 +63,7 @@ def mcp(memory: Memory = None, judge: JudgeSpec = None) -> None:
     \b
       claude mcp add memhint -- memhint mcp
     """
-    from ranker.hosts.mcp_server import serve
+    from ranker.hook.mcp import serve
 
     serve(memory, judge)
 
@@ -73,8 +74,8 @@ def doctor(as_json: Json = False) -> None:
     \b
       memhint doctor --json
     """
-    from ranker import history
-    from ranker.doctor import examine
+    from ranker.cli.checks import examine
+    from ranker.records import history
 
     findings, last = examine(), list(islice(history.runs([]), _SHOWN_RUNS))[::-1]
     if as_json:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from memory_index.deadline import NO_DEADLINE
-from memory_index.errors import MemhintError
+from memory_index.base.deadline import NO_DEADLINE
+from memory_index.base.errors import MemhintError
 from ranker.cli.options import Json, Memory, durable_spec
 from ranker.cli.output import ProgressDisplay, print_json, say, warn
 
@@ -32,8 +32,8 @@ def index(memory: Memory = None, describe: _Describe = None, as_json: Json = Fal
       memhint index --memory notes
       memhint index --describe http://127.0.0.1:8080
     """
-    from ranker.config import load_settings
-    from ranker.config_edit import set_value
+    from ranker.settings.config import load_settings
+    from ranker.settings.edit import set_value
     from ranker.workspace import Workspace
 
     settings = load_settings().overridden(describer=describe and durable_spec(describe))
@@ -58,7 +58,7 @@ def watch(memory: Memory = None) -> None:
       memhint watch --memory notes
     """
     from memory_index.watch import watch as on_every_change
-    from ranker.config import load_settings
+    from ranker.settings.config import load_settings
     from ranker.workspace import Workspace
 
     settings = load_settings()

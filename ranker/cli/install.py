@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from memory_index.deadline import NO_DEADLINE
-from memory_index.errors import MemhintError, NoMemoryError, Shortfall, UsageError
-from memory_index.paths import absolute
-from memory_index.text import printable
+from memory_index.base.deadline import NO_DEADLINE
+from memory_index.base.errors import MemhintError, NoMemoryError, Shortfall, UsageError
+from memory_index.base.paths import absolute
+from memory_index.base.text import printable
 from ranker import storage
+from ranker.backends.http import is_url, same_server
 from ranker.cli.hosts import HostName
 from ranker.cli.index import build, summary
 from ranker.cli.options import DryRun, JudgeSpec, Memory, durable_spec
 from ranker.cli.output import ProgressDisplay, say, warn
 from ranker.hosts import Change
-from ranker.hosts.pi_server import configured_servers
-from ranker.remote import is_url, same_server
+from ranker.hosts.pi.server import configured_servers
 
 if TYPE_CHECKING:
-    from ranker.config import Settings
+    from ranker.settings.config import Settings
     from ranker.workspace import Workspace
 
 _Project = Annotated[bool, typer.Option("--project", help="For this project only, not for every project.")]
@@ -52,9 +52,9 @@ def install(
       memhint install pi --project --memory docs/notes
       memhint install pi --judge http://127.0.0.1:8080 --shared --evidence
     """
-    from ranker.config import load_settings, user_file
-    from ranker.config_edit import set_value
-    from ranker.doctor import INSTALLERS
+    from ranker.cli.checks import INSTALLERS
+    from ranker.settings.config import load_settings, user_file
+    from ranker.settings.edit import set_value
     from ranker.workspace import Workspace, require_model
 
     if evidence is not None and host != "pi":
@@ -99,8 +99,8 @@ def uninstall(host: HostName, project: _Project = False, dry_run: DryRun = False
     \b
       memhint uninstall pi --project
     """
-    from memory_index.discovery import project_root
-    from ranker.doctor import INSTALLERS
+    from ranker.cli.checks import INSTALLERS
+    from ranker.settings.folders import project_root
 
     _apply(INSTALLERS[host].plan(project_root(Path.cwd()) if project else None, None), dry_run, "Not installed in")
 
@@ -138,7 +138,7 @@ def _apply(change: Change, dry_run: bool, unchanged: str) -> None:
 
 def _fetch_models(workspace: "Workspace") -> None:
     """Everything that a hook will use, with its first run and its canaries behind it."""
-    from ranker.catalogue import catalogue
+    from ranker.hub.catalogue import catalogue
 
     config = workspace.config
     warnings: list[str] = []
@@ -168,8 +168,8 @@ def _index_notes(workspace: "Workspace", settings: "Settings") -> str | None:
 
 
 def _show_sample(host: str, settings: "Settings", text: str) -> None:
-    from ranker.hosts.job import Job
-    from ranker.hosts.supervisor import supervise
+    from ranker.hook.job import Job
+    from ranker.hook.supervisor import supervise
 
     began = time.monotonic()
     answer = supervise(Job(host, str(settings.project), text, "cold", cause="sample"), began)

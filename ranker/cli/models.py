@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from memory_index.deadline import NO_DEADLINE
-from memory_index.errors import MemhintError
+from memory_index.base.deadline import NO_DEADLINE
+from memory_index.base.errors import MemhintError
 from ranker.cli.options import Json
 from ranker.cli.output import ProgressDisplay, print_json, print_table, say, warn
 
@@ -23,8 +23,8 @@ def list_(as_json: Json = False) -> None:
     \b
       memhint models list --json
     """
-    from ranker.catalogue import catalogue
-    from ranker.llama.fetch import cached_path, recent_failure
+    from ranker.hub.catalogue import catalogue
+    from ranker.hub.fetch import cached_path, recent_failure
 
     known = catalogue()
     defaults = {known.default_embedder: "default", known.default_judges[0]: "default"}
@@ -55,12 +55,12 @@ def pull(spec: _Spec = None) -> None:
     \b
       memhint models pull smollm2-360m
     """
-    from ranker.catalogue import catalogue
-    from ranker.config import load_settings
+    from ranker.backends.http import is_url
+    from ranker.hub.catalogue import catalogue
+    from ranker.hub.fetch import fetch, is_damaged_download, locate
     from ranker.judges.loading import find_judge
-    from ranker.llama.fetch import fetch, is_damaged_download, locate
     from ranker.llama.model import open_model
-    from ranker.remote import is_url
+    from ranker.settings.config import load_settings
 
     config = load_settings().config
     embedder = catalogue().default_embedder if config.embedder == "default" else config.embedder
@@ -94,9 +94,9 @@ def check(spec: _Spec = None, as_json: Json = False) -> None:
     import math
     from contextlib import closing
 
-    from ranker.config import load_settings
     from ranker.judges import canaries
     from ranker.judges.loading import open_judge
+    from ranker.settings.config import load_settings
 
     config = load_settings().config
     if (wanted := spec or config.judge) == "none":

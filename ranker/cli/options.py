@@ -22,8 +22,8 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change,
 
 def durable_spec(spec: str) -> str:
     """A model spec that means the same from any working directory."""
-    from ranker.llama.fetch import locate
-    from ranker.remote import is_url
+    from ranker.backends.http import is_url
+    from ranker.hub.fetch import locate
 
     if spec in ("none", "default") or is_url(spec):
         return spec

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Self
 
-from memory_index.text import UNPRINTABLE, printable
+from memory_index.base.text import UNPRINTABLE, printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID

@@ -9,12 +9,12 @@ from typing import Annotated, Any
 import typer
 
 import ranker
-from memory_index.deadline import NO_DEADLINE, Deadline
-from memory_index.errors import EmptyStateError, UsageError
-from memory_index.text import decode, is_foreign, printable
+from memory_index.base.deadline import NO_DEADLINE, Deadline
+from memory_index.base.errors import EmptyStateError, UsageError
+from memory_index.base.text import decode, is_foreign, printable
 from ranker.cli.options import Json, JudgeSpec, Memory
 from ranker.cli.output import ProgressDisplay, print_json, say, warn
-from ranker.cli.stdin import read_stdin
+from ranker.hook.stdin import read_stdin
 from ranker.request import Report, Request, require_seconds
 from ranker.results import Ranking
 
@@ -112,8 +112,8 @@ def _run(
     why_not: str | None = None,
 ) -> Report:
     from ranker import pipeline
-    from ranker.config import load_settings
-    from ranker.explain import locate_note
+    from ranker.scoring.explain import locate_note
+    from ranker.settings.config import load_settings
     from ranker.workspace import Workspace, require_model
 
     require_seconds(seconds)

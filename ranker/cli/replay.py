@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from memory_index.paths import expand_home
-from memory_index.progress import Progress
+from memory_index.base.paths import expand_home
+from memory_index.base.progress import Progress
 from ranker.cli.evaluate import print_figures
 from ranker.cli.options import Html, Json, JudgeSpec, Memory
 from ranker.cli.output import ProgressDisplay, print_json, print_table, say, warn
 
 if TYPE_CHECKING:
     from memory_index.sources import Sources
-    from ranker.config import Settings
     from ranker.evaluate.replay import Past
+    from ranker.settings.config import Settings
 
 Transcripts = Annotated[
     list[Path] | None,
@@ -70,7 +70,7 @@ def replay(
 
 
 def settings_for(memory: list[Path] | None, judge: str | None) -> tuple["Settings", "Sources"]:
-    from ranker.config import load_settings
+    from ranker.settings.config import load_settings
     from ranker.workspace import require_model
 
     require_model(judge)
@@ -83,7 +83,7 @@ def past_of(
 ) -> "Past":
     from ranker.evaluate.checkpoints import find_checkpoints
     from ranker.evaluate.replay import label
-    from ranker.hosts.transcript import find_transcripts
+    from ranker.transcripts.branches import find_transcripts
 
     named = [expand_home(place).absolute() for place in places or []]
     if not (paths := find_transcripts(named, settings.project)):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from memory_index.text import printable
+from memory_index.base.text import printable
 from ranker.cli.options import DryRun, Json, JudgeSpec, Memory
 from ranker.cli.output import ProgressDisplay, print_json, warn
 from ranker.cli.replay import Transcripts, past_of, settings_for
@@ -14,8 +14,8 @@ from ranker.cli.replay import Transcripts, past_of, settings_for
 if TYPE_CHECKING:
     from memory_index.index import OpenIndex
     from memory_index.sources import Sources
-    from ranker.config import Settings
     from ranker.evaluate.tune import Fit
+    from ranker.settings.config import Settings
 
 
 def tune(
@@ -32,7 +32,7 @@ def tune(
       memhint tune
       memhint tune --undo
     """
-    from ranker import tuning
+    from ranker.records import tuning
 
     settings, sources = settings_for(memory, judge)
     if undo:

@@ -11,19 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from memory_index.arrays import Floats, standardise
-from memory_index.deadline import NO_DEADLINE, Deadline
-from memory_index.errors import MemhintError
+from memory_index.base.arrays import Floats, standardise
+from memory_index.base.deadline import NO_DEADLINE, Deadline
+from memory_index.base.errors import MemhintError
+from memory_index.bm25 import keyword_scores
 from memory_index.index import OpenIndex
-from memory_index.search import keyword_scores
-from ranker import decide, fusion, hint, storage
-from ranker.config import Config, read_text
+from ranker import hint, storage
 from ranker.evaluate.prepare import Trial
 from ranker.judges import Judge, Seat, Verdict
-from ranker.judges.cache import ScoreCache
 from ranker.judges.wording import NOTES, Task
+from ranker.records.tuning import UNTUNED, Tuning
 from ranker.results import Result
-from ranker.tuning import UNTUNED, Tuning
+from ranker.scoring import fusion
+from ranker.scoring import rerank as decide
+from ranker.settings.config import Config, read_text
+from ranker.storage.memo import ScoreCache
 
 DEPTH = 10  # notes
 NO_JUDGE = "cascade"

@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from memory_index.progress import Progress
+from memory_index.base.progress import Progress
 from memory_index.sources import is_note_name
-from ranker import history
 from ranker.hosts import ARMED_MESSAGES
-from ranker.hosts.events import Call, Compacted, Event, Injected, Output, Said
-from ranker.hosts.reads import READ_TOOLS, files_read
-from ranker.hosts.transcript import NoTranscriptError, Step, read_steps
-from ranker.query import Query
-from ranker.state import MAX_STATE_CHARACTERS, clean
+from ranker.records import history
+from ranker.state.clean import MAX_STATE_CHARACTERS, clean
+from ranker.state.query import Query
+from ranker.transcripts.branches import NoTranscriptError, Step, read_steps
+from ranker.transcripts.events import Call, Compacted, Event, Injected, Output, Said
+from ranker.transcripts.reads import READ_TOOLS, files_read
 
 # A path that opens a line of a hint, ours or another tool's.
 _POINTER = re.compile(r'^[-* \t]{0,8}"?((?:[/~]|\w:\\)[^\n]{1,400}?\.(?:md|markdown))\b', re.MULTILINE | re.IGNORECASE)

@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from memory_index.errors import MemhintError
+from memory_index.base.errors import MemhintError
 from ranker import storage
 from ranker.evaluate.replay import Past
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from memory_index.errors import MemhintError
+from memory_index.base.errors import MemhintError
+from memory_index.base.text import one_line, printable
 from memory_index.sources import is_note_name
-from memory_index.text import one_line, printable
 from ranker import storage
 from ranker.evaluate.metrics import DEPTHS
 from ranker.evaluate.run import Results

@@ -8,15 +8,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from memory_index.arrays import Floats
-from memory_index.deadline import NO_DEADLINE
-from memory_index.errors import MemhintError
+from memory_index.base.arrays import Floats
+from memory_index.base.deadline import NO_DEADLINE
+from memory_index.base.errors import MemhintError
 from memory_index.index import OpenIndex
-from ranker.embedder import LocalEmbedder
+from ranker.backends.embedder import LocalEmbedder
 from ranker.evaluate.suite import Bank, Case
-from ranker.query import Query
-from ranker.retrieval import Pool, retrieve
-from ranker.state import clean
+from ranker.scoring.retrieve import Pool, retrieve
+from ranker.state.clean import clean
+from ranker.state.query import Query
 from ranker.workspace import Workspace
 
 T = TypeVar("T")

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from memory_index.arrays import Floats
+from memory_index.base.arrays import Floats
+from memory_index.base.paths import path_key
+from memory_index.base.text import normalise
 from memory_index.index import OpenIndex
-from memory_index.paths import path_key
 from memory_index.sources import NoteFile, Sources, scan
-from memory_index.text import normalise
-from ranker import history
 from ranker.evaluate import arms
 from ranker.evaluate.checkpoints import Checkpoint
 from ranker.evaluate.prepare import Trial
 from ranker.evaluate.report import summarise
 from ranker.evaluate.run import Results, hook_arm, run_arms
 from ranker.evaluate.suite import Bank, Case
-from ranker.tuning import UNTUNED, stored_tuning
+from ranker.records import history
+from ranker.records.tuning import UNTUNED, stored_tuning
 from ranker.workspace import Workspace
 
 FEEDBACK = "feedback"

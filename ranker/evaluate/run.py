@@ -5,15 +5,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from memory_index.deadline import NO_DEADLINE
-from memory_index.errors import MemhintError, UsageError
+from memory_index.base.deadline import NO_DEADLINE
+from memory_index.base.errors import MemhintError, UsageError
 from memory_index.index import OpenIndex
 from ranker.evaluate import arms
 from ranker.evaluate.prepare import Trial, prepare, use_bank
 from ranker.evaluate.report import summarise
 from ranker.evaluate.suite import Bank
 from ranker.judges import Seat
-from ranker.tuning import Tuning
+from ranker.records.tuning import Tuning
 from ranker.workspace import Workspace
 
 

@@ -10,10 +10,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, WrapValidator
 
-from memory_index.errors import MemhintError
-from memory_index.paths import absolute, path_key
+from memory_index.base.errors import MemhintError
+from memory_index.base.paths import absolute, path_key
 from memory_index.sources import NoteFile, Sources
-from ranker.config import read_text
+from ranker.settings.config import read_text
 
 FOREIGN = "foreign"
 _CASES = "cases.jsonl"

@@ -15,7 +15,7 @@ from ranker.evaluate.report import HEADLINE
 from ranker.evaluate.run import hook_arm
 from ranker.evaluate.suite import Case
 from ranker.judges import Seat
-from ranker.tuning import UNTUNED, Tuning
+from ranker.records.tuning import UNTUNED, Tuning
 from ranker.workspace import Workspace
 
 FEWEST_CASES = 20

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from memory_index.deadline import Deadline
-from memory_index.text import one_line
+from memory_index.base.deadline import Deadline
+from memory_index.base.text import one_line
 from ranker.evidence.session import Pair, Turn
 from ranker.judges import Seat, Verdict
 from ranker.judges.canaries import fault_in

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from memory_index.arrays import sigmoid, standardise
-from memory_index.deadline import NO_DEADLINE, Deadline
+from memory_index.base.arrays import sigmoid, standardise
+from memory_index.base.deadline import NO_DEADLINE, Deadline
 from ranker.evidence import asking, excerpt, section
 from ranker.evidence.section import Span
 from ranker.evidence.session import Pair, Session

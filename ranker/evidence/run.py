@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable
 from dataclasses import asdict
 from typing import Any
 
-from memory_index.deadline import NO_DEADLINE, Deadline
-from ranker import bundles
+from memory_index.base.deadline import NO_DEADLINE, Deadline
 from ranker.evidence.choose import Decision, choose
 from ranker.evidence.session import read_session
-from ranker.hosts.transcript import Step
+from ranker.records import debug as bundles
+from ranker.transcripts.branches import Step
 from ranker.workspace import Workspace
 
 

@@ -7,10 +7,10 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from memory_index.text import one_line, without_markers
-from ranker.hosts.events import Call, Compacted, Output, Said
-from ranker.hosts.reads import READ_TOOLS, SHELL_TOOLS, path_of
-from ranker.hosts.transcript import Step
+from memory_index.base.text import one_line, without_markers
+from ranker.transcripts.branches import Step
+from ranker.transcripts.events import Call, Compacted, Output, Said
+from ranker.transcripts.reads import READ_TOOLS, SHELL_TOOLS, path_of
 
 TITLE = "## Verbatim Tool Evidence"
 _HELD_CHARACTERS = 32 * 2**20  # of the newest results; what is older than that is dropped unread

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from memory_index.deadline import NO_DEADLINE, Deadline
-from memory_index.errors import Shortfall
-from ranker.catalogue import Profile
+from memory_index.base.deadline import NO_DEADLINE, Deadline
+from memory_index.base.errors import Shortfall
+from ranker.hub.catalogue import Profile
 from ranker.judges.wording import NOTES, Task
 
 # With fewer scores than this, a verdict says too little about the order to be used.

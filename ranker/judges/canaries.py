@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from memory_index.deadline import NO_DEADLINE, Deadline
+from memory_index.base.deadline import NO_DEADLINE, Deadline
 from ranker import storage
 from ranker.judges import Judge
 

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 
-from memory_index.deadline import Deadline
-from memory_index.progress import Progress
-from ranker.catalogue import Profile, Source, catalogue
+from memory_index.base.deadline import Deadline
+from memory_index.base.progress import Progress
+from ranker.backends.http import is_url
+from ranker.hub.catalogue import Profile, Source, catalogue
+from ranker.hub.fetch import Downloads, cached_path, fetch, locate
 from ranker.judges import Judge
 from ranker.judges.local import LocalJudge
 from ranker.llama import ModelError
-from ranker.llama.fetch import Downloads, cached_path, fetch, locate
 from ranker.llama.model import Model, open_model
-from ranker.remote import is_url
 
 
 def open_judge(

@@ -3,17 +3,17 @@
 import math
 from collections.abc import Sequence
 
-from memory_index.deadline import NO_DEADLINE, Deadline
+from memory_index.base.deadline import NO_DEADLINE, Deadline
 from ranker import storage
-from ranker.catalogue import Profile
+from ranker.hub.catalogue import Profile
 from ranker.judges import FEWEST_JUDGED, Prompts, Verdict
-from ranker.judges.cache import ScoreCache
-from ranker.judges.readouts import build_readout
+from ranker.judges.prompt_tokens import build_readout
 from ranker.judges.wording import NOTES, PROMPT_VERSION, Task
 from ranker.llama import ModelError
 from ranker.llama.fork import Forker
 from ranker.llama.model import Model
-from ranker.llama.trial import fingerprint
+from ranker.llama.smoke_test import fingerprint
+from ranker.storage.memo import ScoreCache
 
 _BLANK_STATE = "N/A"
 _MIN_STATE_TOKENS = 32

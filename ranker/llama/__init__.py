@@ -1,6 +1,6 @@
 """The only code that touches llama.cpp. Importing this package loads no native code."""
 
-from memory_index.errors import MemhintError
+from memory_index.base.errors import MemhintError
 
 
 class ModelError(MemhintError):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from memory_index.arrays import Floats
+from memory_index.base.arrays import Floats
 from ranker.llama import ModelError
 from ranker.llama.devices import thread_count
 from ranker.llama.layout import Layout

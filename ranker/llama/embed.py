@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from memory_index.arrays import Floats
+from memory_index.base.arrays import Floats
 from ranker.llama import ModelError
 from ranker.llama.context import PLAIN, Context, Entry
 from ranker.llama.model import Model

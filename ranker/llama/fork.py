@@ -7,12 +7,12 @@ from itertools import islice
 
 import numpy as np
 
-from memory_index.deadline import NO_DEADLINE, Deadline
+from memory_index.base.deadline import NO_DEADLINE, Deadline
 from ranker.llama import OutOfTimeError
 from ranker.llama.context import Context, Entry
 from ranker.llama.layout import Layout, choose_layout
 from ranker.llama.model import Model
-from ranker.llama.readings import Reading
+from ranker.llama.readouts import Reading
 from ranker.llama.saved import SavedState
 
 _PREFIX = 0  # the sequence that holds it; branches take the ids above

@@ -8,12 +8,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
-from memory_index.deadline import NO_DEADLINE, Deadline
+from memory_index.base.deadline import NO_DEADLINE, Deadline
 from ranker import storage
 from ranker.llama import ModelError, OutOfTimeError
 from ranker.llama.devices import takes_gpu
 from ranker.llama.runtime import configure, library, take_errors
-from ranker.llama.trial import require_trial
+from ranker.llama.smoke_test import require_trial
 
 # llama.cpp's pre-tokenisers recurse once per character of a run, and its merges are quadratic in a word.
 _LONG_RUN = re.compile(r"\S{256}|\s{256}")

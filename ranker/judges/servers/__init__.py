@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
-from memory_index.deadline import Deadline
+from memory_index.base.deadline import Deadline
 from ranker.judges import Verdict
 from ranker.judges.wording import Task
 

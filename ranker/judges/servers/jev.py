@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from memory_index.deadline import Deadline
+from memory_index.base.deadline import Deadline
+from ranker.backends.http import Connection, gather
 from ranker.judges import Prompts, Verdict
 from ranker.judges.servers import log_odds
 from ranker.judges.wording import Task
 from ranker.llama import ModelError
-from ranker.remote import Connection, gather
 
 ENDINGS = ("/systemone", "/decisions", "/classifier")
 _DEFAULT_MODELS = {"openrouter.ai": "~typesafe/jev-latest"}

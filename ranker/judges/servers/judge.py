@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from memory_index.deadline import NO_DEADLINE, Deadline
-from memory_index.text import without_markers
-from ranker.catalogue import catalogue
+from memory_index.base.deadline import NO_DEADLINE, Deadline
+from memory_index.base.text import without_markers
+from ranker.backends.http import CHAT, Address, Connection, RefusedError
+from ranker.hub.catalogue import catalogue
 from ranker.judges import Verdict
 from ranker.judges.servers import Backend, jev
 from ranker.judges.servers.llama_server import Completions, LlamaServer, find_llama_server
 from ranker.judges.servers.openai import Chat
 from ranker.judges.wording import NOTES, PROMPT_VERSION, Task
 from ranker.llama import ModelError
-from ranker.remote import CHAT, Address, Connection, RefusedError
 
 _BYTES_PER_TOKEN = 4
 _PROBE_SECONDS = 10

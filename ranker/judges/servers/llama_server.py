@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import PureWindowsPath
 from typing import Any
 
-from memory_index.deadline import Deadline
+from memory_index.base.deadline import Deadline
+from ranker.backends.http import Connection, RefusedError
 from ranker.judges import Prompts, Verdict
 from ranker.judges.servers import log_odds
 from ranker.judges.wording import NO, YES, Task
 from ranker.llama import ModelError, OutOfTimeError
 from ranker.llama.template import SLOT, without_thinking
-from ranker.remote import Connection, RefusedError
 
 # A hybrid cannot cut its cache back. The server saves a checkpoint this many tokens before a prompt's end, so a first
 # request with as many tokens after the prefix puts one exactly where every branch begins.

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from memory_index.deadline import Deadline
+from memory_index.base.deadline import Deadline
+from ranker.backends.http import Connection, RefusedError, gather
 from ranker.judges import Prompts, Verdict
 from ranker.judges.servers import log_odds
 from ranker.judges.servers.llama_server import LlamaServer
 from ranker.judges.wording import Task
 from ranker.llama import ModelError
 from ranker.llama.template import SLOT
-from ranker.remote import Connection, RefusedError, gather
 
 _AT_ONCE = 8
 _ALTERNATIVES = 20  # the most that such servers give

@@ -1,0 +1,1 @@
+"""What every other module needs: errors, deadlines, text, paths and arrays."""

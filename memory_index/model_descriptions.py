@@ -1,0 +1,55 @@
+"""Descriptions that a model wrote. They take long to make, so they are kept apart from the index."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from memory_index.base.errors import MemhintError
+
+VERSION = 1
+
+
+class WrittenDescriptions:
+    """Keyed by a block's content, so they survive renames, moves and a rebuilt index."""
+
+    def __init__(self, path: Path, describer: str) -> None:
+        self.describer = describer
+        self._path = path
+        with self._reporting():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if not path.exists():
+                path.touch(mode=0o600)
+            self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            if version > VERSION:
+                self._db.close()
+                raise MemhintError(f"{path} is from a newer memhint (format {version}). Upgrade to use it.")
+            if version < VERSION:
+                self._db.executescript(
+                    "BEGIN IMMEDIATE; CREATE TABLE IF NOT EXISTS descriptions"
+                    " (block TEXT, describer TEXT, description TEXT NOT NULL, PRIMARY KEY (block, describer));"
+                    f"PRAGMA user_version = {VERSION}; COMMIT"
+                )
+
+    def close(self) -> None:
+        self._db.close()
+
+    def get(self, block_digest: str) -> str | None:
+        with self._reporting():
+            row = self._db.execute(
+                "SELECT description FROM descriptions WHERE block = ? AND describer = ?", (block_digest, self.describer)
+            ).fetchone()
+        return row[0] if row else None
+
+    def put(self, block_digest: str, description: str) -> None:
+        with self._reporting():
+            self._db.execute("REPLACE INTO descriptions VALUES (?, ?, ?)", (block_digest, self.describer, description))
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        # Unlike the index, this file is never rebuilt, so its errors must not pass for the index's.
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            raise MemhintError(f"Cannot use the written descriptions in {self._path}: {error}.") from error

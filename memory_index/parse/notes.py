@@ -1,0 +1,120 @@
+"""One note's text to its blocks (what a hint points at) and passages (what search matches)."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from memory_index.base.text import one_line
+from memory_index.parse import describe
+from memory_index.parse.frontmatter import Fields, split_front_matter
+from memory_index.parse.markdown import Section, outline, pieces
+from memory_index.parse.toc import Entry
+
+PASSAGE_BYTES = 800
+_CARD_FIELDS = ("title", "name", "description", "summary", "read_when", "tags")
+
+WrittenLookup = Callable[[str], str | None]
+Override = tuple[str, int | None, str]  # heading, part, description
+Overrides = dict[str, list[Override]]  # by the note's path_key
+
+
+@dataclass(frozen=True)
+class Block:
+    heading: str  # the heading path, outermost first
+    part: int  # counts the blocks of a note that share a heading, from 1
+    start_line: int
+    end_line: int
+    description: str
+    described_by: str  # user, author, model or extract
+    text: str
+
+    @property
+    def digest(self) -> str:
+        return _digest(self.heading, self.text)
+
+
+@dataclass(frozen=True)
+class Passage:
+    block: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Note:
+    blocks: list[Block]
+    passages: list[Passage]  # the first is the note's card: its name and what its author says of it
+
+
+@dataclass
+class Surroundings:
+    """What shapes a note's blocks besides its own text."""
+
+    listed_as: list[Entry] = field(default_factory=list)  # its lines in tables of contents
+    listing_lines: list[int] = field(default_factory=list)  # its own lines that list another note
+    overrides: list[Override] = field(default_factory=list)
+
+
+def build_note(name: Path, lines: list[str], around: Surroundings, written: WrittenLookup | None = None) -> Note:
+    """`name` is the note's path inside its folder."""
+    # A listing line counts for the note that it lists, so a table of contents cannot crowd that note out.
+    listing = set(around.listing_lines)
+    lines = ["" if number in listing else line for number, line in enumerate(lines)]
+    fields, body_start = split_front_matter(lines)
+    found = outline(lines, body_start)
+    sections = found.sections
+    if not sections and fields and not listing:
+        sections = [Section((), 1, body_start, "")]
+    if not sections:
+        return Note([], [])
+
+    authored = describe.authored(fields, [entry.remark for entry in around.listed_as if entry.remark])
+    title = one_line(" ".join(fields.get("title", [])), 120) or next(iter(sections[0].headings), "")
+    note = Note([], [Passage(0, _card(name, title, fields, around.listed_as))])
+    parts: Counter[str] = Counter()
+    for number, section in enumerate(sections):
+        heading = " > ".join(section.headings)
+        parts[heading] += 1
+        edited = [text for at, part, text in around.overrides if at == heading and part in (None, parts[heading])]
+        if edited:
+            description, source = describe.shorten(edited[-1]), "user"
+        elif authored:
+            description, source = authored, "author"
+        elif written and (by_model := written(_digest(heading, section.text))):
+            description, source = by_model, "model"
+        else:
+            description, source = describe.extracted(fields, section.text), "extract"
+        note.blocks.append(
+            Block(heading, parts[heading], section.start_line, section.end_line, description, source, section.text)
+        )
+        place = " > ".join(dict.fromkeys(filter(None, [title, *section.headings]))) or _words(name)
+        note.passages.extend(
+            Passage(number, f"{place}\n{text}") for _, _, text in pieces(section.text.split("\n"), PASSAGE_BYTES)
+        )
+        if source in ("user", "model"):
+            note.passages.append(Passage(number, f"{place}\n{description}"))
+
+    # Other front matter and headings without text belong to no block, but must stay findable.
+    shown = {heading for section in sections for heading in section.headings}
+    loose = [value for key, values in fields.items() if key not in _CARD_FIELDS for value in values]
+    loose += [heading for heading in found.bare_headings if heading not in shown and not listing]
+    note.passages.extend(Passage(0, f"{title}\n{text}") for _, _, text in pieces(loose, PASSAGE_BYTES))
+    return note
+
+
+def _card(name: Path, title: str, fields: Fields, listed_as: list[Entry]) -> str:
+    said = [_words(name), title, *(value for key in _CARD_FIELDS for value in fields.get(key, []))]
+    # Generated tables of contents repeat the front matter.
+    known = {name.name, ", ".join(fields.get("read_when", []))}
+    said += [text for entry in listed_as[:3] for text in (entry.label, entry.remark) if text not in known]
+    return "\n".join(dict.fromkeys(filter(None, said)))[: 2 * PASSAGE_BYTES]
+
+
+def _words(name: Path) -> str:
+    return re.sub(r"[-_/\\]+", " ", str(name.with_suffix("")))
+
+
+def _digest(heading: str, text: str) -> str:
+    return hashlib.sha256(f"{heading}\n{text}".encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""The embedder, the describer, and the HTTP client that servers are asked with."""

@@ -1,0 +1,196 @@
+"""JSON requests to a server that the user named, within a deadline and without showing its key."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import unquote, urlsplit
+
+from memory_index.base.deadline import Deadline
+from memory_index.base.text import one_line
+from ranker.llama import ModelError, OutOfTimeError
+
+if TYPE_CHECKING:
+    import httpx
+
+T = TypeVar("T")
+
+CHAT = "/chat/completions"
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# A service's own key goes to that service alone.
+_SERVICE_KEYS = {"api.typesafe.ai": "TYPESAFE_API_KEY", "openrouter.ai": "OPENROUTER_API_KEY"}
+_GENERAL_KEY = "MEMHINT_API_KEY"
+_RETRIES = 2
+_FIRST_PAUSE_SECONDS = 0.25
+_LONGEST_PAUSE_SECONDS = 10
+_CONNECT_SECONDS = 5
+_ANSWER_SECONDS = 300
+_ADVICE = {401: "Put its key in {key}.", 402: "The account has no credit.", 403: "Put its key in {key}."}
+
+
+class RefusedError(ModelError):
+    def __init__(self, message: str, status: int, body: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.body = body
+
+
+@dataclass(frozen=True)
+class Address:
+    """A spec of the form `URL` or `URL#model`."""
+
+    origin: str
+    host: str
+    port: int
+    path: str
+    model: str
+    login: tuple[str, str] | None = field(default=None, repr=False)
+
+    @classmethod
+    def parse(cls, spec: str, may_hold_login: bool = False) -> "Address":
+        """A judge's URL may hold no secret, because it is shown and recorded."""
+        try:
+            parts = urlsplit(spec)
+            port = parts.port or (443 if parts.scheme == "https" else 80)
+        except ValueError:
+            raise ModelError("The server's URL is not valid. It should look like http://127.0.0.1:8080.") from None
+        if ("@" in parts.netloc and not may_hold_login) or parts.query or not parts.hostname:
+            raise ModelError(f"A server's URL needs a host, and no password or query. A key goes in {_GENERAL_KEY}.")
+        origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
+        return cls(origin, parts.hostname, port, parts.path.rstrip("/"), parts.fragment, login)
+
+    @property
+    def api_base(self) -> str:
+        """The path that an OpenAI-compatible server's endpoints begin with."""
+        return self.path.removesuffix(CHAT) if self.path.endswith(("/v1", CHAT)) else f"{self.path}/v1"
+
+    @property
+    def is_local(self) -> bool:
+        return self.host in _LOOPBACK
+
+    def is_same_server(self, other: "Address") -> bool:
+        return self.port == other.port and (self.host == other.host or (self.is_local and other.is_local))
+
+
+def is_url(spec: str) -> bool:
+    return spec.lower().startswith(("http://", "https://"))
+
+
+def same_server(spec: str, other: str) -> bool:
+    with suppress(ModelError):
+        return is_url(spec) and is_url(other) and Address.parse(spec).is_same_server(Address.parse(other))
+    return False
+
+
+class Connection:
+    def __init__(self, address: Address) -> None:
+        import httpx
+
+        self.address = address
+        self._key_name = _SERVICE_KEYS.get(address.host, _GENERAL_KEY)
+        self._key = (os.environ.get(self._key_name) or os.environ.get(_GENERAL_KEY, "")).strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise ModelError(f"{self._key_name} holds characters that no key has.")
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        try:
+            # What is meant for this machine must not go out through a proxy.
+            self._client = httpx.Client(
+                base_url=address.origin, headers=headers, auth=address.login, trust_env=not address.is_local
+            )
+        except (httpx.InvalidURL, ImportError, ValueError, OSError) as error:
+            raise ModelError(f"Cannot connect to {address.origin}: {error}") from None
+
+    def close(self) -> None:
+        self._client.close()
+
+    def ask(self, path: str, deadline: Deadline, body: object = None, query: dict[str, str] | None = None) -> Any:
+        """POST the body, or GET without one. A busy server is tried again, if the deadline has room for its pause."""
+        for attempt in range(_RETRIES + 1):
+            reply = self._send(path, deadline, body, query)
+            pause = _pause(reply, attempt)
+            if pause is None or attempt == _RETRIES or pause >= min(deadline.remaining, _LONGEST_PAUSE_SECONDS):
+                break
+            time.sleep(pause)
+        if not reply.is_success:
+            raise self._refusal(reply)
+        try:
+            return reply.json()
+        except (ValueError, RecursionError):
+            raise RefusedError(f"{self.address.origin}{path} did not answer in JSON.", 200, "") from None
+
+    def _send(self, path: str, deadline: Deadline, body: object, query: dict[str, str] | None) -> "httpx.Response":
+        import httpx
+
+        late = OutOfTimeError(f"{self.address.origin} did not answer in time.")
+        if not (seconds := min(deadline.remaining, _ANSWER_SECONDS)):
+            raise late
+        timeout = httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
+        method = "GET" if body is None else "POST"
+        # httpx limits each read, not their sum, so a server that drips bytes would outlast the deadline.
+        sent = _in_background(lambda: self._client.request(method, path, json=body, params=query, timeout=timeout))
+        try:
+            return sent.result(seconds)
+        except (TimeoutError, httpx.ReadTimeout, httpx.WriteTimeout):
+            raise late from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise ModelError(f"No connection to {self.address.origin} ({type(error).__name__}).") from None
+
+    def _refusal(self, reply: "httpx.Response") -> RefusedError:
+        body = reply.text.replace(self._key, "[key]") if self._key else reply.text
+        status = reply.status_code
+        # A refusal of a key often quotes part of it.
+        said = _ADVICE[status].format(key=self._key_name) if status in _ADVICE else one_line(body, 240)
+        return RefusedError(f"{self.address.origin} answered {status}. {said}".strip(), status, body)
+
+
+def _pause(reply: "httpx.Response", attempt: int) -> float | None:
+    if reply.status_code not in (408, 429) and (reply.status_code < 500 or reply.status_code == 501):
+        return None
+    for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        with suppress(KeyError, ValueError):
+            return max(0.0, float(reply.headers[header]) * unit)
+    return _FIRST_PAUSE_SECONDS * 2.0**attempt
+
+
+def _in_background(work: Callable[[], T]) -> Future[T]:
+    """On a daemon thread, where an executor's would keep the process from ending."""
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return result
+
+
+def gather(jobs: Sequence[Callable[[], T]], at_once: int) -> list[T | None]:
+    """The jobs' results, started in order, with None for those that ran out of time. Any other error ends them all."""
+    results: list[T | None] = [None] * len(jobs)
+    pending = list(reversed(range(len(jobs))))
+
+    def work() -> None:
+        try:
+            with suppress(OutOfTimeError):
+                while (at := _take(pending)) is not None:
+                    results[at] = jobs[at]()
+        finally:
+            pending.clear()
+
+    workers = [_in_background(work) for _ in range(min(at_once, len(jobs)))]
+    for worker in workers:
+        worker.result()
+    return results
+
+
+def _take(pending: list[int]) -> int | None:
+    with suppress(IndexError):
+        return pending.pop()
+    return None

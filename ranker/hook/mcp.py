@@ -1,0 +1,41 @@
+"""A stdio MCP server with one tool, for agents without hooks and for questions in mid-task."""
+
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Literal
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+
+from memory_index.base.deadline import Deadline
+from memory_index.base.errors import MemhintError
+from ranker import pipeline
+from ranker.request import Request
+from ranker.resident import Resident
+from ranker.settings.config import load_settings
+
+
+def serve(memory: list[Path] | None, judge: str | None) -> None:
+    server = MCPServer("memhint", log_level="WARNING")
+    resident = Resident()
+
+    @server.tool(annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
+    def rank_memory(text: str, kind: Literal["cold", "compaction"] = "cold", top: int = 5) -> dict[str, Any]:
+        """Find which of your Markdown memory notes bear on a task, an error or a question.
+
+        Returns pointers, best first: path, line range and a short description. Read the files yourself.
+        Those marked `hinted` match well; if none is, probably no note covers it.
+        """
+        try:
+            settings = load_settings().overridden(judge=judge)
+            with resident.use(settings.config) as workspace:
+                deadline = Deadline.after(settings.config.longest_deadline)
+                request = Request(text, kind, top, deadline, mode="mcp", agent_is_waiting=True)
+                return asdict(pipeline.rank(workspace, settings.sources(memory), request).ranking)
+        except MemhintError as error:
+            raise ToolError(str(error)) from error
+
+    with closing(resident):
+        server.run("stdio")

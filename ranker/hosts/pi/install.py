@@ -1,0 +1,44 @@
+"""memhint's extension in Pi: a small file that loads the one in this package, so that an upgrade needs no reinstall."""
+
+import json
+from pathlib import Path
+
+from memory_index.base.errors import MemhintError
+from ranker.hosts import COMMAND, Change
+from ranker.settings.config import Config, read_text
+from ranker.settings.folders import pi_home
+
+_MARK = "// Written by `memhint install pi`"
+_LOADER = """{mark}, and removed by `memhint uninstall pi`.
+const setup = {setup};
+
+export default async function (pi) {{
+  try {{
+    (await import(setup.extension)).default(pi, setup);
+  }} catch {{
+    const advice = `memhint is gone. Install it again and run: memhint install pi. Or delete ${{setup.loader}}`;
+    pi.on("session_start", (event, ctx) => event.reason === "startup" && ctx.ui.notify(advice, "warning"));
+  }}
+}}
+"""
+
+
+def settings_file(project: Path | None) -> Path:
+    return (project / ".pi" if project else pi_home()) / "extensions" / "memhint.js"
+
+
+def plan(project: Path | None, config: Config | None) -> Change:
+    """Install the extension for this config, or remove it for None."""
+    path = settings_file(project)
+    before = read_text(path) if path.exists() else None
+    if before is not None and not before.startswith(_MARK):
+        raise MemhintError(f"{path} was not written by memhint, so it was left as it is. Move it away first.")
+    if config is None:
+        return Change(path, before, None)
+    setup = {
+        "version": 1,
+        "loader": str(path),
+        "extension": Path(__file__).parent.with_name("pi_extension.mjs").as_uri(),
+        "command": COMMAND,
+    }
+    return Change(path, before, _LOADER.format(mark=_MARK, setup=json.dumps(setup, indent=2)))

@@ -1,0 +1,41 @@
+"""The model server that Pi is configured with, read from its files. Nothing is contacted."""
+
+import json
+import os
+from contextlib import suppress
+from typing import Any
+
+from memory_index.base.errors import MemhintError
+from ranker.backends.http import Address, is_url
+from ranker.settings.folders import pi_home
+
+_LLAMA = "llama.cpp"
+
+
+def configured_servers() -> list[str]:
+    """As judge specs, with that of Pi's default model first."""
+    urls = {}
+    with suppress(AttributeError):
+        providers = _read("models.json").get("providers", {}).items()
+        urls = {name: entry.get("baseUrl") for name, entry in providers if entry.get("api") == "openai-completions"}
+    urls.setdefault(_LLAMA, os.environ.get("LLAMA_BASE_URL"))
+    with suppress(LookupError, TypeError):
+        urls[_LLAMA] = _read("auth.json")[_LLAMA]["env"]["LLAMA_BASE_URL"]
+    settings = _read("settings.json")
+    specs = []
+    for name in sorted(urls, key=lambda name: name != settings.get("defaultProvider")):
+        model = settings.get("defaultModel") if name == settings.get("defaultProvider") else None
+        if isinstance(url := urls[name], str) and is_url(url):
+            with suppress(MemhintError):
+                address = Address.parse(url)
+                specs.append(address.origin + address.path + (f"#{model}" if model else ""))
+    return specs
+
+
+def _read(name: str) -> dict[str, Any]:
+    from ranker.settings.config import read_text
+
+    with suppress(MemhintError, ValueError, RecursionError):
+        if isinstance(content := json.loads(read_text(pi_home() / name)), dict):
+            return content
+    return {}

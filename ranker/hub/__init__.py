@@ -1,0 +1,1 @@
+"""Getting a model: its spec, the catalogue, downloads and conversion."""

@@ -1,0 +1,61 @@
+"""A task's wording as a local model's tokens, and where its answer is read."""
+
+from dataclasses import dataclass
+
+from ranker.hub.catalogue import Profile
+from ranker.judges.wording import LIKELIHOOD, NO, NOTES, YES, Task
+from ranker.llama import ModelError
+from ranker.llama.model import Model
+from ranker.llama.readouts import LabelOdds, Likelihood, RankHead, Reading
+from ranker.llama.template import SLOT, render_chat
+
+
+@dataclass(frozen=True)
+class Readout:
+    head: list[int]
+    question: list[int]
+    tail: list[int]
+    reading: Reading
+    lead: str = ""  # put before the state and each candidate, since a space belongs to the word after it
+    needs_prior: bool = False  # whether a candidate's score for a blank state is subtracted
+
+
+def build_readout(model: Model, profile: Profile, task: Task = NOTES) -> Readout:
+    # The likelihood was made for notes.
+    name = profile.readout if task == NOTES or profile.readout == "reranker" else "yes-no"
+    if model.is_encoder:
+        raise ModelError(f"{model.path.name} is an encoder. A judge must be a causal model, so that it can fork.")
+    if name == "likelihood":
+        return Readout(*_tokenise(model, LIKELIHOOD), Likelihood(), lead="\n", needs_prior=True)
+    if name == "reranker":
+        return Readout(*_tokenise(model, task.reranker), _reranker_reading(model, task), lead=" ")
+    prompt = render_chat(model, [task.yes_no])
+    return Readout(*_tokenise(model, prompt), _labels(model, prompt, YES, NO))
+
+
+def _tokenise(model: Model, prompt: str) -> tuple[list[int], list[int], list[int]]:
+    head, question, tail = map(model.tokenise_markup, prompt.split(SLOT))
+    return model.with_bos(head), question, tail
+
+
+def _reranker_reading(model: Model, task: Task) -> Reading:
+    if not model.has_rank_head:  # converted as a plain language model
+        return _labels(model, task.reranker, YES[1:], NO[1:])
+    if model.classifier_labels != ["yes", "no"] or not model.architecture.startswith("qwen3"):
+        raise ModelError(f"{model.path.name} has a ranking head that is not Qwen3-Reranker's yes/no head.")
+    return RankHead()
+
+
+def _labels(model: Model, prompt: str, yes: tuple[str, ...], no: tuple[str, ...]) -> LabelOdds:
+    """Each label's first token as it is spelled at the answer's position."""
+    tail = prompt.rpartition(SLOT)[2]
+    before = model.tokenise_markup(tail)
+
+    def first_tokens(words: tuple[str, ...]) -> set[int]:
+        answered = (model.tokenise_markup(tail + word) for word in words)
+        return {tokens[len(before)] for tokens in answered if tokens[: len(before)] == before != tokens}
+
+    for_yes, for_no = first_tokens(yes), first_tokens(no)
+    if not for_yes or not for_no or for_yes & for_no:
+        raise ModelError(f"{model.path.name} has no distinct tokens for yes and no after its chat template.")
+    return LabelOdds(sorted(for_yes), sorted(for_no))

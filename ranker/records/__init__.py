@@ -1,0 +1,1 @@
+"""What is kept for the user: the history, tunings and debug bundles."""

@@ -1,0 +1,128 @@
+"""Debug bundles: a folder for each run, with all that it read and decided."""
+
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, ConfigDict
+
+from memory_index.base.errors import MemhintError
+from memory_index.base.text import printable
+from memory_index.sources import Sources
+from ranker import storage
+from ranker.request import Report, Request
+from ranker.settings.config import Config
+from ranker.storage import versioned as documents
+
+if TYPE_CHECKING:
+    from ranker.judges import Prompts
+
+VERSION = 1
+KEPT_BUNDLES = 50
+_RUN = "run.json"
+
+
+class Bundle(BaseModel):
+    """What it takes to run a ranking again."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    text: str
+    kind: str
+    top: int
+    asked_at: float
+    agent_is_waiting: bool
+    in_context: list[str]
+    folders: list[str]
+    settings: dict[str, Any]  # those that were not at their default
+    tuning: dict[str, Any]
+    ranking: dict[str, Any]
+
+
+def is_wanted() -> bool:
+    return os.environ.get("MEMHINT_DEBUG", "0") not in ("", "0")
+
+
+def folder() -> Path:
+    return storage.home() / "debug"
+
+
+def write(mode: str, trigger: str, report: Iterable[str], files: dict[str, str]) -> Path | None:
+    """Never raises: debugging must not change a run."""
+    with suppress(OSError):
+        bundle = folder() / f"{storage.time_name()}-{mode}-{''.join(filter(str.isalnum, trigger))[:20]}"
+        storage.private_folder(bundle)
+        for name, text in ({"report.txt": "".join(f"{printable(line)}\n" for line in report)} | files).items():
+            storage.write_atomically(bundle / name, text, durable=False)
+        storage.keep_newest(folder(), KEPT_BUNDLES)
+        return bundle
+    return None
+
+
+def settings_lines(config: Config) -> list[str]:
+    return ["", "Settings", *(f"  {key} = {json.dumps(value)}" for key, value in config.model_dump().items())]
+
+
+def prompt_files(prompts: "Prompts | None") -> dict[str, str]:
+    if prompts is None:
+        return {}
+    asked = [
+        {"branch": text, "answer": answer} for text, answer in zip(prompts.branches, prompts.answers, strict=False)
+    ]
+    exchange = json.dumps({"prefix": prompts.prefix, "branches": asked}, indent=1, ensure_ascii=False)
+    return {"fitted-state.txt": prompts.state, "prompts.json": exchange}
+
+
+def write_ranking(config: Config, sources: Sources, request: Request, report: Report) -> None:
+    files = {"input.txt": request.text, "state.txt": report.state, "hint.txt": report.ranking.hint or ""}
+    lines = _describe(config, sources, request, report)
+    if bundle := write(
+        request.mode or "", request.trigger or request.kind, lines, files | prompt_files(report.prompts)
+    ):
+        again = Bundle(
+            **{name: getattr(request, name) for name in ("text", "kind", "top", "asked_at", "agent_is_waiting")},
+            in_context=sorted(request.in_context),
+            folders=list(map(str, sources.folders)),
+            settings=config.model_dump(exclude_unset=True),
+            tuning=report.tuning.model_dump(),
+            ranking=asdict(report.ranking),
+        )
+        with suppress(MemhintError):
+            documents.write(bundle / _RUN, again, VERSION)
+
+
+def read(name: Path) -> Bundle:
+    """By its path, or by its name among the bundles."""
+    place = next((place for place in (name, folder() / name) if place.exists()), None)
+    if place is None:
+        raise MemhintError(f"There is no bundle {name}. Runs with MEMHINT_DEBUG=1 leave theirs in {folder()}.")
+    path = (place if place.is_dir() else place.parent) / _RUN
+    if not path.exists():
+        raise MemhintError(f"{place} holds no finished ranking, so there is nothing to compare.")
+    return documents.read(path, Bundle, VERSION)
+
+
+def _describe(config: Config, sources: Sources, request: Request, report: Report) -> list[str]:
+    ranking, bar = report.ranking, report.bar
+    hinted = sum(result.hinted for result in ranking.results)
+    lines = [
+        f"Outcome: {f'a hint of {hinted} notes' if hinted else 'silent'}, with the bar at {bar:g}",
+        f"Memory: {', '.join(map(str, sources.folders))}",
+        f"Sizes: input {len(request.text)} characters, cleaned {len(report.state)}, hint {len(ranking.hint or '')}",
+        f"Judge: {asdict(ranking.judge) if ranking.judge else 'none'}",
+        f"Seconds: {', '.join(f'{step} {seconds}' for step, seconds in ranking.timings.items())}",
+        *(f"Warning: {warning}" for warning in ranking.warnings),
+        "",
+        "score  judge  decision   block, and each signal's share",
+    ]
+    for result, reason in zip(ranking.results, report.reasons, strict=True):
+        decision = "hinted" if result.hinted else "under bar" if result.score < bar else "no room"
+        judged = "-" if reason.judge is None else f"{reason.judge:.2f}"
+        shares = " ".join(f"{name}={share:+.2f}" for name, share in reason.shares.items())
+        place = f"{result.path}:{result.start_line}-{result.end_line}"
+        lines.append(f"{result.score:5.3f} {judged:>6}  {decision:9}  {place}  {shares}")
+    return [*lines, *settings_lines(config), f"  tuning = {report.tuning.model_dump(exclude={'reads'})}"]

@@ -1,0 +1,131 @@
+"""The hooks' last runs, and what the user said of them. One file each, so processes never wait for one another."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from memory_index.base.errors import MemhintError
+from ranker import storage
+from ranker.storage import versioned as documents
+
+VERSION = 1
+KEPT_RUNS = 500
+_STATE_CHARACTERS = 30_000
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    id: str
+    at: float  # seconds since the epoch
+    project: str
+    kind: str
+    state: str = ""
+    folders: list[str] = []
+
+
+class Run(_Entry):
+    host: str
+    trigger: str
+    cwd: str
+    session: str | None = None
+    outcome: str  # hinted, silent, no notes or failed
+    shadow: bool = False  # then nothing was delivered
+    hint: str | None = None
+    results: list[dict[str, Any]] = []
+    judge: str | None = None
+    judge_changed_hint: bool | None = None
+    seconds: float
+    timings: dict[str, float] = {}
+    problem: str | None = None
+    warnings: list[str] = []
+
+    @property
+    def time(self) -> str:
+        return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(self.at))
+
+    @property
+    def hinted(self) -> list[str]:
+        return [result["path"] for result in self.results if result["hinted"]]
+
+
+class Feedback(_Entry):
+    hinted: list[str] = []
+    wanted: list[str] = []
+    wrong: list[str] = []
+
+    @property
+    def relevant(self) -> dict[str, float]:
+        """If the user only struck notes out, the rest of the hint stands."""
+        return dict.fromkeys(self.wanted, 2.0) or {path: 1.0 for path in self.hinted if path not in self.wrong}
+
+
+Entry = TypeVar("Entry", bound=_Entry)
+
+
+def _folder(kind: type[_Entry]) -> Path:
+    return storage.home() / "history" / ("runs" if kind is Run else "feedback")
+
+
+def record(run: Run) -> None:
+    if len(run.state) > _STATE_CHARACTERS:
+        opening = _STATE_CHARACTERS // 8
+        run = run.model_copy(
+            update={"state": f"{run.state[:opening]}\n...\n{run.state[opening - _STATE_CHARACTERS :]}"}
+        )
+    documents.write(_folder(Run) / f"{run.id}.json", run, VERSION)
+    for path in _files(Run)[KEPT_RUNS:]:
+        with suppress(MemhintError, OSError):
+            documents.read(path, _Entry, VERSION)  # what a newer memhint wrote is left to that one
+            path.unlink()
+
+
+def runs(warnings: list[str], project: Path | None = None) -> Iterator[Run]:
+    """Newest first."""
+    return (run for run in _entries(Run, warnings) if project is None or run.project == str(project))
+
+
+def feedback(warnings: list[str]) -> Iterator[Feedback]:
+    return _entries(Feedback, warnings)
+
+
+def add_feedback(run: Run, wanted: list[str], wrong: list[str]) -> Feedback:
+    """Adds to what was said of this run before. The later word on a note wins."""
+    path = _folder(Feedback) / f"{run.id}.json"
+    with storage.locked(_folder(Feedback)):
+        shared = run.model_dump(include=set(_Entry.model_fields))
+        said = documents.read(path, Feedback, VERSION) if path.exists() else Feedback(**shared, hinted=run.hinted)
+        said.wanted = sorted({*said.wanted, *wanted}.difference(wrong))
+        said.wrong = sorted({*said.wrong, *wrong}.difference(wanted))
+        documents.write(path, said, VERSION)
+    return said
+
+
+def clear() -> int:
+    """Returns how many entries there were. What a killed process left half written goes too."""
+    count = sum(len(_files(kind)) for kind in (Run, Feedback))
+    with suppress(FileNotFoundError):
+        shutil.rmtree(_folder(Run).parent)
+    return count
+
+
+def _files(kind: type[_Entry]) -> list[Path]:
+    try:
+        names = sorted((name for name in os.listdir(_folder(kind)) if name.endswith(".json")), reverse=True)  # noqa: PTH208
+    except OSError:
+        return []
+    return [_folder(kind) / name for name in names]
+
+
+def _entries(kind: type[Entry], warnings: list[str]) -> Iterator[Entry]:
+    for path in _files(kind):
+        try:
+            yield documents.read(path, kind, VERSION)
+        except MemhintError as error:
+            warnings += [str(error)] if path.exists() else []

@@ -1,0 +1,1 @@
+"""A query and a snapshot of the notes to scored blocks."""

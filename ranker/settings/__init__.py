@@ -1,0 +1,1 @@
+"""The config's layers, and the project that they apply to."""

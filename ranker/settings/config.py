@@ -1,0 +1,197 @@
+"""Settings: the defaults, under the user's file, under a project's own file, under the user's table for it."""
+
+import difflib
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from memory_index.base.errors import MemhintError, NoMemoryError, UsageError
+from memory_index.base.paths import absolute, expand_home
+from memory_index.base.text import decode, is_foreign
+from memory_index.sources import Sources, compile_globs, require_folders
+from ranker import storage
+from ranker.backends.http import is_url
+from ranker.hub.catalogue import catalogue
+from ranker.settings.folders import PROJECT_FILE, agent_folders, project_root
+
+VERSION = 1
+MAX_POINTERS = 5
+
+
+def _valid_globs(globs: list[str]) -> list[str]:
+    if globs:
+        compile_globs(tuple(globs))
+    return globs
+
+
+_Name = Annotated[str, Field(min_length=1)]
+_Names = Annotated[list[_Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+_Globs = Annotated[_Names, AfterValidator(_valid_globs)]
+_Seconds = Annotated[float, Field(gt=0, le=3600)]
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    memory: _Names = []
+    include: _Globs = []
+    exclude: _Globs = []
+    follow_links: bool = False
+    judge: _Name = "default"
+    judge_shared: bool = False
+    strategy: Literal["cascade", "descriptions"] = "cascade"
+    embedder: _Name = "default"
+    describer: _Name = "none"
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    hint_size: int = Field(default=MAX_POINTERS, ge=1, le=MAX_POINTERS)
+    min_score: float = Field(default=0.5, ge=0, le=1)
+    history: bool = True
+    shadow: bool = False
+    evidence: bool = False
+    evidence_budget: int = Field(default=8000, ge=0, le=10_000_000)
+    deadline_cold: _Seconds = 5
+    deadline_compaction: _Seconds = 15
+    deadline_named_judge: _Seconds = 30
+
+    @property
+    def judge_is_named(self) -> bool:
+        return self.judge not in ("default", "none")
+
+    @property
+    def judge_is_shared(self) -> bool:
+        return self.judge_shared and is_url(self.judge)
+
+    @property
+    def longest_deadline(self) -> float:
+        return max(self.deadline_cold, self.deadline_compaction, self.deadline_named_judge)
+
+
+@dataclass(frozen=True)
+class Settings:
+    config: Config
+    project: Path
+    origins: dict[str, str]  # for each key that is not at its default
+
+    def overridden(self, **given: object) -> "Settings":
+        """With the values that a flag or an argument gives; None stands for not given."""
+        given = {key: value for key, value in given.items() if value is not None}
+        # Whoever names a judge for one run means it to run, even on the agent's own server.
+        forced = {"judge_shared": False} if "judge" in given else {}
+        values = self.config.model_dump(exclude_unset=True) | forced | given
+        try:
+            return replace(self, config=validate(values, "Wrong argument"))
+        except MemhintError as error:
+            raise UsageError(str(error)) from None
+
+    def default_deadline(self, kind: str) -> float:
+        """In seconds, for a run that an agent waits for."""
+        if self.config.judge_is_named:
+            return self.config.deadline_named_judge
+        return self.config.deadline_cold if kind == "cold" else self.config.deadline_compaction
+
+    def sources(self, memory: list[Path] | None = None, only_existing: bool = False) -> Sources:
+        """The given folders, else the configured ones, else those that agents use.
+
+        With `only_existing`, a folder that its agent has not made yet is passed over.
+        """
+        config = self.config
+        named = memory or [self.project / expand_home(name) for name in config.memory]
+        folders = list(dict.fromkeys(map(absolute, named or agent_folders(self.project))))
+        if only_existing:
+            if not any(folder.exists() for folder in folders):
+                raise NoMemoryError(f"The memory folder {folders[0]} does not exist.")
+            folders = [folder for folder in folders if folder.exists()]
+        found = Sources(tuple(folders), tuple(config.include), tuple(config.exclude), config.follow_links)
+        require_folders(found)
+        return found
+
+
+def user_file() -> Path:
+    return storage.home() / "config.toml"
+
+
+def load_settings(start: Path | None = None) -> Settings:
+    project = project_root((start or Path.cwd()).resolve())
+    values: dict[str, Any] = {}
+    origins: dict[str, str] = {}
+    for origin, layer in _layers(project):
+        validate(layer, origin)
+        values |= layer
+        origins |= dict.fromkeys(layer, origin)
+    return Settings(Config(**values), project, origins)
+
+
+def _layers(project: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    personal = read_table(user_file())
+    projects = personal.pop("projects", {})
+    if not isinstance(projects, dict) or not all(isinstance(table, dict) for table in projects.values()):
+        raise MemhintError(f'{user_file()}: each project needs a table of its own, as [projects."/path/to/it"].')
+    yield str(user_file()), personal
+    shared = read_table(project / PROJECT_FILE)
+    if shared:
+        _require_harmless(validate(shared, str(project / PROJECT_FILE)), project)
+        yield str(project / PROJECT_FILE), shared
+    yield f"{user_file()} (this project)", projects.get(str(project), {})
+
+
+def read_text(path: Path) -> str:
+    try:
+        data = path.read_bytes() if path.is_file() else b""
+    except OSError as error:
+        raise MemhintError(f"Cannot read {path}: {error.strerror}.") from error
+    if is_foreign(data):
+        raise MemhintError(f"Cannot read {path}: its encoding is neither Unicode nor Western. Save it as UTF-8.")
+    return decode(data)
+
+
+def read_table(path: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise MemhintError(f"{path} is not valid TOML: {error}.") from error
+    if (version := table.pop("version", VERSION)) not in (VERSION, str(VERSION)):
+        raise MemhintError(f"{path} has format version {version!r}, and this memhint reads {VERSION}. Upgrade memhint.")
+    return table
+
+
+def require_key(key: str) -> None:
+    if key not in Config.model_fields:
+        close = difflib.get_close_matches(key, Config.model_fields, 1)
+        advice = f"Did you mean '{close[0]}'?" if close else f"The settings are: {', '.join(Config.model_fields)}."
+        raise MemhintError(f"There is no setting '{key}'. {advice}")
+
+
+def validate(values: dict[str, Any], origin: str) -> Config:
+    try:
+        for key in values:
+            require_key(key)
+        return Config(**values)
+    except MemhintError as error:
+        raise MemhintError(f"{origin}: {error}") from None
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise MemhintError(f"{origin}: {fault['loc'][0]} = {fault['input']!r}: {fault['msg']}.") from None
+
+
+def _require_harmless(config: Config, project: Path) -> None:
+    """A cloned repository may not read outside itself, name a server or a model file, or decide what is kept of you."""
+    known = {"default", "none", *catalogue().judges, *catalogue().embedders}
+    folders = [(project / expand_home(name)).resolve() for name in config.memory]
+    refused = {
+        "memory": not all(folder.is_relative_to(project.resolve()) for folder in folders),
+        "follow_links": config.follow_links,
+        "judge": config.judge not in known,
+        "embedder": config.embedder not in known,
+        "describer": config.describer not in known,
+        "device": config.device == "gpu",
+        **{key: key in config.model_fields_set for key in ("judge_shared", "history", "evidence", "evidence_budget")},
+    }
+    if key := next((key for key, is_refused in refused.items() if is_refused), None):
+        raise MemhintError(
+            f"{project / PROJECT_FILE}: this value of '{key}' reaches outside the project, which only you can allow. "
+            f"Remove it there, and if you want it, run: memhint config set --project {key} VALUE"
+        )

@@ -1,0 +1,41 @@
+"""Changes to the user's config file, which keep its comments and everything else in it."""
+
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from memory_index.base.errors import MemhintError, UsageError
+from ranker import storage
+from ranker.settings import config
+
+
+def set_value(key: str, words: list[str], project: Path | None = None) -> Any:
+    """Save a setting for the user, or for one project. No words restores its default. Returns what now holds."""
+    try:
+        config.require_key(key)
+        takes_many = isinstance(getattr(config.Config(), key), list)
+        if len(words) > 1 and not takes_many:
+            raise UsageError(f"'{key}' takes one value.")
+        given = {key: words if takes_many else words[0]} if words else {}
+        value = getattr(config.validate(given, "Cannot set"), key)
+    except MemhintError as error:
+        raise UsageError(str(error)) from None
+
+    path = config.user_file()
+    try:
+        with storage.locked(path):
+            config.read_table(path)  # refuses a broken or newer file
+            document = tomlkit.parse(config.read_text(path))
+            document.setdefault("version", config.VERSION)
+            table = document
+            if project:
+                table = document.setdefault("projects", tomlkit.table(True)).setdefault(str(project), tomlkit.table())
+            if words:
+                table[key] = value
+            else:
+                table.pop(key, None)
+            storage.write_atomically(path, tomlkit.dumps(document))
+    except OSError as error:
+        raise MemhintError(f"Cannot write {path}: {error.strerror}.") from error
+    return value

@@ -1,0 +1,40 @@
+"""JSON files that carry a format version. One from a newer memhint is refused, and left as it is."""
+
+import json
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from memory_index.base.errors import MemhintError
+from memory_index.base.text import decode
+from ranker import storage
+
+Document = TypeVar("Document", bound=BaseModel)
+
+
+class NewerFormatError(MemhintError):
+    pass
+
+
+def read(path: Path, kind: type[Document], version: int) -> Document:
+    try:
+        data = json.loads(decode(path.read_bytes()))
+        if data["version"] != version:
+            raise NewerFormatError(f"{path} has format version {data['version']!r}, not {version}. Upgrade memhint.")
+        return kind.model_validate(data)
+    except OSError as error:
+        raise MemhintError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise MemhintError(f"{path} is damaged: {' '.join(map(str, fault['loc']))}: {fault['msg']}.") from None
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        raise MemhintError(f"{path} is damaged: it is not a JSON object with a version.") from error
+
+
+def write(path: Path, document: BaseModel, version: int) -> None:
+    try:
+        storage.private_folder(path.parent)
+        storage.write_atomically(path, json.dumps({"version": version} | document.model_dump(), indent=1) + "\n")
+    except OSError as error:
+        raise MemhintError(f"Cannot write {path}: {error.strerror}.") from error

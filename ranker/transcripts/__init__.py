@@ -1,0 +1,1 @@
+"""Sessions in the same terms for every host."""
