@@ -42,16 +42,12 @@ LARGEST_DIFFERENCE = {"F32": 0.005, "Q8_0": 0.1}  # in mean log-probability per 
 def check_embedder(source: Source) -> tuple[bool, Any]:
     reference = SentenceTransformer(source.repository, revision=source.revision)
     texts = [f"{source.passage_lead} {text}".strip() for text in TEXTS]
-    means, tokens = unit(reference.encode(texts)), reference.encode(texts, output_value="token_embeddings")
+    means = unit(reference.encode(texts))
     with closing(LocalEmbedder(source.name, "cpu", "always", NO_DEADLINE, no_progress)) as embedder:
         ours = [embedder.embed_passage(text) for text in TEXTS]
-    mean = min(float(unit(own) @ theirs) for (own, _), theirs in zip(ours, means, strict=True))
-    token = min(
-        float((unit(own) * unit(theirs.numpy()[-len(own) - 1 : -1])).sum(axis=1).min())
-        for (_, own), theirs in zip(ours, tokens, strict=True)
-    )
-    print(f"{source.name}: lowest cosine with the reference {mean:.5f} for a text, {token:.5f} for a token")
-    return min(mean, token) >= LEAST_COSINE, means[:, :8].astype(float).round(4).tolist()
+    mean = min(float(unit(own) @ theirs) for own, theirs in zip(ours, means, strict=True))
+    print(f"{source.name}: lowest cosine with the reference {mean:.5f}")
+    return mean >= LEAST_COSINE, means[:, :8].astype(float).round(4).tolist()
 
 
 def check_judge(source: Source) -> tuple[bool, Any]:

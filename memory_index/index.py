@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
 from filelock import FileLock, Timeout
 
 from memory_index import vectors
@@ -176,11 +175,6 @@ class OpenIndex:
         with decoding():
             return vectors.unpack_means([stored.get(key, missing) for key in self.corpus.keys.tolist()], embedder.width)
 
-    def token_vectors(self, embedder: vectors.Embedder, passage: int) -> Floats:
-        codes = self._store.token_codes(embedder.identity, int(self.corpus.keys[passage]))
-        with decoding():
-            return vectors.unpack_tokens(codes, embedder.width) if codes else np.zeros((0, embedder.width), np.float32)
-
     def passage_text(self, passage: int) -> str | None:
         number = int(self.corpus.notes[passage])
         note = self.note(number)
@@ -193,16 +187,17 @@ class OpenIndex:
             self._store.delete_vectors(outdated)
 
     def _embed_batch(self, embedder: vectors.Embedder, pending: list[int], deadline: Deadline) -> None:
-        rows: dict[int, tuple[bytes, bytes]] = {}
+        rows: dict[int, bytes] = {}
+        embedded = self._store.embedded(embedder.identity)
         ends_at = time.monotonic() + min(_BATCH_SECONDS, deadline.remaining)
         while pending and time.monotonic() < ends_at:
             passage = pending.pop()
             key = int(self.corpus.keys[passage])
             # Another process may have got there first.
-            is_new = key not in rows and self._store.token_codes(embedder.identity, key) is None
+            is_new = key not in rows and key not in embedded
             if is_new and (text := self.passage_text(passage)):
-                rows[key] = vectors.pack(*embedder.embed_passage(text))
-        self._store.put_vectors(embedder.identity, [(key, *row) for key, row in rows.items()])
+                rows[key] = vectors.pack(embedder.embed_passage(text))
+        self._store.put_vectors(embedder.identity, rows)
         self.changes.passages_embedded += len(rows)
 
     def _locked(self, work: Callable[[], None], deadline: Deadline) -> None:

@@ -25,7 +25,6 @@ CREATE TABLE bodies (note INTEGER PRIMARY KEY REFERENCES notes ON DELETE CASCADE
 CREATE TABLE terms (note INTEGER PRIMARY KEY REFERENCES notes ON DELETE CASCADE, passages BLOB, postings BLOB);
 -- Keyed by a passage's text, so an edit or a rename keeps the vectors of everything that it left alone.
 CREATE TABLE vectors (passage INTEGER, embedder TEXT, vector BLOB, UNIQUE (passage, embedder));
-CREATE TABLE token_codes (passage INTEGER, embedder TEXT, codes BLOB, UNIQUE (passage, embedder));
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
@@ -119,22 +118,15 @@ class Store:
     def vectors(self, embedder: str) -> dict[int, bytes]:
         return dict(self._db.execute("SELECT passage, vector FROM vectors WHERE embedder = ?", (embedder,)))
 
-    def token_codes(self, embedder: str, key: int) -> bytes | None:
-        query = "SELECT codes FROM token_codes WHERE embedder = ? AND passage = ?"
-        row = self._db.execute(query, (embedder, key)).fetchone()
-        return row[0] if row else None
-
-    def put_vectors(self, embedder: str, rows: list[tuple[int, bytes, bytes]]) -> None:
+    def put_vectors(self, embedder: str, rows: dict[int, bytes]) -> None:
         with self.transaction():
-            for key, vector, codes in rows:
+            for key, vector in rows.items():
                 self._db.execute("REPLACE INTO vectors VALUES (?, ?, ?)", (key, embedder, vector))
-                self._db.execute("REPLACE INTO token_codes VALUES (?, ?, ?)", (key, embedder, codes))
 
     def delete_vectors(self, keys: Iterable[int]) -> None:
         rows = [(key,) for key in keys]
         with self.transaction():
             self._db.executemany("DELETE FROM vectors WHERE passage = ?", rows)
-            self._db.executemany("DELETE FROM token_codes WHERE passage = ?", rows)
 
 
 def _entries(stored: str | None) -> list[Entry]:

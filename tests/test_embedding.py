@@ -24,8 +24,7 @@ REFERENCE = json.loads((ROOT / "tests/data/reference.json").read_text(encoding="
 
 def test_real_vectors_match_the_reference(real_models):
     with closing(LocalEmbedder("default", "cpu", "never", NO_DEADLINE, no_progress)) as embedder:
-        ours = [unit(embedder.embed_passage(text)[0])[:8] for text in REFERENCE["texts"]]
-        assert len(embedder.embed_passage("word " * 5000)[1]) == 510
+        ours = [unit(embedder.embed_passage(text))[:8] for text in REFERENCE["texts"]]
     assert np.array(ours) == pytest.approx(np.array(REFERENCE["minilm-l6"]), abs=0.002)
 
 
@@ -39,9 +38,8 @@ def test_a_real_converted_judge_matches_the_reference(real_models):
 @pytest.mark.parametrize("width", [384, 100])
 def test_stored_vectors_keep_their_direction(width):
     tokens = np.random.default_rng(0).normal(size=(5, width))
-    mean, codes = vectors.pack(tokens[0], tokens)
+    mean = vectors.pack(tokens[0])
     assert vectors.unpack_means([mean], width)[0] @ unit(tokens[0]) > 0.999
-    assert (vectors.unpack_tokens(codes, width) * unit(tokens)).sum(axis=1).min() > 0.75
 
 
 def test_real_search_finds_a_note_that_shares_no_word(real_models, notes):

@@ -14,16 +14,12 @@ from ranker.llama.model import open_model
 from ranker.llama.smoke_test import fingerprint
 from ranker.state.query import Query
 
-_MAX_QUERY_TOKENS = 384
-
 
 @dataclass(frozen=True)
 class QueryVectors:
     mean: Floats  # of the windows' unit vectors, by weight
     windows: Floats
-    window_weights: Floats  # sum to 1, as do token_weights
-    tokens: Floats
-    token_weights: Floats
+    window_weights: Floats  # sum to 1
 
 
 class LocalEmbedder:
@@ -39,34 +35,18 @@ class LocalEmbedder:
     def close(self) -> None:
         self.encoder.close()
 
-    def embed_passage(self, text: str) -> tuple[Floats, Floats]:
+    def embed_passage(self, text: str) -> Floats:
         return self.encoder.encode(self.encoder.model.tokenise(text), self._leads[1])
 
     def embed_query(self, query: Query, deadline: Deadline) -> QueryVectors | None:
         """As many windows as the deadline allows. None if the state gives no tokens, or there is no time at all."""
-        means, ends, vectors, offsets, ids = [], [], [], [], []
+        means, ends = [], []
         for start, end in query.windows:
             if not deadline.passed and (tokens := self.encoder.model.tokenise(query.state[start:end])):
-                mean, each = self.encoder.encode(tokens, self._leads[0])
-                means.append(mean)
+                means.append(self.encoder.encode(tokens, self._leads[0]))
                 ends.append(end)
-                vectors.append(each)
-                offsets.append(np.linspace(start, end, len(tokens))[: len(each)])
-                ids += tokens[: len(each)]
         if not means:
             return None
         windows, window_weights = unit(np.stack(means)), query.weights_at(np.array(ends))
         window_weights /= window_weights.sum()
-
-        places = query.weights_at(np.concatenate(offsets))
-        kept = np.argsort(-places, kind="stable")[:_MAX_QUERY_TOKENS]
-        # A token that repeats shares one vote.
-        _, token, repeats = np.unique(np.array(ids)[kept], return_inverse=True, return_counts=True)
-        token_weights = places[kept] / repeats[token]
-        return QueryVectors(
-            mean=(window_weights @ windows).astype(np.float32),
-            windows=windows,
-            window_weights=window_weights,
-            tokens=unit(np.concatenate(vectors)[kept]),
-            token_weights=token_weights / token_weights.sum(),
-        )
+        return QueryVectors((window_weights @ windows).astype(np.float32), windows, window_weights)

@@ -21,8 +21,8 @@ class Encoder:
         self._context.close()
         self.model.close()
 
-    def encode(self, tokens: list[int], lead: str = "") -> tuple[Floats, Floats]:
-        """The mean vector of the text, and one vector for each token that fits. `lead` is a prompt such as `query: `.
+    def encode(self, tokens: list[int], lead: str = "") -> Floats:
+        """The mean vector of the text, as far as it fits. `lead` is a prompt such as `query: `.
 
         Texts go one at a time: an encoder's attention costs the square of the whole batch.
         """
@@ -36,4 +36,4 @@ class Encoder:
         vectors = self._context.token_vectors(len(framed))
         if not np.isfinite(vectors).all():
             raise ModelError(f"{self.model.path} gives vectors that are not numbers.")
-        return vectors.mean(axis=0), vectors[len(opening) : len(opening) + len(tokens)]
+        return np.asarray(vectors.mean(axis=0))

@@ -14,8 +14,6 @@ from ranker.state.query import Query
 
 # Signals are standardised within the pool, so that they weigh the same among 50 notes as among 5,000.
 POOL_NOTES = 48
-_PASSAGES_MATCHED_BY_TOKEN = 3
-_TOKEN_TEMPERATURE = 0.12
 _CENTRE_PRIOR_PASSAGES = 8
 _LARGEST_FITTED_PASSAGES = 3000  # the silence bar rises with the memory's size, but is not extrapolated
 
@@ -48,7 +46,7 @@ def retrieve(index: OpenIndex, query: Query, embedder: LocalEmbedder | None, dea
                 "matches first. The next run goes on from there, and `memhint index` finishes."
             )
         if vectors and missing < len(means):
-            pool = _with_vectors(index, keywords, embedder, vectors, means)
+            pool = _with_vectors(index, keywords, vectors, means)
         elif not missing and query.windows and deadline.is_set:
             index.warnings.append("There was no time to embed the state, so the ranking rests on keywords alone.")
     _add_keyword_signals(pool, index.corpus, keywords, query)
@@ -86,9 +84,7 @@ def _add_keyword_signals(pool: Pool, corpus: Corpus, keywords: KeywordScores, qu
     }
 
 
-def _with_vectors(
-    index: OpenIndex, keywords: KeywordScores, embedder: LocalEmbedder, query: QueryVectors, means: Floats
-) -> Pool:
+def _with_vectors(index: OpenIndex, keywords: KeywordScores, query: QueryVectors, means: Floats) -> Pool:
     corpus = index.corpus
     unknown = np.where(means.any(axis=1), 0, np.nan)
     # All of a project's notes share a direction. Without it, what is left is what tells them apart.
@@ -104,20 +100,4 @@ def _with_vectors(
     pool.signals["meaning"] = corpus.best_per_note(closeness)[pool.notes]
     pool.strengths["cosine"] = corpus.best_per_note(means @ query.mean + unknown)[pool.notes]
     pool.plain_cosines = corpus.best_per_note(means @ query.windows.mean(axis=0))
-
-    best = [own[np.argsort(-pool.passage_scores[own], kind="stable")[:_PASSAGES_MATCHED_BY_TOKEN]] for own in passages]
-    _add_token_signals(pool, index, embedder, query, [passage for own in best for passage in own.tolist()])
     return pool
-
-
-def _add_token_signals(
-    pool: Pool, index: OpenIndex, embedder: LocalEmbedder, query: QueryVectors, passages: list[int]
-) -> None:
-    """Late interaction: each token of the state meets its closest token in a passage."""
-    contrast = np.full(len(index.corpus.notes), np.nan)
-    if passages:
-        matches = np.stack([(index.token_vectors(embedder, at) @ query.tokens.T).max(0, initial=0) for at in passages])
-        # A token that matches everywhere says nothing: this is IDF, for matches that need not be exact.
-        affinity = np.exp(matches / _TOKEN_TEMPERATURE)
-        contrast[passages] = np.log1p(affinity / affinity.mean(axis=0)) @ query.token_weights
-    pool.signals["tokens"] = index.corpus.best_per_note(contrast)[pool.notes]
