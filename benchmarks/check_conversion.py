@@ -24,7 +24,7 @@ from memory_index.base.arrays import unit
 from memory_index.base.deadline import NO_DEADLINE
 from memory_index.base.progress import no_progress
 from ranker.backends.embedder import LocalEmbedder
-from ranker.hub.catalogue import Source, catalogue
+from ranker.hub.catalogue import ModelSource, catalogue
 from ranker.hub.convert import convert
 from ranker.llama.fork import Forker
 from ranker.llama.model import open_model
@@ -39,9 +39,9 @@ LEAST_COSINE = 0.999
 LARGEST_DIFFERENCE = {"F32": 0.005, "Q8_0": 0.1}  # in mean log-probability per token
 
 
-def check_embedder(source: Source) -> tuple[bool, Any]:
+def check_embedder(source: ModelSource) -> tuple[bool, Any]:
     reference = SentenceTransformer(source.repository, revision=source.revision)
-    texts = [f"{source.passage_lead} {text}".strip() for text in TEXTS]
+    texts = [f"{source.passage_prefix} {text}".strip() for text in TEXTS]
     means = unit(reference.encode(texts))
     with closing(LocalEmbedder(source.name, "cpu", "always", NO_DEADLINE, no_progress)) as embedder:
         ours = [embedder.embed_passage(text) for text in TEXTS]
@@ -50,7 +50,7 @@ def check_embedder(source: Source) -> tuple[bool, Any]:
     return mean >= LEAST_COSINE, means[:, :8].astype(float).round(4).tolist()
 
 
-def check_judge(source: Source) -> tuple[bool, Any]:
+def check_judge(source: ModelSource) -> tuple[bool, Any]:
     folder = Path(snapshot_download(source.repository, revision=source.revision, allow_patterns=["*.json", "model.s*"]))
     tokenizer, reference = AutoTokenizer.from_pretrained(folder), AutoModelForCausalLM.from_pretrained(folder).float()
     ids = [tokenizer(text)["input_ids"] for text in TEXTS]

@@ -22,7 +22,7 @@ from memory_index.base.arrays import Floats, sigmoid
 from memory_index.index import OpenIndex
 from ranker.evaluate.metrics import estimate, ndcg
 from ranker.evaluate.prepare import Trial, run_trial, use_bank
-from ranker.evaluate.suite import Bank, load_suite, with_foreign_states
+from ranker.evaluate.suite import Collection, load_suite, with_foreign_states
 from ranker.hub.catalogue import catalogue, data_path
 from ranker.scoring import fusion
 from ranker.settings.config import Config
@@ -37,14 +37,14 @@ NEWTON_STEPS = 8
 HEADER = "# Written by benchmarks/fit_weights.py. docs/architecture.md explains the signals.\n"
 
 
-def collect(banks: list[Bank], name: str) -> tuple[list[Trial], list[Trial]]:
+def collect(banks: list[Collection], name: str) -> tuple[list[Trial], list[Trial]]:
     """Every case against its own bank, and against five notes of it."""
     whole: list[Trial] = []
     small: list[Trial] = []
     with Workspace(Config(embedder="none" if name == fusion.KEYWORDS else name)) as workspace:
         embedder = remembering_embedder(workspace)
 
-        def run(bank: Bank, index: OpenIndex) -> None:
+        def run(bank: Collection, index: OpenIndex) -> None:
             workspace.complete(index, embedder)
             files = index.corpus.files
             whole.extend(run_trial(index, bank, case, embedder) for case in bank.cases)

@@ -21,7 +21,7 @@ from workload import BLOCKS, Workload, side_by_side, workload
 
 from ranker.hub.fetch import fetch, locate
 from ranker.judges.wording import NOTES
-from ranker.llama.context import Context, Entry
+from ranker.llama.context import BatchToken, Context
 from ranker.llama.devices import thread_count
 from ranker.llama.fork import Forker
 from ranker.llama.layout import Layout, choose_layout
@@ -44,7 +44,7 @@ def forked(forker: Forker, job: Workload) -> None:
 
 
 def _decode(context: Context, tokens: list[int], start: int) -> None:
-    entries = [Entry(token, start + at, 0, at == len(tokens) - 1) for at, token in enumerate(tokens)]
+    entries = [BatchToken(token, start + at, 0, at == len(tokens) - 1) for at, token in enumerate(tokens)]
     for at in range(0, len(entries), size := context.layout.pass_tokens):
         context.decode(entries[at : at + size])
 

@@ -31,9 +31,9 @@ def keyword_scores(corpus: Corpus, weights: dict[str, float]) -> KeywordScores:
     counts = corpus.counts[postings].astype(float)
 
     frequency = np.bincount(term, minlength=len(ids))
-    rarity = np.log1p((len(corpus.notes) - frequency + 0.5) / (frequency + 0.5))
+    idf = np.log1p((len(corpus.notes) - frequency + 0.5) / (frequency + 0.5))
     given = np.array([by_id[int(key)] for key in ids])
-    weight = given * rarity
+    weight = given * idf
 
     pairs, pair = np.unique(corpus.notes[passage] * len(ids) + term, return_inverse=True)
     note, note_term = np.divmod(pairs, max(1, len(ids)))

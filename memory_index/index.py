@@ -17,7 +17,7 @@ from memory_index.base.deadline import NO_DEADLINE, Deadline
 from memory_index.base.errors import MemhintError
 from memory_index.base.progress import Progress, no_progress
 from memory_index.corpus import Corpus
-from memory_index.model_descriptions import WrittenDescriptions
+from memory_index.model_descriptions import ModelDescriptions
 from memory_index.parse.notes import Block, Note, Overrides
 from memory_index.refresh import Changes, Refresh
 from memory_index.sources import NoteFile, Sources, scan
@@ -34,7 +34,7 @@ class Index:
     sources: Sources
     folder: Path
     overrides_file: Path | None = None
-    written: WrittenDescriptions | None = None
+    written: ModelDescriptions | None = None
 
     @property
     def path(self) -> Path:

@@ -10,7 +10,7 @@ from memory_index.base.errors import MemhintError
 VERSION = 1
 
 
-class WrittenDescriptions:
+class ModelDescriptions:
     """Keyed by a block's content, so they survive renames, moves and a rebuilt index."""
 
     def __init__(self, path: Path, describer: str) -> None:

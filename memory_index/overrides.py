@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
-from memory_index.base.errors import MemhintError
+from memory_index.base.errors import MemhintError, first_fault
 from memory_index.base.paths import expand_home, path_key
 from memory_index.base.text import decode, normalise
 from memory_index.parse.notes import Block, Overrides
@@ -30,8 +30,7 @@ def read_overrides(path: Path) -> Overrides:
             data = data["blocks"]
         blocks = [_Block.model_validate(block) for block in data]
     except ValidationError as error:
-        fault = error.errors()[0]
-        raise MemhintError(f"Ignored {path}: {' '.join(map(str, fault['loc']))}: {fault['msg']}.") from error
+        raise MemhintError(f"Ignored {path}: {first_fault(error)}.") from error
     except (KeyError, TypeError) as error:
         raise MemhintError(f'Ignored {path}: it needs a list called "blocks".') from error
     except (OSError, ValueError, RecursionError) as error:

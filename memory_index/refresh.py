@@ -11,10 +11,10 @@ from memory_index.base.deadline import Deadline
 from memory_index.base.errors import MemhintError
 from memory_index.base.paths import path_key
 from memory_index.base.progress import Progress
-from memory_index.model_descriptions import WrittenDescriptions
+from memory_index.model_descriptions import ModelDescriptions
 from memory_index.parse.hint_text import strip_hints
-from memory_index.parse.notes import Overrides, Surroundings, build_note
-from memory_index.parse.toc import dangling, entries, is_contents_name
+from memory_index.parse.notes import NoteContext, Overrides, build_note
+from memory_index.parse.toc import dangling, entries, is_toc_name
 from memory_index.skim import likeliest_first
 from memory_index.sources import NoteFile, read_note
 from memory_index.store import Store, Stored
@@ -41,7 +41,7 @@ class Refresh:
         folders: tuple[Path, ...],
         files: list[NoteFile],
         overrides: Overrides,
-        written: WrittenDescriptions | None,
+        written: ModelDescriptions | None,
         changes: Changes,
     ) -> None:
         self.warnings: list[str] = []
@@ -75,7 +75,7 @@ class Refresh:
             for path in self._stored.keys() - self._files.keys():
                 self._store.delete(path)
                 self._changes.removed += 1
-        if contents := [file for file in self._stale if is_contents_name(file.name)]:
+        if contents := [file for file in self._stale if is_toc_name(file.name)]:
             self._update_all(contents, deadline, progress)
         for _ in range(_ROUNDS):
             if self._stale and not deadline.passed:
@@ -107,50 +107,50 @@ class Refresh:
             self._store.delete(file.path)
             return
         self._verified.add(file.path)
-        digest, surroundings = hashlib.sha256(text.encode()).hexdigest(), self._surroundings_digest(file.path)
+        digest, context_digest = hashlib.sha256(text.encode()).hexdigest(), self._context_digest(file.path)
         old = self._stored.get(file.path)
-        if old and (old.digest, old.surroundings) == (digest, surroundings):
+        if old and (old.digest, old.context) == (digest, context_digest):
             self._store.set_signature(file)
             return
         lines = strip_hints(text).split("\n")
-        around = self._around.get(file.path, Surroundings())
-        note = build_note(Path(file.name), lines, around, self._written.get if self._written else None)
-        self._store.put(file, digest, surroundings, entries(Path(file.path), lines), note)
+        context = self._contexts.get(file.path, NoteContext())
+        note = build_note(Path(file.name), lines, context, self._written.get if self._written else None)
+        self._store.put(file, digest, context_digest, entries(Path(file.path), lines), note)
         self._changes.indexed.add(file.path)
 
     def _compare(self) -> None:
         self._stored: dict[str, Stored] = self._store.stored()
-        self._around = self._find_surroundings()
+        self._contexts = self._find_context()
         self._stale = [
             file
             for path, file in self._files.items()
             if path not in self._unreadable
-            and not (self._matches_disk(file) and self._stored[path].surroundings == self._surroundings_digest(path))
+            and not (self._matches_disk(file) and self._stored[path].context == self._context_digest(path))
         ]
 
     def _matches_disk(self, file: NoteFile) -> bool:
         old = self._stored.get(file.path)
         return old is not None and (file.path in self._verified or old.signature == file.signature != "")
 
-    def _find_surroundings(self) -> dict[str, Surroundings]:
-        around: dict[str, Surroundings] = defaultdict(Surroundings)
+    def _find_context(self) -> dict[str, NoteContext]:
+        context: dict[str, NoteContext] = defaultdict(NoteContext)
         listers = sorted(path for path, note in self._stored.items() if note.entries and path in self._files)
         paths = {path_key(path): path for path in self._files} if listers or self._overrides else {}
         names = {key.rpartition(os.sep)[2] for key in paths}
         for lister in listers:
-            if is_contents_name(self._files[lister].name):
-                around[lister].listing_lines += dangling(self._stored[lister].entries, paths, names, self._folders)
+            if is_toc_name(self._files[lister].name):
+                context[lister].listing_lines += dangling(self._stored[lister].entries, paths, names, self._folders)
             for entry in self._stored[lister].entries:
                 if paths.get(entry.target, lister) != lister:
-                    around[paths[entry.target]].listed_as.append(entry)
-                    around[lister].listing_lines.append(entry.line)
+                    context[paths[entry.target]].listed_as.append(entry)
+                    context[lister].listing_lines.append(entry.line)
         for key in self._overrides.keys() & paths.keys():
-            around[paths[key]].overrides = self._overrides[key]
-        return dict(around)
+            context[paths[key]].overrides = self._overrides[key]
+        return dict(context)
 
-    def _surroundings_digest(self, path: str) -> str:
+    def _context_digest(self, path: str) -> str:
         describer = self._written.describer if self._written else ""
-        if (around := self._around.get(path)) is None:
+        if (context := self._contexts.get(path)) is None:
             return describer
-        said = [(entry.label, entry.remark) for entry in around.listed_as]
-        return hashlib.sha256(repr((said, around.listing_lines, around.overrides, describer)).encode()).hexdigest()
+        said = [(entry.label, entry.remark) for entry in context.listed_as]
+        return hashlib.sha256(repr((said, context.listing_lines, context.overrides, describer)).encode()).hexdigest()

@@ -22,6 +22,6 @@ def likeliest_first(files: list[NoteFile], weights: dict[str, float], deadline: 
         except OSError:  # reported when its turn comes
             continue
         held[at] = [spelling in text for spelling in spellings]
-    rarity = np.log((len(files) + 1) / (held.sum(axis=0) + 1))
-    scores = held @ (rarity * [weights[term] for term in terms])
+    idf = np.log((len(files) + 1) / (held.sum(axis=0) + 1))
+    scores = held @ (idf * [weights[term] for term in terms])
     return [files[at] for at in np.argsort(-scores, kind="stable")]

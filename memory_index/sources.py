@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memory_index.base.errors import MemhintError
-from memory_index.base.text import decode, is_foreign, normalise
+from memory_index.base.text import WRONG_ENCODING, decode, normalise
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -88,14 +88,13 @@ def read_bytes(file: NoteFile, limit: int) -> bytes:
 
 def read_note(file: NoteFile) -> str:
     try:
-        data = read_bytes(file, MAX_NOTE_BYTES)
+        text = normalise(decode(read_bytes(file, MAX_NOTE_BYTES))).rstrip("\0")
     except OSError as error:
         raise MemhintError(f"Skipped {file.path}: {error.strerror}.") from error
-    text = normalise(decode(data)).rstrip("\0")
+    except UnicodeError as error:
+        raise MemhintError(f"Skipped {file.path}: it is not a text file, or {WRONG_ENCODING}") from error
     if text.count("\0") > max(1, len(text) // 1000):
         raise MemhintError(f"Skipped {file.path}: it is not a text file.")
-    if is_foreign(data):
-        raise MemhintError(f"Skipped {file.path}: its encoding is neither Unicode nor Western. Save it as UTF-8.")
     if text.count("\n") > MAX_NOTE_LINES or text.count("\n#") > MAX_NOTE_HEADINGS:
         raise MemhintError(
             f"Skipped {file.path}: it has over {MAX_NOTE_LINES:,} lines or {MAX_NOTE_HEADINGS:,} headings."

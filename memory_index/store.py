@@ -14,13 +14,13 @@ from memory_index.parse.toc import Entry
 from memory_index.sources import NoteFile
 
 # Raise this whenever the schema changes, or the blocks, passages, terms or vectors that a note gives.
-VERSION = 1
+VERSION = 2
 
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 -- Ids are never reused, so a reader cannot take another process's newer note for the one that it ranked.
 CREATE TABLE notes (id INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB UNIQUE, signature TEXT, digest TEXT,
-                    surroundings TEXT, entries TEXT);
+                    context TEXT, entries TEXT);
 CREATE TABLE bodies (note INTEGER PRIMARY KEY REFERENCES notes ON DELETE CASCADE, body TEXT);
 CREATE TABLE terms (note INTEGER PRIMARY KEY REFERENCES notes ON DELETE CASCADE, passages BLOB, postings BLOB);
 -- Keyed by a passage's text, so an edit or a rename keeps the vectors of everything that it left alone.
@@ -39,7 +39,7 @@ class Stored:
     id: int
     signature: str
     digest: str
-    surroundings: str
+    context: str
     entries: list[Entry]
 
 
@@ -71,16 +71,16 @@ class Store:
             yield
 
     def stored(self) -> dict[str, Stored]:
-        rows = self._db.execute("SELECT path, id, signature, digest, surroundings, entries FROM notes")
+        rows = self._db.execute("SELECT path, id, signature, digest, context, entries FROM notes")
         with decoding():
             return {os.fsdecode(row[0]): Stored(row[1], row[2], row[3], row[4], _entries(row[5])) for row in rows}
 
-    def put(self, file: NoteFile, digest: str, surroundings: str, entries: list[Entry], note: Note) -> None:
+    def put(self, file: NoteFile, digest: str, context: str, entries: list[Entry], note: Note) -> None:
         self.delete(file.path)
         listed = json.dumps([astuple(entry) for entry in entries]) if entries else None
         note_id = self._db.execute(
             "INSERT INTO notes VALUES (NULL, ?, ?, ?, ?, ?)",
-            (os.fsencode(file.path), file.signature, digest, surroundings, listed),
+            (os.fsencode(file.path), file.signature, digest, context, listed),
         ).lastrowid
         body = [[list(vars(item).values()) for item in items] for items in (note.blocks, note.passages)]
         self._db.execute("INSERT INTO bodies VALUES (?, ?)", (note_id, json.dumps(body)))
@@ -90,7 +90,7 @@ class Store:
         self._db.execute("UPDATE notes SET signature = ? WHERE path = ?", (file.signature, os.fsencode(file.path)))
 
     def mark_stale(self, note_id: int) -> None:
-        self._db.execute("UPDATE notes SET surroundings = 'stale' WHERE id = ?", (note_id,))
+        self._db.execute("UPDATE notes SET context = 'stale' WHERE id = ?", (note_id,))
 
     def delete(self, path: str) -> None:
         self._db.execute("DELETE FROM notes WHERE path = ?", (os.fsencode(path),))

@@ -9,12 +9,11 @@ from memory_index.base.errors import MemhintError, Shortfall
 from memory_index.index import OpenIndex
 from memory_index.sources import Sources
 from ranker import hint
-from ranker.records import debug as bundles
+from ranker.records import debug
 from ranker.records.tuning import stored_tuning
 from ranker.request import Report, Request
 from ranker.results import Ranking, Result
-from ranker.scoring import explain, fusion
-from ranker.scoring import rerank as decide
+from ranker.scoring import explain, fusion, rerank
 from ranker.scoring.retrieve import POOL_NOTES, retrieve
 from ranker.state.clean import MAX_STATE_CHARACTERS, clean
 from ranker.state.query import Query
@@ -31,7 +30,7 @@ def rank(workspace: Workspace, sources: Sources, request: Request) -> Report:
         results, text = run.compose(kept, bar)
     timings = {"index": run.timings["total"] - run.timings["search"] - run.timings["judge"]} | run.timings
     rounded = {step: round(seconds, 3) for step, seconds in timings.items()}
-    is_debugged = request.mode is not None and bundles.is_wanted()
+    is_debugged = request.mode is not None and debug.is_wanted()
     unjudged = run.compose(run.available(decision.unjudged), run.tuning.bar(workspace.config, None))[0]
     report = Report(
         ranking=Ranking(results, text, decision.judge, rounded, list(dict.fromkeys(run.warnings))),
@@ -44,7 +43,7 @@ def rank(workspace: Workspace, sources: Sources, request: Request) -> Report:
         why_not=run.why_not(decision, kept, results, bar),
     )
     if is_debugged:
-        bundles.write_ranking(workspace.config, sources, request, report)
+        debug.write_ranking(workspace.config, sources, request, report)
     return report
 
 
@@ -59,7 +58,7 @@ class _Run:
         self.query = Query(clean(request.text, request.kind))
         self.tuning = request.tuning or stored_tuning(sources, self.warnings)
         self._workspace, self._sources, self._request = workspace, sources, request
-        self._search: decide.Search | None = None
+        self._search: rerank.Search | None = None
         if not self.query.state:
             self.warnings.append("The state holds only an old hint or host boilerplate, so nothing is hinted.")
         if len(request.text) > MAX_STATE_CHARACTERS:
@@ -71,9 +70,9 @@ class _Run:
         yield
         self.timings[step] += time.perf_counter() - began
 
-    def weigh(self, index: OpenIndex) -> decide.Decision:
+    def weigh(self, index: OpenIndex) -> rerank.Decision:
         if not index.corpus.files:
-            return decide.Decision([])
+            return rerank.Decision([])
         workspace, request, warnings = self._workspace, self._request, self.warnings
         config, deadline = workspace.config, request.deadline
         spec = workspace.judge_spec(warnings, request.context_is_new)
@@ -90,19 +89,19 @@ class _Run:
                 warnings.append(Shortfall(f"The embedder failed, so search uses keywords alone: {error}"))
                 pool = retrieve(index, self.query, None, deadline)
             weights = fusion.choose_weights(embedder.name if embedder else None, pool)
-            self._search = search = decide.Search(index, pool, self.query, weights, self.tuning, request.asked_at)
+            self._search = search = rerank.Search(index, pool, self.query, weights, self.tuning, request.asked_at)
 
         with self.timing("judge"):
             seat = workspace.judge(spec, config.strategy, deadline, warnings, request.agent_is_waiting)
             if config.strategy == "descriptions":
-                if seat and (decision := decide.by_descriptions(search, seat, deadline, warnings)):
+                if seat and (decision := rerank.by_descriptions(search, seat, deadline, warnings)):
                     return decision
                 warnings.append("The descriptions strategy needs a judge, so this ranking is by search instead.")
                 seat = None
             depth = max(request.top + len(request.in_context), POOL_NOTES if request.why_not else 0)
-            return decide.cascade(search, seat, depth, deadline, warnings)
+            return rerank.cascade(search, seat, depth, deadline, warnings)
 
-    def available(self, scored: list[decide.Scored]) -> list[decide.Scored]:
+    def available(self, scored: list[rerank.Scored]) -> list[rerank.Scored]:
         """Without the notes that the agent can still see, or that were deleted while the judge ran."""
         paths = {one.result.path for one in scored}
         kept = {path for path in paths if os.path.isfile(path)}  # noqa: PTH113 - never raises
@@ -110,12 +109,12 @@ class _Run:
             kept = {path for path in kept if os.path.realpath(path) not in self._request.in_context}
         return [one for one in scored if one.result.path in kept]
 
-    def compose(self, scored: list[decide.Scored], bar: float) -> tuple[list[Result], str | None]:
+    def compose(self, scored: list[rerank.Scored], bar: float) -> tuple[list[Result], str | None]:
         results = [one.result for one in scored[: self._request.top]]
         return hint.compose(results, self._workspace.config.hint_size, bar)
 
     def why_not(
-        self, decision: decide.Decision, kept: list[decide.Scored], results: list[Result], bar: float
+        self, decision: rerank.Decision, kept: list[rerank.Scored], results: list[Result], bar: float
     ) -> explain.WhyNot | None:
         if (path := self._request.why_not) is None:
             return None

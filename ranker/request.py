@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from memory_index.base.deadline import NO_DEADLINE, Deadline
-from memory_index.base.errors import EmptyStateError, UsageError
+from memory_index.base.errors import NoStateError, UsageError
 from ranker.results import Ranking
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Request:
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or not self.text.strip("\ufeff\0 \t\r\n"):
-            raise EmptyStateError("The state is empty. Give the user's message or a compaction summary as text.")
+            raise NoStateError("The state is empty. Give the user's message or a compaction summary as text.")
         if self.kind not in KINDS:
             raise UsageError(f"kind is {self.kind!r}, but must be one of: {', '.join(KINDS)}.")
         if not isinstance(self.top, int) or self.top < 1:

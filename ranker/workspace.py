@@ -7,16 +7,16 @@ from memory_index.base.deadline import NO_DEADLINE, Deadline
 from memory_index.base.errors import MemhintError, Shortfall
 from memory_index.base.progress import Progress, no_progress
 from memory_index.index import Index, OpenIndex
-from memory_index.model_descriptions import WrittenDescriptions
+from memory_index.model_descriptions import ModelDescriptions
 from memory_index.sources import Sources
 from ranker import storage
 from ranker.backends.embedder import LocalEmbedder
 from ranker.backends.http import Address, is_url
+from ranker.errors import ModelError
 from ranker.hub.catalogue import catalogue
 from ranker.hub.fetch import Downloads, cached_path, locate
 from ranker.judges import Judge, Seat, canaries
 from ranker.judges.loading import find_judge, open_judge
-from ranker.llama import ModelError
 from ranker.llama.model import require_gguf
 from ranker.settings.config import Config
 
@@ -44,7 +44,7 @@ class Workspace:
         self.progress = progress
         self._embedder: LocalEmbedder | None = None
         self._judges: dict[tuple[str, str], tuple[Judge, list[str]]] = {}
-        self._written: WrittenDescriptions | None = None
+        self._written: ModelDescriptions | None = None
         self._describer: Describer | None = None
 
     def __enter__(self) -> Self:
@@ -62,7 +62,7 @@ class Workspace:
     def index(self, sources: Sources, warnings: list[str], personal: bool = True) -> Index:
         if self.config.describer != "none" and not self._written:
             try:
-                self._written = WrittenDescriptions(storage.home() / "written.sqlite", self.config.describer)
+                self._written = ModelDescriptions(storage.home() / "written.sqlite", self.config.describer)
             except MemhintError as error:
                 warnings.append(str(error))
         overrides = storage.overrides_file() if personal else None

@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, settings
 from tiny_models import write_model
 
 from ranker import storage
+from ranker.errors import ModelError
 from ranker.hub.fetch import fetch, locate
-from ranker.llama import ModelError
 
 settings.register_profile(
     "quick", max_examples=150, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from transcripts import HOSTS, PiTranscript
 
+from ranker.errors import ModelError
 from ranker.evidence import section
 from ranker.evidence.asking import fitted_state
 from ranker.evidence.choose import choose
 from ranker.evidence.session import read_session
 from ranker.hub.catalogue import Profile
 from ranker.judges import Seat, Verdict
-from ranker.llama import ModelError
-from ranker.records import debug as bundles
+from ranker.records import debug
 from ranker.transcripts.branches import Step, events_of
 
 FAILURE = "FAILED tests/test_fold.py::test_hour - AssertionError: 2 readings share one instant"
@@ -169,7 +169,7 @@ def test_a_real_judge_and_its_debug_bundle(tiny, tmp_path, model):
     path = busy_session().compact("The plain summary.").save(tmp_path / "t.jsonl")
     report = memhint_json("evidence", path, "--judge", tiny(**model), env={"MEMHINT_DEBUG": "1"})
     assert report["judge"]["judged"] == sum(one["result_score"] is not None for one in report["decisions"]) >= 12
-    (bundle,) = bundles.folder().iterdir()
+    (bundle,) = debug.folder().iterdir()
     assert (bundle / "report.txt").read_text().count(", call-") == 400
     assert [(bundle / name).read_text() for name in ("summary.txt", "section.txt")] == [
         "The plain summary.",

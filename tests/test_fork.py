@@ -8,10 +8,10 @@ import pytest
 from tiny_models import CONTROL, LAYERS, TOKENS, USER_DEFINED
 
 from memory_index.base.deadline import Deadline
+from ranker.errors import ModelError
 from ranker.hub.catalogue import Profile
 from ranker.judges.local import LocalJudge
-from ranker.llama import ModelError
-from ranker.llama.context import Context, Entry
+from ranker.llama.context import BatchToken, Context
 from ranker.llama.fork import Forker
 from ranker.llama.layout import Layout
 from ranker.llama.model import Model
@@ -35,18 +35,18 @@ def all_logits(model, sequence):
     rows = []
     with Context(model, len(sequence), 1) as context:
         for start in range(0, len(sequence), 100):
-            step = [Entry(token, start + at, 0, True) for at, token in enumerate(sequence[start : start + 100])]
+            step = [BatchToken(token, start + at, 0, True) for at, token in enumerate(sequence[start : start + 100])]
             context.decode(step)
             rows += [context.logits(at).copy() for at in range(len(step))]
     return np.array(rows, float)
 
 
-def from_scratch(model, prefix, branch, reading):
+def from_scratch(model, prefix, branch, readout):
     logits = all_logits(model, prefix + branch)
-    if isinstance(reading, Likelihood):
+    if isinstance(readout, Likelihood):
         log_probabilities = logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
         return np.mean([log_probabilities[len(prefix) + at, token] for at, token in enumerate(branch[1:])])
-    return np.logaddexp.reduce(logits[-1, reading.yes]) - np.logaddexp.reduce(logits[-1, reading.no])
+    return np.logaddexp.reduce(logits[-1, readout.yes]) - np.logaddexp.reduce(logits[-1, readout.no])
 
 
 @pytest.fixture(params=LAYERS)
@@ -55,12 +55,12 @@ def model(request, tiny):
         yield loaded
 
 
-@pytest.mark.parametrize("reading", [ODDS, Likelihood()], ids=["odds", "likelihood"])
-def test_forked_scores_equal_scores_from_scratch(model, reading):
-    expected = [from_scratch(model, PREFIX, branch, reading) for branch in BRANCHES]
+@pytest.mark.parametrize("readout", [ODDS, Likelihood()], ids=["odds", "likelihood"])
+def test_forked_scores_equal_scores_from_scratch(model, readout):
+    expected = [from_scratch(model, PREFIX, branch, readout) for branch in BRANCHES]
     for width in (1, 4, 25):
         with closing(Forker(model, Layout(width))) as forker:
-            assert forker.run(PREFIX, BRANCHES, reading) == pytest.approx(expected, abs=TOLERANCE)
+            assert forker.run(PREFIX, BRANCHES, readout) == pytest.approx(expected, abs=TOLERANCE)
 
 
 def test_another_state_changes_the_scores(model):
@@ -125,11 +125,11 @@ def test_what_would_abort_llama_cpp_raises_instead(tiny):
     with Model(tiny()) as model, Context(model, 1024, 2) as context:
         for count, is_read in ((context.layout.pass_tokens + 1, False), (context.max_reads + 1, True)):
             with pytest.raises(ValueError, match="too many"):
-                context.decode([Entry(1, at, 0, is_read) for at in range(count)])
+                context.decode([BatchToken(1, at, 0, is_read) for at in range(count)])
         with pytest.raises(ValueError, match="no sequence"):
             context.fork(0, 300, 1)
         with pytest.raises(ModelError, match="longer than"):
-            context.decode([Entry(1, model.context_length, 0, True)])
+            context.decode([BatchToken(1, model.context_length, 0, True)])
         with pytest.raises(ModelError, match="did not share"):
             context.fork(0, 1, 5)
         with pytest.raises(ValueError, match="sequences"):
@@ -173,8 +173,8 @@ def test_a_real_model_forks_within_a_tolerance(real_models, readout, tolerance):
     with closing(LocalJudge("real", Model(real_models["smollm2-135m"]), Profile(readout, 5))) as judge:
         prefix, _ = judge.prefix("The migration that adds an index hangs on a lock in staging.", 100)
         branches, reading = [judge.branch(note) for note in notes], judge.readout.reading
-        expected = [from_scratch(judge.model, prefix, branch, reading) for branch in branches]
-        assert judge.forker.run(prefix, branches, reading) == pytest.approx(expected, abs=tolerance)
+        expected = [from_scratch(judge.model, prefix, branch, readout) for branch in branches]
+        assert judge.forker.run(prefix, branches, readout) == pytest.approx(expected, abs=tolerance)
 
 
 def test_state_and_notes_are_sized_from_the_speed_measured_before(tiny):

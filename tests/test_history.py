@@ -11,8 +11,7 @@ from transcripts import ClaudeTranscript
 from memory_index.base.deadline import NO_DEADLINE
 from ranker.hook.job import Job
 from ranker.hook.worker import work
-from ranker.records import debug as bundles
-from ranker.records import history
+from ranker.records import debug, history
 from ranker.settings.edit import set_value
 
 DEBUG = {"MEMHINT_DEBUG": "1"}
@@ -86,7 +85,7 @@ def test_the_history_is_bounded_and_leaves_a_newer_versions_run_alone(home, monk
     newer = write(home, {"history/runs/0.json": '{"version": 2}'}) / "history/runs/0.json"
     for at in range(1, 7):
         fields = dict.fromkeys(("project", "kind", "host", "trigger", "cwd", "outcome"), "x")
-        history.record(history.Run(id=str(at), at=at, seconds=1, state="GOAL" + "x" * 10**6 + "END", **fields))
+        history.record(history.HookRun(id=str(at), at=at, seconds=1, state="GOAL" + "x" * 10**6 + "END", **fields))
     assert [(run.id, run.state[:4], run.state[-3:]) for run in recorded()] == [(at, "GOAL", "END") for at in "456"]
     assert max(path.stat().st_size for path in newer.parent.iterdir()) < 40_000
     assert "Upgrade memhint" in memhint("log", "--all").stderr
@@ -130,7 +129,7 @@ def test_a_bundle_holds_the_whole_run_and_compare_reproduces_it(memory, tiny, ho
     plain = memhint_json("rank", text, "--judge", tiny("qwen3", rank_head=True))
     debugged = memhint_json("rank", text, "--judge", tiny("qwen3", rank_head=True), env=DEBUG)
     assert (debugged["results"], debugged["hint"]) == (plain["results"], plain["hint"])
-    (bundle,) = bundles.folder().iterdir()
+    (bundle,) = debug.folder().iterdir()
     files = {path.name: path.read_text() for path in bundle.iterdir()}
     assert bundle.name.endswith("-rank-cold")
     assert (files["input.txt"], files["fitted-state.txt"].strip(), files["hint.txt"]) == (
@@ -147,16 +146,16 @@ def test_a_bundle_holds_the_whole_run_and_compare_reproduces_it(memory, tiny, ho
     same = memhint_json("compare", bundle.name, env=DEBUG)
     assert (same["same"], same["now"]["results"]) == (True, plain["results"])
     assert "They differ" in memhint("compare", bundle, "--judge", "none", "--set", "min_score=0").stdout
-    assert (list(bundles.folder().iterdir()), recorded()) == ([bundle], [])
+    assert (list(debug.folder().iterdir()), recorded()) == ([bundle], [])
     run = json.loads(files["run.json"]) | {"settings": {"judge": "http://127.0.0.1:9"}}
     write(bundle, {"run.json": json.dumps(run)})
     assert "To send it this run" in memhint("compare", bundle, status=1).stderr
 
 
 def test_a_failed_hook_leaves_a_bundle_and_old_bundles_are_pruned(memory, sabotage):
-    write(bundles.folder(), {f"old-{at}/report.txt": "" for at in range(bundles.KEPT_BUNDLES)})
+    write(debug.folder(), {f"old-{at}/report.txt": "" for at in range(debug.KEPT_BUNDLES)})
     hook_prompt(AIR, env=DEBUG | sabotage("os.abort()"))
-    (failed,) = bundles.folder().glob("*-claude-code-cold")
+    (failed,) = debug.folder().glob("*-claude-code-cold")
     assert "crashed" in Path(failed, "report.txt").read_text()
-    assert len(list(bundles.folder().iterdir())) == bundles.KEPT_BUNDLES
+    assert len(list(debug.folder().iterdir())) == debug.KEPT_BUNDLES
     assert "no finished ranking" in memhint("compare", failed, status=1).stderr

@@ -10,10 +10,10 @@ from helpers import COMMAND, memhint, memhint_json, rank, write
 from hub import COMMIT, checkpoint
 
 from ranker import storage
+from ranker.errors import ModelError
 from ranker.hub.catalogue import catalogue
 from ranker.hub.convert import convert
 from ranker.hub.fetch import fetch, locate
-from ranker.llama import ModelError
 from ranker.llama.fork import Forker
 from ranker.llama.model import Model
 from ranker.llama.readouts import Likelihood
@@ -123,7 +123,7 @@ def test_a_damaged_download_stops_no_ranking_and_pull_mends_it(hub, tiny, notes,
     ranking = rank(notes, "canteen", judge="lab/tiny")
     assert ranking.judge or "memhint models pull" in ranking.warnings[0]
     if not ranking.judge:
-        (storage.models() / "digests.json").unlink()  # as for a download by an earlier release
+        next(storage.models().glob("digests*")).unlink()  # as for a download by an earlier release
     assert "fetched again" in memhint("models", "pull", "lab/tiny").stderr
     assert path.read_bytes() == whole
     assert "fetched again" not in memhint("models", "pull", "lab/tiny").stderr

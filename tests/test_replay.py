@@ -88,7 +88,7 @@ def test_claude_codes_parallel_calls_count_and_its_subagents_do_not(tmp_path):
 
 
 @pytest.mark.parametrize("host", HOSTS)
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("cp1252", "\n\n")])
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-8", "\n\n")])
 def test_a_transcript_may_be_saved_otherwise_lack_links_and_end_in_half_a_line(host, encoding, newline, tmp_path):
     log = host().say(AIR).read("café.md").add(type="from the future").compact(SEA).run("head -5 b.md")
     wanted = [("cold", ["café.md"]), ("compaction", ["b.md"])]
@@ -99,6 +99,13 @@ def test_a_transcript_may_be_saved_otherwise_lack_links_and_end_in_half_a_line(h
     path = log.save(tmp_path / "t.jsonl", encoding, newline)
     path.write_bytes(path.read_bytes()[:-31])
     assert found(path) == wanted
+
+
+@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_transcript_that_is_no_longer_utf8_is_named(host, encoding, memory, tmp_path):
+    path = host().say(f"café {AIR}").read("a.md").save(tmp_path / "logs/t.jsonl", encoding)
+    assert re.search(r"t\.jsonl.*UTF-8", memhint("replay", path.parent).stderr)
 
 
 ANY = st.recursive(
@@ -146,7 +153,7 @@ def test_no_command_line_raises(command):
 
 
 def test_memory_does_not_grow_with_a_transcripts_output_and_a_huge_line_is_skipped(tmp_path, monkeypatch):
-    monkeypatch.setattr("ranker.transcripts.branches.MAX_LINE_CHARACTERS", 2**20)
+    monkeypatch.setattr("ranker.transcripts.branches.MAX_LINE_BYTES", 2**20)
     log = PiTranscript().say(AIR).run("yes", "y" * 5_000_000)
     for _ in range(300):
         log.run("make", "x" * 100_000)

@@ -24,7 +24,7 @@ GB = 2**30
 
 def judged(path, state):
     with closing(LocalJudge("tiny", Model(path), Profile("yes-no", 5))) as judge:
-        return judge.score(state, ["one note", "another"]), len(judge.readout.head)
+        return judge.score(state, ["one note", "another"]), len(judge.prompt.head)
 
 
 @pytest.mark.parametrize("family", LAYERS)

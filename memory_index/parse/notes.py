@@ -16,7 +16,7 @@ from memory_index.parse.toc import Entry
 PASSAGE_BYTES = 800
 _CARD_FIELDS = ("title", "name", "description", "summary", "read_when", "tags")
 
-WrittenLookup = Callable[[str], str | None]
+DescriptionLookup = Callable[[str], str | None]
 Override = tuple[str, int | None, str]  # heading, part, description
 Overrides = dict[str, list[Override]]  # by the note's path_key
 
@@ -49,7 +49,7 @@ class Note:
 
 
 @dataclass
-class Surroundings:
+class NoteContext:
     """What shapes a note's blocks besides its own text."""
 
     listed_as: list[Entry] = field(default_factory=list)  # its lines in tables of contents
@@ -57,10 +57,10 @@ class Surroundings:
     overrides: list[Override] = field(default_factory=list)
 
 
-def build_note(name: Path, lines: list[str], around: Surroundings, written: WrittenLookup | None = None) -> Note:
+def build_note(name: Path, lines: list[str], context: NoteContext, written: DescriptionLookup | None = None) -> Note:
     """`name` is the note's path inside its folder."""
     # A listing line counts for the note that it lists, so a table of contents cannot crowd that note out.
-    listing = set(around.listing_lines)
+    listing = set(context.listing_lines)
     lines = ["" if number in listing else line for number, line in enumerate(lines)]
     fields, body_start = split_front_matter(lines)
     found = outline(lines, body_start)
@@ -70,14 +70,14 @@ def build_note(name: Path, lines: list[str], around: Surroundings, written: Writ
     if not sections:
         return Note([], [])
 
-    authored = describe.authored(fields, [entry.remark for entry in around.listed_as if entry.remark])
+    authored = describe.authored(fields, [entry.remark for entry in context.listed_as if entry.remark])
     title = one_line(" ".join(fields.get("title", [])), 120) or next(iter(sections[0].headings), "")
-    note = Note([], [Passage(0, _card(name, title, fields, around.listed_as))])
+    note = Note([], [Passage(0, _card(name, title, fields, context.listed_as))])
     parts: Counter[str] = Counter()
     for number, section in enumerate(sections):
         heading = " > ".join(section.headings)
         parts[heading] += 1
-        edited = [text for at, part, text in around.overrides if at == heading and part in (None, parts[heading])]
+        edited = [text for at, part, text in context.overrides if at == heading and part in (None, parts[heading])]
         if edited:
             description, source = describe.shorten(edited[-1]), "user"
         elif authored:

@@ -31,7 +31,7 @@ class Entry:
     is_link: bool = False  # as opposed to a bare file name
 
 
-def is_contents_name(name: str) -> bool:
+def is_toc_name(name: str) -> bool:
     return name.rpartition("/")[2].rpartition(".")[0].lower() in _NAMES
 
 
@@ -47,7 +47,7 @@ def entries(path: Path, lines: list[str]) -> list[Entry]:
             is_link = bool(match["link"] or match["wiki"])
             found.append(Entry(number, path_key(path.parent / target), match["label"] or "", remark, is_link))
     written = sum(1 for line in lines if line.strip() and not line.startswith("#"))
-    return found if is_contents_name(path.name) or len(found) >= max(3, 0.6 * written) else []
+    return found if is_toc_name(path.name) or len(found) >= max(3, 0.6 * written) else []
 
 
 def dangling(listed: list[Entry], notes: Collection[str], names: Collection[str], folders: Iterable[Path]) -> list[int]:

@@ -8,8 +8,8 @@ from memory_index.base.progress import Progress
 from memory_index.base.text import without_markers
 from memory_index.parse.describe import shorten
 from ranker.backends.http import Address, Connection, is_url
+from ranker.errors import ModelError
 from ranker.hub.fetch import fetch, locate
-from ranker.llama import ModelError
 from ranker.llama.fork import Forker
 from ranker.llama.layout import Layout
 from ranker.llama.model import open_model

@@ -7,12 +7,12 @@ import numpy as np
 from memory_index.base.arrays import Floats, unit
 from memory_index.base.deadline import Deadline
 from memory_index.base.progress import Progress
-from ranker.hub.catalogue import Source, catalogue
+from ranker.hub.catalogue import ModelSource, catalogue
 from ranker.hub.fetch import Downloads, fetch, locate
 from ranker.llama.embed import Encoder
 from ranker.llama.model import open_model
-from ranker.llama.smoke_test import fingerprint
 from ranker.state.query import Query
+from ranker.storage import fingerprint
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class LocalEmbedder:
         self.name = model.name
         self.encoder = Encoder(open_model(path, device, deadline))
         self.width = self.encoder.model.width
-        self.identity = path.stem if isinstance(model, Source) else fingerprint(path)
-        self._leads = (model.state_lead, model.passage_lead) if isinstance(model, Source) else ("", "")
+        self.identity = path.stem if isinstance(model, ModelSource) else fingerprint(path)
+        self._leads = (model.state_prefix, model.passage_prefix) if isinstance(model, ModelSource) else ("", "")
 
     def close(self) -> None:
         self.encoder.close()

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from memory_index.base.deadline import Deadline
 from memory_index.base.text import one_line
-from ranker.llama import ModelError, OutOfTimeError
+from ranker.errors import ModelError, OutOfTimeError
 
 if TYPE_CHECKING:
     import httpx
@@ -171,7 +171,7 @@ def _in_background(work: Callable[[], T]) -> Future[T]:
     return result
 
 
-def gather(jobs: Sequence[Callable[[], T]], at_once: int) -> list[T | None]:
+def run_parallel(jobs: Sequence[Callable[[], T]], at_once: int) -> list[T | None]:
     """The jobs' results, started in order, with None for those that ran out of time. Any other error ends them all."""
     results: list[T | None] = [None] * len(jobs)
     pending = list(reversed(range(len(jobs))))

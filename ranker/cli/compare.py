@@ -1,19 +1,23 @@
 """`memhint compare`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from memory_index.base.errors import MemhintError, UsageError
+from ranker import pipeline
+from ranker.backends.http import is_url, same_server
 from ranker.cli.options import Json, JudgeSpec, Memory
 from ranker.cli.output import ProgressDisplay, print_json, print_table, say, warn
-
-if TYPE_CHECKING:
-    from ranker.records.debug import Bundle
-    from ranker.settings.config import Settings
+from ranker.records import debug
+from ranker.records.debug import Bundle
+from ranker.records.tuning import Tuning
+from ranker.request import Request
+from ranker.settings.config import Settings, load_settings, validate
+from ranker.workspace import Workspace, require_model
 
 
 def compare(
@@ -31,13 +35,7 @@ def compare(
       memhint compare BUNDLE --judge none
       memhint compare BUNDLE --set min_score=0.3
     """
-    from ranker import pipeline
-    from ranker.records import debug as bundles
-    from ranker.records.tuning import Tuning
-    from ranker.request import Request
-    from ranker.workspace import Workspace
-
-    then = bundles.read(bundle)
+    then = debug.read(bundle)
     settings = _settings(then, judge, changes or [])
     sources = settings.sources(memory or [Path(folder) for folder in then.folders])
     request = Request(
@@ -63,13 +61,7 @@ def compare(
     print("\nThe order and the hinted notes (*) are the same." if is_same else "\nThey differ. * is hinted.")
 
 
-def _settings(bundle: "Bundle", judge: str | None, changes: list[str]) -> "Settings":
-    from dataclasses import replace
-
-    from ranker.backends.http import is_url, same_server
-    from ranker.settings.config import load_settings, validate
-    from ranker.workspace import require_model
-
+def _settings(bundle: Bundle, judge: str | None, changes: list[str]) -> Settings:
     if wrong := next((change for change in changes if "=" not in change), None):
         raise UsageError(f"--set {wrong}: write it as KEY=VALUE.")
     given: dict[str, Any] = dict(change.split("=", 1) for change in changes) | ({"judge": judge} if judge else {})

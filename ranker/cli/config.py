@@ -7,8 +7,13 @@ from typing import Annotated
 import typer
 
 from memory_index.base.paths import absolute
+from ranker import storage
 from ranker.cli.options import Json, durable_spec
 from ranker.cli.output import print_json, print_table, say
+from ranker.settings.config import load_settings, user_file
+from ranker.settings.edit import set_value
+from ranker.settings.folders import project_root
+from ranker.workspace import require_model
 
 app = typer.Typer(help="Show or change settings.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -20,9 +25,6 @@ def show(as_json: Json = False) -> None:
     \b
       memhint config show --json
     """
-    from ranker import storage
-    from ranker.settings.config import load_settings, user_file
-
     settings = load_settings()
     values = settings.config.model_dump()
     if as_json:
@@ -54,11 +56,6 @@ def set_(
       memhint config set judge ~/models/Qwen3.5-4B-Q4_K_M.gguf
       memhint config set min_score 0
     """
-    from ranker.settings.config import user_file
-    from ranker.settings.edit import set_value
-    from ranker.settings.folders import project_root
-    from ranker.workspace import require_model
-
     words = values or []
     if key == "memory":
         words = [str(absolute(Path(word))) for word in words]

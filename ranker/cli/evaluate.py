@@ -10,6 +10,10 @@ from memory_index.base.errors import UsageError
 from memory_index.base.text import printable
 from ranker.cli.options import Html, Json
 from ranker.cli.output import ProgressDisplay, print_json, print_table, warn
+from ranker.evaluate import page, run
+from ranker.evaluate.suite import load_suite, with_foreign_states
+from ranker.settings.config import load_settings
+from ranker.workspace import Workspace, require_model
 
 _COLUMNS = {
     "hit@3": ".2f",
@@ -44,11 +48,6 @@ def evaluate(
       memhint eval examples --judge none
       memhint eval my-cases --judge smollm2-360m --judge ~/models/qwen.gguf
     """
-    from ranker.evaluate import page, run
-    from ranker.evaluate.suite import load_suite, with_foreign_states
-    from ranker.settings.config import load_settings
-    from ranker.workspace import Workspace, require_model
-
     config = load_settings().config
     for spec in judge or []:
         require_model(spec)

@@ -10,6 +10,10 @@ from memory_index.base.paths import expand_home
 from memory_index.base.text import printable
 from ranker.cli.options import Json, JudgeSpec
 from ranker.cli.output import ProgressDisplay, print_json, say, warn
+from ranker.evidence.run import gather, tally
+from ranker.settings.config import load_settings
+from ranker.transcripts.branches import read_steps
+from ranker.workspace import Workspace, require_model
 
 
 def evidence(
@@ -23,11 +27,6 @@ def evidence(
     \b
       memhint evidence session.jsonl --budget 4000
     """
-    from ranker.evidence.run import gather, tally
-    from ranker.settings.config import load_settings
-    from ranker.transcripts.branches import read_steps
-    from ranker.workspace import Workspace, require_model
-
     require_model(judge)
     config = load_settings().overridden(judge=judge, evidence_budget=budget).config
     warnings: list[str] = []

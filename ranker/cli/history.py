@@ -1,19 +1,22 @@
 """`memhint log` and `memhint feedback`."""
 
 import os
+import shutil
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from memory_index.base.errors import MemhintError, UsageError
 from memory_index.base.text import one_line, printable
+from memory_index.sources import is_note_name
 from ranker.cli.options import Json
 from ranker.cli.output import print_json, print_table, warn
-
-if TYPE_CHECKING:
-    from ranker.records.history import Run
+from ranker.records import debug, history
+from ranker.records.history import HookRun
+from ranker.scoring.explain import locate_note
+from ranker.settings.folders import project_root
 
 _LISTED_RUNS = 20
 _RUN_HELP = "A run's number in the list, where 1 is the last, or its id."
@@ -31,15 +34,11 @@ def log(
       memhint log
       memhint log 1
     """
-    import shutil
-
-    from ranker.records import debug as bundles
-    from ranker.records import history
 
     if clear:
         if run:
             raise UsageError("--clear deletes every run, so it takes no single one.")
-        shutil.rmtree(bundles.folder(), ignore_errors=True)
+        shutil.rmtree(debug.folder(), ignore_errors=True)
         deleted = history.clear()
         print_json({"deleted": deleted}) if as_json else print(f"Deleted {deleted} entries, and any debug bundles.")
     elif run:
@@ -63,8 +62,6 @@ def feedback(
     \b
       memhint feedback --wrong fonts.md --wanted deploys.md
     """
-    from ranker.records import history
-
     if not wrong and not wanted:
         raise UsageError("Name a note with --wrong or --wanted.")
     found = _find(run, everything=False)
@@ -78,15 +75,12 @@ def feedback(
     print_table([*(("  wanted", path) for path in said.wanted), *(("  wrong", path) for path in said.wrong)])
 
 
-def run_cells(run: "Run") -> tuple[str, ...]:
+def run_cells(run: HookRun) -> tuple[str, ...]:
     outcome = f"{run.outcome} (shadow)" if run.shadow else run.outcome
     return run.time, run.host, run.trigger, outcome, f"{run.seconds:.1f} s", run.judge or "no judge"
 
 
-def _runs(everything: bool, limit: int | None) -> list["Run"]:
-    from ranker.records import history
-    from ranker.settings.folders import project_root
-
+def _runs(everything: bool, limit: int | None) -> list[HookRun]:
     warnings: list[str] = []
     runs = history.runs(warnings, None if everything else project_root(Path.cwd().resolve()))
     found = list(islice(runs, None if everything else limit))
@@ -94,7 +88,7 @@ def _runs(everything: bool, limit: int | None) -> list["Run"]:
     return found
 
 
-def _find(name: str, everything: bool) -> "Run":
+def _find(name: str, everything: bool) -> HookRun:
     runs = _runs(everything or not name.isdecimal(), None)
     found = next((run for number, run in enumerate(runs, 1) if name in (str(number), run.id)), None)
     if found is None:
@@ -102,10 +96,7 @@ def _find(name: str, everything: bool) -> "Run":
     return found
 
 
-def _note(name: str, run: "Run") -> str:
-    from memory_index.sources import is_note_name
-    from ranker.scoring.explain import locate_note
-
+def _note(name: str, run: HookRun) -> str:
     folders = tuple(map(Path, run.folders))
     path = locate_note(name, folders)
     for folder in folders if path.is_file() and is_note_name(path.name) else ():
@@ -114,11 +105,11 @@ def _note(name: str, run: "Run") -> str:
     raise MemhintError(f"{name} is not a note in {', '.join(run.folders)}.")
 
 
-def _gist(run: "Run") -> str:
+def _gist(run: HookRun) -> str:
     return ", ".join(Path(path).name for path in run.hinted) or run.problem or ""
 
 
-def _print_run(run: "Run") -> None:
+def _print_run(run: HookRun) -> None:
     changed = {True: ", which changed the hint", False: ", which left the hint as it was", None: ""}
     rows = [
         ("Run", f"{run.id}: {', '.join(run_cells(run))}{changed[run.judge_changed_hint]}"),

@@ -12,7 +12,6 @@ import typer
 import ranker
 from memory_index.base.deadline import Deadline
 from memory_index.base.paths import expand_home
-from memory_index.base.text import decode
 from ranker.cli.history import run_cells
 from ranker.cli.options import Json, JudgeSpec, Memory
 from ranker.cli.output import print_json, print_table, say
@@ -52,7 +51,7 @@ def hook(host: HostName, memory: Memory = None, judge: JudgeSpec = None) -> None
 
 def _parse(data: bytes) -> dict[str, Any] | None:
     with suppress(ValueError, RecursionError):
-        if data.rstrip(b"\0 \t\r\n").endswith(b"}") and isinstance(event := json.loads(decode(data)), dict):
+        if data.rstrip(b"\0 \t\r\n").endswith(b"}") and isinstance(event := json.loads(data), dict):
             return event
     return None
 

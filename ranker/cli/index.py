@@ -2,19 +2,20 @@
 
 import signal
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from memory_index.base.deadline import NO_DEADLINE
 from memory_index.base.errors import MemhintError
+from memory_index.index import OpenIndex
+from memory_index.overrides import VERSION, unmatched
+from memory_index.sources import Sources
 from ranker.cli.options import Json, Memory, durable_spec
 from ranker.cli.output import ProgressDisplay, print_json, say, warn
-
-if TYPE_CHECKING:
-    from memory_index.index import OpenIndex
-    from memory_index.sources import Sources
-    from ranker.workspace import Workspace
+from ranker.settings.config import load_settings
+from ranker.settings.edit import set_value
+from ranker.workspace import Workspace
 
 _Describe = Annotated[
     str | None,
@@ -32,10 +33,6 @@ def index(memory: Memory = None, describe: _Describe = None, as_json: Json = Fal
       memhint index --memory notes
       memhint index --describe http://127.0.0.1:8080
     """
-    from ranker.settings.config import load_settings
-    from ranker.settings.edit import set_value
-    from ranker.workspace import Workspace
-
     settings = load_settings().overridden(describer=describe and durable_spec(describe))
     sources = settings.sources(memory)
     with ProgressDisplay() as progress, Workspace(settings.config, progress) as workspace:
@@ -58,8 +55,6 @@ def watch(memory: Memory = None) -> None:
       memhint watch --memory notes
     """
     from memory_index.watch import watch as on_every_change
-    from ranker.settings.config import load_settings
-    from ranker.workspace import Workspace
 
     settings = load_settings()
     sources = settings.sources(memory)
@@ -84,13 +79,11 @@ def watch(memory: Memory = None) -> None:
         on_every_change(sources.folders, refresh, say)
 
 
-def build(workspace: "Workspace", sources: "Sources") -> dict[str, Any]:
+def build(workspace: Workspace, sources: Sources) -> dict[str, Any]:
     """Complete the index, and return what `index --json` prints."""
-    from memory_index.overrides import VERSION, unmatched
-
     warnings: list[str] = []
 
-    def complete(index: "OpenIndex") -> dict[str, Any]:
+    def complete(index: OpenIndex) -> dict[str, Any]:
         workspace.complete(index, workspace.embedder(NO_DEADLINE, warnings) if index.corpus.files else None)
         blocks = [(index.corpus.files[number].path, block) for number, block in index.blocks()]
         warnings.extend(unmatched(index.overrides, blocks))

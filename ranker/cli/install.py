@@ -5,7 +5,7 @@ import shlex
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -15,16 +15,20 @@ from memory_index.base.paths import absolute
 from memory_index.base.text import printable
 from ranker import storage
 from ranker.backends.http import is_url, same_server
+from ranker.cli.checks import INSTALLERS
 from ranker.cli.hosts import HostName
 from ranker.cli.index import build, summary
 from ranker.cli.options import DryRun, JudgeSpec, Memory, durable_spec
 from ranker.cli.output import ProgressDisplay, say, warn
+from ranker.hook.job import Job
+from ranker.hook.supervisor import supervise
 from ranker.hosts import Change
 from ranker.hosts.pi.server import configured_servers
-
-if TYPE_CHECKING:
-    from ranker.settings.config import Settings
-    from ranker.workspace import Workspace
+from ranker.hub.catalogue import catalogue
+from ranker.settings.config import Settings, load_settings, user_file
+from ranker.settings.edit import set_value
+from ranker.settings.folders import project_root
+from ranker.workspace import Workspace, require_model
 
 _Project = Annotated[bool, typer.Option("--project", help="For this project only, not for every project.")]
 _Evidence = Annotated[
@@ -52,11 +56,6 @@ def install(
       memhint install pi --project --memory docs/notes
       memhint install pi --judge http://127.0.0.1:8080 --shared --evidence
     """
-    from ranker.cli.checks import INSTALLERS
-    from ranker.settings.config import load_settings, user_file
-    from ranker.settings.edit import set_value
-    from ranker.workspace import Workspace, require_model
-
     if evidence is not None and host != "pi":
         raise UsageError("--evidence works only in Pi. For another transcript, run: memhint evidence TRANSCRIPT")
     require_model(judge)
@@ -99,13 +98,10 @@ def uninstall(host: HostName, project: _Project = False, dry_run: DryRun = False
     \b
       memhint uninstall pi --project
     """
-    from ranker.cli.checks import INSTALLERS
-    from ranker.settings.folders import project_root
-
     _apply(INSTALLERS[host].plan(project_root(Path.cwd()) if project else None, None), dry_run, "Not installed in")
 
 
-def _offer_pis_server(settings: "Settings") -> str | None:
+def _offer_pis_server(settings: Settings) -> str | None:
     server = next(iter(configured_servers()), None)
     if not server or settings.config.judge != "default":
         return None
@@ -136,10 +132,8 @@ def _apply(change: Change, dry_run: bool, unchanged: str) -> None:
         print("Wrote", place)
 
 
-def _fetch_models(workspace: "Workspace") -> None:
+def _fetch_models(workspace: Workspace) -> None:
     """Everything that a hook will use, with its first run and its canaries behind it."""
-    from ranker.hub.catalogue import catalogue
-
     config = workspace.config
     warnings: list[str] = []
     workspace.embedder(NO_DEADLINE, warnings)
@@ -150,7 +144,7 @@ def _fetch_models(workspace: "Workspace") -> None:
     warn(warnings)
 
 
-def _index_notes(workspace: "Workspace", settings: "Settings") -> str | None:
+def _index_notes(workspace: Workspace, settings: Settings) -> str | None:
     """Returns a text to try the hook on, if there are notes."""
     try:
         sources = settings.sources(only_existing=True)
@@ -167,10 +161,7 @@ def _index_notes(workspace: "Workspace", settings: "Settings") -> str | None:
     return max((f"{block['description']}" for block in report["blocks"]), key=len, default=None)
 
 
-def _show_sample(host: str, settings: "Settings", text: str) -> None:
-    from ranker.hook.job import Job
-    from ranker.hook.supervisor import supervise
-
+def _show_sample(host: str, settings: Settings, text: str) -> None:
     began = time.monotonic()
     answer = supervise(Job(host, str(settings.project), text, "cold", cause="sample"), began)
     seconds = time.monotonic() - began

@@ -1,5 +1,7 @@
 """`memhint models`."""
 
+import math
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -7,8 +9,15 @@ import typer
 
 from memory_index.base.deadline import NO_DEADLINE
 from memory_index.base.errors import MemhintError
+from ranker.backends.http import is_url
 from ranker.cli.options import Json
 from ranker.cli.output import ProgressDisplay, print_json, print_table, say, warn
+from ranker.hub.catalogue import catalogue
+from ranker.hub.fetch import cached_path, fetch, is_damaged_download, locate, recent_failure
+from ranker.judges import canaries
+from ranker.judges.loading import find_judge, open_judge
+from ranker.llama.model import open_model
+from ranker.settings.config import load_settings
 
 app = typer.Typer(help="List, download and check models.", no_args_is_help=True, rich_markup_mode=None)
 _Spec = Annotated[
@@ -23,9 +32,6 @@ def list_(as_json: Json = False) -> None:
     \b
       memhint models list --json
     """
-    from ranker.hub.catalogue import catalogue
-    from ranker.hub.fetch import cached_path, recent_failure
-
     known = catalogue()
     defaults = {known.default_embedder: "default", known.default_judges[0]: "default"}
     defaults |= dict.fromkeys(known.default_judges[1:], "fallback")
@@ -33,7 +39,7 @@ def list_(as_json: Json = False) -> None:
         {
             "name": name,
             "role": f"{defaults.get(name, '')} {role}".strip(),
-            "evidence": known.profiles[name].evidence if role == "judge" else "measured",
+            "evidence": known.profiles[name].provenance if role == "judge" else "measured",
             "download": f"{source.megabytes} MB",
             "status": "ready" if cached_path(source).exists() else "failed" if recent_failure(source) else "absent",
             "licence": source.licence,
@@ -55,13 +61,6 @@ def pull(spec: _Spec = None) -> None:
     \b
       memhint models pull smollm2-360m
     """
-    from ranker.backends.http import is_url
-    from ranker.hub.catalogue import catalogue
-    from ranker.hub.fetch import fetch, is_damaged_download, locate
-    from ranker.judges.loading import find_judge
-    from ranker.llama.model import open_model
-    from ranker.settings.config import load_settings
-
     config = load_settings().config
     embedder = catalogue().default_embedder if config.embedder == "default" else config.embedder
     progress = ProgressDisplay()
@@ -91,13 +90,6 @@ def check(spec: _Spec = None, as_json: Json = False) -> None:
     \b
       memhint models check http://127.0.0.1:8080
     """
-    import math
-    from contextlib import closing
-
-    from ranker.judges import canaries
-    from ranker.judges.loading import open_judge
-    from ranker.settings.config import load_settings
-
     config = load_settings().config
     if (wanted := spec or config.judge) == "none":
         raise MemhintError("No judge is configured. Name one: memhint models check SPEC")
@@ -123,7 +115,7 @@ def check(spec: _Spec = None, as_json: Json = False) -> None:
             for (state, _, _), (relevant, irrelevant) in zip(canaries.PAIRS, report.scores, strict=True)
         ]
         print_table([("STATE", "RELEVANT", "IRRELEVANT", ""), *rows], numbers_from=1)
-        about = f"{judge.profile.readout} readout, {judge.profile.evidence}"
+        about = f"{judge.profile.readout} readout, {judge.profile.provenance}"
         print_table([(f"{name} ({about}) passed {report.passed} of {len(rows)} canary pairs.",)])
     if report.fault:
         raise MemhintError(f"{name} is disabled, because {report.fault}. Its file may be badly converted.")

@@ -10,13 +10,17 @@ import typer
 
 import ranker
 from memory_index.base.deadline import NO_DEADLINE, Deadline
-from memory_index.base.errors import EmptyStateError, UsageError
-from memory_index.base.text import decode, is_foreign, printable
+from memory_index.base.errors import NoStateError, UsageError
+from memory_index.base.text import WRONG_ENCODING, decode, printable
+from ranker import pipeline
 from ranker.cli.options import Json, JudgeSpec, Memory
 from ranker.cli.output import ProgressDisplay, print_json, say, warn
 from ranker.hook.stdin import read_stdin
 from ranker.request import Report, Request, require_seconds
 from ranker.results import Ranking
+from ranker.scoring.explain import locate_note
+from ranker.settings.config import load_settings
+from ranker.workspace import Workspace, require_model
 
 _BAR_CELLS = 10
 _SECONDS_TO_FINISH = 0.15  # printing, freeing the models and leaving the interpreter
@@ -91,7 +95,7 @@ def hint(
     """
     try:
         ranking = _run(text, memory, kind, judge, strategy, top, deadline, for_agent=True).ranking
-    except EmptyStateError as error:
+    except NoStateError as error:
         say(str(error))
         ranking = Ranking([], None, None, {}, [str(error)])
     if as_json:
@@ -111,11 +115,6 @@ def _run(
     for_agent: bool,
     why_not: str | None = None,
 ) -> Report:
-    from ranker import pipeline
-    from ranker.scoring.explain import locate_note
-    from ranker.settings.config import load_settings
-    from ranker.workspace import Workspace, require_model
-
     require_seconds(seconds)
     require_model(judge)
     settings = load_settings().overridden(judge=judge, strategy=strategy and strategy.value)
@@ -126,11 +125,13 @@ def _run(
     if text == "-" and sys.stdin and sys.stdin.isatty():
         raise UsageError("Give the state as an argument, or pipe it in.")
     given = read_stdin(deadline.share(0.5)) if text == "-" else text.encode(errors="surrogateescape")
-    if is_foreign(given):
-        warn(["The state's encoding is neither Unicode nor Western, so it is misread. Give it as UTF-8."])
+    try:
+        text = decode(given)
+    except UnicodeError:
+        raise NoStateError(f"Cannot read the state: {WRONG_ENCODING}") from None
     note = None if why_not is None else str(locate_note(why_not, sources.folders))
     request = Request(
-        decode(given),
+        text,
         kind.value,
         top,
         deadline,

@@ -1,20 +1,22 @@
 """`memhint replay`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from memory_index.base.paths import expand_home
 from memory_index.base.progress import Progress
+from memory_index.sources import Sources
 from ranker.cli.evaluate import print_figures
 from ranker.cli.options import Html, Json, JudgeSpec, Memory
 from ranker.cli.output import ProgressDisplay, print_json, print_table, say, warn
-
-if TYPE_CHECKING:
-    from memory_index.sources import Sources
-    from ranker.evaluate.replay import Past
-    from ranker.settings.config import Settings
+from ranker.evaluate import page
+from ranker.evaluate.checkpoints import find_checkpoints
+from ranker.evaluate.replay import LabelledHistory, label
+from ranker.settings.config import Settings, load_settings
+from ranker.transcripts.branches import find_transcripts
+from ranker.workspace import Workspace, require_model
 
 Transcripts = Annotated[
     list[Path] | None,
@@ -44,9 +46,7 @@ def replay(
       memhint replay ~/.pi/agent/sessions --memory notes --html replay.html
     """
     from ranker.evaluate import export as suites
-    from ranker.evaluate import page
     from ranker.evaluate.replay import replay as run
-    from ranker.workspace import Workspace
 
     settings, sources = settings_for(memory, judge)
     if export:
@@ -69,22 +69,15 @@ def replay(
         _print_replay(report)
 
 
-def settings_for(memory: list[Path] | None, judge: str | None) -> tuple["Settings", "Sources"]:
-    from ranker.settings.config import load_settings
-    from ranker.workspace import require_model
-
+def settings_for(memory: list[Path] | None, judge: str | None) -> tuple[Settings, Sources]:
     require_model(judge)
     settings = load_settings().overridden(judge=judge)
     return settings, settings.sources(memory, only_existing=not memory)
 
 
 def past_of(
-    places: list[Path] | None, settings: "Settings", sources: "Sources", warnings: list[str], progress: Progress
-) -> "Past":
-    from ranker.evaluate.checkpoints import find_checkpoints
-    from ranker.evaluate.replay import label
-    from ranker.transcripts.branches import find_transcripts
-
+    places: list[Path] | None, settings: Settings, sources: Sources, warnings: list[str], progress: Progress
+) -> LabelledHistory:
     named = [expand_home(place).absolute() for place in places or []]
     if not (paths := find_transcripts(named, settings.project)):
         where = ", ".join(map(str, named)) or f"the sessions that Pi and Claude Code keep for {settings.project}"

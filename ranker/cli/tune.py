@@ -2,20 +2,21 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from memory_index.base.text import printable
+from memory_index.index import OpenIndex
+from memory_index.sources import Sources
 from ranker.cli.options import DryRun, Json, JudgeSpec, Memory
 from ranker.cli.output import ProgressDisplay, print_json, warn
 from ranker.cli.replay import Transcripts, past_of, settings_for
-
-if TYPE_CHECKING:
-    from memory_index.index import OpenIndex
-    from memory_index.sources import Sources
-    from ranker.evaluate.tune import Fit
-    from ranker.settings.config import Settings
+from ranker.evaluate.prepare import prepare, use_bank
+from ranker.evaluate.tune import FEWEST_CASES, Fit, Tuner, own_reads
+from ranker.records import tuning
+from ranker.settings.config import Settings
+from ranker.workspace import Workspace
 
 
 def tune(
@@ -32,8 +33,6 @@ def tune(
       memhint tune
       memhint tune --undo
     """
-    from ranker.records import tuning
-
     settings, sources = settings_for(memory, judge)
     if undo:
         if dry_run:
@@ -56,27 +55,21 @@ def tune(
         _print_fit(fit, dry_run)
 
 
-def _fit(places: list[Path] | None, settings: "Settings", sources: "Sources", warnings: list[str]) -> "Fit":
-    from ranker.evaluate.prepare import prepare, use_bank
-    from ranker.evaluate.tune import FEWEST_CASES, Fit, Tuner, own_reads
-    from ranker.workspace import Workspace
-
+def _fit(places: list[Path] | None, settings: Settings, sources: Sources, warnings: list[str]) -> Fit:
     with ProgressDisplay() as progress, Workspace(settings.config, progress) as workspace:
         bank = past_of(places, settings, sources, warnings, progress).bank
         if (usable := sum(bool(own_reads(case)) for case in bank.cases)) < FEWEST_CASES:
             return Fit(usable)
         trials, seat = prepare(workspace, [bank], warnings), workspace.hook_judge(warnings)
 
-        def fit(index: "OpenIndex") -> Fit:
+        def fit(index: OpenIndex) -> Fit:
             trials[0].require_notes_of(index)
             return Tuner(workspace, index, seat, warnings).fit(trials)
 
         return use_bank(workspace, bank, fit, warnings)
 
 
-def _print_fit(fit: "Fit", dry_run: bool) -> None:
-    from ranker.evaluate.tune import FEWEST_CASES
-
+def _print_fit(fit: Fit, dry_run: bool) -> None:
     if not (tried := fit.tried):
         print(
             f"Too little history: {fit.usable} checkpoints in which the agent read a note that was not hinted, and "

@@ -22,10 +22,9 @@ from ranker.judges import Judge, Seat, Verdict
 from ranker.judges.wording import NOTES, Task
 from ranker.records.tuning import UNTUNED, Tuning
 from ranker.results import Result
-from ranker.scoring import fusion
-from ranker.scoring import rerank as decide
+from ranker.scoring import fusion, rerank
 from ranker.settings.config import Config, read_text
-from ranker.storage.memo import ScoreCache
+from ranker.storage.memo import Memo
 
 DEPTH = 10  # notes
 NO_JUDGE = "cascade"
@@ -115,19 +114,19 @@ class CachedJudge:
         self.name, self.identity, self.profile = judge.name, judge.identity, judge.profile
         self.seconds_saved = 0.0
         self._judge = judge
-        self._cache = ScoreCache(storage.cache(), "verdicts")
+        self._cache = Memo(storage.cache(), "verdicts")
 
     def score(
         self, state: str, candidates: Sequence[str], deadline: Deadline = NO_DEADLINE, task: Task = NOTES
     ) -> Verdict:
         key = (self.identity, state, candidates, task.question)
-        if kept := self._cache.get(*key):
+        if kept := self._cache.get(key):
             self.seconds_saved += kept["seconds"]
             return Verdict(**kept["verdict"])
         began = time.perf_counter()
         verdict = self._judge.score(state, candidates, deadline, task)
         kept = {"verdict": asdict(replace(verdict, prompts=None)), "seconds": time.perf_counter() - began}
-        self._cache.put(kept, *key)
+        self._cache.set(key, kept)
         return verdict
 
     def close(self) -> None:
@@ -157,13 +156,13 @@ def product_arm(
         ):
             return None
         began, saved_before = time.perf_counter(), judge.seconds_saved if judge else 0
-        search = decide.Search(index, trial.pool, trial.query, weights(trial), tuning, trial.case.at)
+        search = rerank.Search(index, trial.pool, trial.query, weights(trial), tuning, trial.case.at)
         said: list[str] = []
-        decision: decide.Decision | None
+        decision: rerank.Decision | None
         if cached_seat and not searches:
-            decision = decide.by_descriptions(search, cached_seat, NO_DEADLINE, said)
+            decision = rerank.by_descriptions(search, cached_seat, NO_DEADLINE, said)
         else:
-            decision = decide.cascade(search, cached_seat, DEPTH + len(trial.case.hinted), NO_DEADLINE, said)
+            decision = rerank.cascade(search, cached_seat, DEPTH + len(trial.case.hinted), NO_DEADLINE, said)
         if decision is None or (judge and decision.judge is None):
             warnings.extend(said)
             return None

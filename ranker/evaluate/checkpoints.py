@@ -59,7 +59,7 @@ def find_checkpoints(paths: list[Path], named: list[Path], warnings: list[str], 
     return sorted(found.values(), key=lambda checkpoint: checkpoint.at)
 
 
-def _is_for(run: history.Run, checkpoint: Checkpoint) -> bool:
+def _is_for(run: history.HookRun, checkpoint: Checkpoint) -> bool:
     during = (
         checkpoint.at - _SAME_RUN_SECONDS <= run.at <= (checkpoint.answered_at or checkpoint.at) + _SAME_RUN_SECONDS
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from memory_index.base.errors import MemhintError
 from ranker import storage
-from ranker.evaluate.replay import Past
+from ranker.evaluate.replay import LabelledHistory
 
 
 def require_room(folder: Path, memory: tuple[Path, ...]) -> None:
@@ -17,7 +17,7 @@ def require_room(folder: Path, memory: tuple[Path, ...]) -> None:
         raise MemhintError(f"{folder} is inside a memory folder, and memhint never writes there.")
 
 
-def export(past: Past, folder: Path) -> None:
+def export(past: LabelledHistory, folder: Path) -> None:
     """With a copy of the notes as they are now, so that the suite stays as it was."""
     places = past.bank.sources.folders
     names = {}

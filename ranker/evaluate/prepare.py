@@ -13,7 +13,7 @@ from memory_index.base.deadline import NO_DEADLINE
 from memory_index.base.errors import MemhintError
 from memory_index.index import OpenIndex
 from ranker.backends.embedder import LocalEmbedder
-from ranker.evaluate.suite import Bank, Case
+from ranker.evaluate.suite import Case, Collection
 from ranker.scoring.retrieve import Pool, retrieve
 from ranker.state.clean import clean
 from ranker.state.query import Query
@@ -26,7 +26,7 @@ T = TypeVar("T")
 class Trial:
     """One case, with what retrieval found for it."""
 
-    bank: Bank
+    bank: Collection
     case: Case
     query: Query
     pool: Pool
@@ -40,13 +40,13 @@ class Trial:
             raise MemhintError(f"The notes in {self.bank.memory} changed during the run. Run it again to resume.")
 
 
-def use_bank(workspace: Workspace, bank: Bank, job: Callable[[OpenIndex], T], warnings: list[str]) -> T:
+def use_bank(workspace: Workspace, bank: Collection, job: Callable[[OpenIndex], T], warnings: list[str]) -> T:
     # The user's globs and edited descriptions belong to their own memory, not to a suite's.
     index = workspace.index(bank.sources, warnings, personal=bank.is_own)
     return index.use(job, warnings, progress=workspace.progress)
 
 
-def run_trial(index: OpenIndex, bank: Bank, case: Case, embedder: LocalEmbedder | None) -> Trial:
+def run_trial(index: OpenIndex, bank: Collection, case: Case, embedder: LocalEmbedder | None) -> Trial:
     began, before = time.perf_counter(), embedder.encoder.encoded_tokens if embedder else 0
     query = Query(clean(case.query, case.kind))
     pool = retrieve(index, query, embedder, NO_DEADLINE)
@@ -55,12 +55,12 @@ def run_trial(index: OpenIndex, bank: Bank, case: Case, embedder: LocalEmbedder 
     return Trial(bank, case, query, pool, index.corpus.ids, grades, time.perf_counter() - began, tokens)
 
 
-def prepare(workspace: Workspace, banks: list[Bank], warnings: list[str]) -> list[Trial]:
+def prepare(workspace: Workspace, banks: list[Collection], warnings: list[str]) -> list[Trial]:
     trials: list[Trial] = []
     total = sum(len(bank.cases) for bank in banks)
     embedder = workspace.embedder(NO_DEADLINE, warnings) if total else None
 
-    def retrieve_all(bank: Bank, index: OpenIndex) -> list[Trial]:
+    def retrieve_all(bank: Collection, index: OpenIndex) -> list[Trial]:
         if not index.corpus.files:
             raise MemhintError(f"There are no notes in {bank.memory}.")
         workspace.complete(index, embedder)

@@ -19,7 +19,7 @@ from ranker.evaluate.checkpoints import Checkpoint
 from ranker.evaluate.prepare import Trial
 from ranker.evaluate.report import summarise
 from ranker.evaluate.run import Results, hook_arm, run_arms
-from ranker.evaluate.suite import Bank, Case
+from ranker.evaluate.suite import Case, Collection
 from ranker.records import history
 from ranker.records.tuning import UNTUNED, stored_tuning
 from ranker.workspace import Workspace
@@ -30,15 +30,15 @@ _LISTED_NOTES = 10
 
 
 @dataclass(frozen=True)
-class Past:
+class LabelledHistory:
     """A user's checkpoints and feedback, labelled with the notes that exist now."""
 
-    bank: Bank  # its first cases are the checkpoints
+    bank: Collection  # its first cases are the checkpoints
     checkpoints: list[Checkpoint]
     files: dict[str, NoteFile]  # by path
 
 
-def label(checkpoints: list[Checkpoint], sources: Sources, warnings: list[str]) -> Past:
+def label(checkpoints: list[Checkpoint], sources: Sources, warnings: list[str]) -> LabelledHistory:
     files = {_identity(file.path): file for file in scan(sources).files}
 
     def existing(paths: list[str] | dict[str, Any]) -> list[str]:
@@ -65,14 +65,16 @@ def label(checkpoints: list[Checkpoint], sources: Sources, warnings: list[str]) 
     if (outside := {path for one in checkpoints for path in one.read}) and not existing(list(outside)):
         folder = Counter(Path(path).parent for path in outside).most_common(1)[0][0]
         warnings.append(f"None of the Markdown files that the agent read is a note now. Most were in {folder}.")
-    return Past(Bank("history", sources, cases, is_own=True), checkpoints, {file.path: file for file in files.values()})
+    return LabelledHistory(
+        Collection("history", sources, cases, is_own=True), checkpoints, {file.path: file for file in files.values()}
+    )
 
 
 def _identity(path: str) -> str:
     return path_key(os.path.realpath(path))
 
 
-def replay(workspace: Workspace, past: Past, warnings: list[str]) -> tuple[dict[str, Any], Results]:
+def replay(workspace: Workspace, past: LabelledHistory, warnings: list[str]) -> tuple[dict[str, Any], Results]:
     config, cases = workspace.config, past.bank.cases
     compared = {
         "most-read": arms.baseline(config, lambda index, trial: _earlier_reads(cases, index, trial, latest=False)),
@@ -109,7 +111,7 @@ def _earlier_reads(cases: list[Case], index: OpenIndex, trial: Trial, latest: bo
     return np.array([scores[file.path] for file in index.corpus.files], float)
 
 
-def _described(checkpoint: Checkpoint, case: Case, outcome: arms.Outcome, past: Past) -> dict[str, Any]:
+def _described(checkpoint: Checkpoint, case: Case, outcome: arms.Outcome, past: LabelledHistory) -> dict[str, Any]:
     involved = dict.fromkeys([*case.relevant, *(result.path for result in outcome.results)])
     return {
         "transcript": checkpoint.transcript,

@@ -11,7 +11,7 @@ from memory_index.index import OpenIndex
 from ranker.evaluate import arms
 from ranker.evaluate.prepare import Trial, prepare, use_bank
 from ranker.evaluate.report import summarise
-from ranker.evaluate.suite import Bank
+from ranker.evaluate.suite import Collection
 from ranker.judges import Seat
 from ranker.records.tuning import Tuning
 from ranker.workspace import Workspace
@@ -38,7 +38,7 @@ class Results:
 
 
 def evaluate(
-    workspace: Workspace, banks: list[Bank], plan: Plan, warnings: list[str]
+    workspace: Workspace, banks: list[Collection], plan: Plan, warnings: list[str]
 ) -> tuple[dict[str, Any], Results]:
     compared = _arms(workspace, plan, warnings)
     if plan.against not in compared:
@@ -55,11 +55,13 @@ def evaluate(
     return report, results
 
 
-def run_arms(workspace: Workspace, banks: list[Bank], compared: dict[str, arms.Arm], warnings: list[str]) -> Results:
+def run_arms(
+    workspace: Workspace, banks: list[Collection], compared: dict[str, arms.Arm], warnings: list[str]
+) -> Results:
     trials = prepare(workspace, banks, warnings)
     rows: list[dict[str, arms.Outcome | None]] = []
 
-    def run_bank(bank: Bank, index: OpenIndex) -> list[dict[str, arms.Outcome | None]]:
+    def run_bank(bank: Collection, index: OpenIndex) -> list[dict[str, arms.Outcome | None]]:
         done = []
         for trial in (trial for trial in trials if trial.bank is bank):
             trial.require_notes_of(index)

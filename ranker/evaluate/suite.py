@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, WrapValidator
 
-from memory_index.base.errors import MemhintError
+from memory_index.base.errors import MemhintError, first_fault
 from memory_index.base.paths import absolute, path_key
 from memory_index.sources import NoteFile, Sources
 from ranker.settings.config import read_text
@@ -50,7 +50,7 @@ class Case(BaseModel):
 
 
 @dataclass(frozen=True)
-class Bank:
+class Collection:
     name: str
     sources: Sources
     cases: list[Case]
@@ -70,14 +70,14 @@ class Bank:
         return self.name.partition("/")[0]
 
 
-def load_suite(folder: Path) -> list[Bank]:
+def load_suite(folder: Path) -> list[Collection]:
     folder = absolute(folder.parent if folder.name == _CASES else folder)
     files = [path for path in sorted(folder.rglob(_CASES)) if (path.parent / "memory").is_dir()]
     if not files:
         raise MemhintError(f"{folder} is no suite: no folder in it holds both {_CASES} and memory/.")
     names = [path.parent.relative_to(folder).as_posix() if path.parent != folder else folder.name for path in files]
     return [
-        Bank(name, Sources((path.parent / "memory",)), _read_cases(path))
+        Collection(name, Sources((path.parent / "memory",)), _read_cases(path))
         for name, path in zip(names, files, strict=True)
     ]
 
@@ -90,8 +90,7 @@ def _read_cases(path: Path) -> list[Case]:
         try:
             case = Case.model_validate_json(line)
         except ValidationError as error:
-            fault = error.errors()[0]
-            raise MemhintError(": ".join([f"{path}, line {number}", *map(str, fault["loc"]), fault["msg"]])) from None
+            raise MemhintError(f"{path}, line {number}: {first_fault(error)}") from None
         relevant = {path_key(name.replace("\\", "/")): grade for name, grade in case.relevant.items() if grade}
         # A slash command with at most an id says nothing of its topic, so no ranker can be scored on it.
         if case.form != "command":
@@ -99,7 +98,7 @@ def _read_cases(path: Path) -> list[Case]:
     return cases
 
 
-def with_foreign_states(banks: list[Bank], count: int, kind: str = "compaction") -> list[Bank]:
+def with_foreign_states(banks: list[Collection], count: int, kind: str = "compaction") -> list[Collection]:
     """Each bank also gets states of other projects, on which it should be silent."""
     extended = []
     for bank in banks:

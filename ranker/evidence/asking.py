@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from memory_index.base.deadline import Deadline
 from memory_index.base.text import one_line
+from ranker.errors import ModelError
 from ranker.evidence.session import Pair, Turn
 from ranker.judges import Seat, Verdict
 from ranker.judges.canaries import fault_in
 from ranker.judges.wording import Task
-from ranker.llama import ModelError
 
 TASK = Task(
     opening="A coding agent's context is being compacted. This is its conversation, without the tools' output:",
@@ -29,7 +29,7 @@ _STAGES = (
 
 
 @dataclass(frozen=True)
-class Opinion:
+class CallScores:
     call: float  # log-odds that it is still necessary to know of the call
     result: float  # and that its whole result is still needed
 
@@ -52,9 +52,9 @@ def fitted_state(turns: Sequence[Turn], characters: int) -> str:
 
 def ask(
     seat: Seat, turns: Sequence[Turn], pairs: Sequence[Pair], deadline: Deadline, warnings: list[str]
-) -> tuple[list[Opinion | None], Verdict | None]:
-    """An opinion for each pair that the judge reached. The pairs come likeliest first."""
-    judge, unjudged = seat.judge, list[Opinion | None]([None] * len(pairs))
+) -> tuple[list[CallScores | None], Verdict | None]:
+    """Score each pair that the judge reached. The pairs come likeliest first."""
+    judge, unjudged = seat.judge, list[CallScores | None]([None] * len(pairs))
     statements = []
     for pair in pairs:
         call = f"{pair.tool} {pair.label}"
@@ -74,7 +74,7 @@ def ask(
         warnings.append(seat.excuse(f"{judge.name} is not used, because {fault}."))
         return unjudged, None
     both = zip(verdict.scores[::2], verdict.scores[1::2], strict=True)
-    opinions = [None if call is None or result is None else Opinion(call, result) for call, result in both]
-    if missed := opinions.count(None):
+    scores = [None if call is None or result is None else CallScores(call, result) for call, result in both]
+    if missed := scores.count(None):
         warnings.append(f"The deadline left {missed} of the {len(pairs)} shortlisted calls to the rules alone.")
-    return opinions, verdict
+    return scores, verdict

@@ -60,11 +60,11 @@ def choose(
     judging, verdict = time.perf_counter(), None
     if seat and priority:
         shortlist = filler.in_order(priority)[: max(seat.judge.profile.shortlist, _FEWEST_JUDGED)]
-        opinions, verdict = asking.ask(
+        scores, verdict = asking.ask(
             seat, list(session.turns), [session.pairs[at] for at in shortlist], deadline, warnings
         )
-        judged = {at: opinion for at, opinion in zip(shortlist, opinions, strict=True) if opinion}
-        filler.hear(judged, priority, _LEADING_WEIGHT if seat.leads else seat.judge.profile.weight)
+        judged = {at: own for at, own in zip(shortlist, scores, strict=True) if own}
+        filler.apply_scores(judged, priority, _LEADING_WEIGHT if seat.leads else seat.judge.profile.weight)
     judge_seconds = time.perf_counter() - judging
     text = filler.fill(filler.in_order(priority))
     timings = {"rules": round(time.perf_counter() - began - judge_seconds, 3), "judge": round(judge_seconds, 3)}
@@ -99,14 +99,14 @@ class _Filler:
         """Unresolved errors come first, whatever a judge thinks, and the newest of them before all."""
         return sorted(priority, key=lambda at: (0, -at) if self._pairs[at].is_error else (1, -priority[at]))
 
-    def hear(self, opinions: dict[int, asking.Opinion], priority: dict[int, float], weight: float) -> None:
+    def apply_scores(self, scores: dict[int, asking.CallScores], priority: dict[int, float], weight: float) -> None:
         """The scores are centred, so a pair that was not judged stands where the rules put it."""
         calls, results = (
-            standardise(np.array([vars(one)[name] for one in opinions.values()])) for name in ("call", "result")
+            standardise(np.array([vars(one)[name] for one in scores.values()])) for name in ("call", "result")
         )
-        for (at, opinion), call, result in zip(opinions.items(), calls, results, strict=True):
+        for (at, judged), call, result in zip(scores.items(), calls, results, strict=True):
             decision = self.decisions[at]
-            decision.call_score, decision.result_score = float(sigmoid(opinion.call)), float(sigmoid(opinion.result))
+            decision.call_score, decision.result_score = float(sigmoid(judged.call)), float(sigmoid(judged.result))
             priority[at] += weight * (call + result) / 2
             self._shares[at] = math.exp(weight * result)  # a call that matters more than its result gets less room
 

@@ -7,7 +7,7 @@ from typing import Any
 from memory_index.base.deadline import NO_DEADLINE, Deadline
 from ranker.evidence.choose import Decision, choose
 from ranker.evidence.session import read_session
-from ranker.records import debug as bundles
+from ranker.records import debug
 from ranker.transcripts.branches import Step
 from ranker.workspace import Workspace
 
@@ -39,12 +39,10 @@ def gather(
         "timings": found.timings,
         "warnings": list(dict.fromkeys(warnings)),
     }
-    if bundles.is_wanted():
+    if debug.is_wanted():
         prompts = found.verdict.prompts() if found.verdict and found.verdict.prompts else None
-        files = {"section.txt": found.section, "summary.txt": session.summary} | bundles.prompt_files(prompts)
-        bundles.write(
-            "evidence", trigger, [*_describe(report, found.decisions), *bundles.settings_lines(config)], files
-        )
+        files = {"section.txt": found.section, "summary.txt": session.summary} | debug.prompt_files(prompts)
+        debug.write("evidence", trigger, [*_describe(report, found.decisions), *debug.settings_lines(config)], files)
     return report
 
 

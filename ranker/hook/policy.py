@@ -11,10 +11,10 @@ from memory_index.base.text import one_line
 from ranker import storage
 from ranker.hook.job import Answer, Job
 from ranker.hook.supervisor import supervise
-from ranker.records import debug as bundles
-from ranker.records import history
+from ranker.records import debug, history
 from ranker.settings.config import Config, load_settings
 from ranker.settings.folders import project_root
+from ranker.storage.memo import Memo
 
 _KEPT_WARNINGS = 9
 _REMEMBERED_PROBLEMS = 50
@@ -42,14 +42,14 @@ def _config(job: Job) -> Config | None:
 
 
 def _record(job: Job, answer: Answer, config: Config | None, seconds: float) -> None:
-    if answer.outcome == "failed" and bundles.is_wanted():
+    if answer.outcome == "failed" and debug.is_wanted():
         lines = [f"Outcome: failed after {seconds:.2f} s. {answer.problem or ''}", *answer.warnings]
-        lines += bundles.settings_lines(config) if config else []
-        bundles.write(job.host, job.trigger, lines, {"input.txt": str(job.text)})
+        lines += debug.settings_lines(config) if config else []
+        debug.write(job.host, job.trigger, lines, {"input.txt": str(job.text)})
     if config and not config.history:
         return
     with suppress(Exception):  # a full or read-only disk costs the record, not the hint
-        run = history.Run(
+        run = history.HookRun(
             **{name: getattr(job, name) for name in ("host", "kind", "trigger", "cwd", "session")},
             **{name: getattr(answer, name) for name in ("outcome", "hint", "judge", "problem")},
             **answer.record,
@@ -67,7 +67,7 @@ def _record(job: Job, answer: Answer, config: Config | None, seconds: float) -> 
 
 def _is_news(host: str, answer: Answer) -> bool:
     """A problem is told once, and again only if it comes back after a run without any."""
-    memo = storage.Memo(storage.cache() / "told.json")
+    memo = Memo(storage.cache(), "told")
     told = memo.get(host) or []
     if answer.problem is None:
         if told and answer.outcome in ("hinted", "silent"):

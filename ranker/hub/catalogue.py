@@ -4,14 +4,14 @@ import tomllib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 # Models sold as 4B have 3.8 to 4.4 billion parameters.
 _LARGE_PARAMETERS = 3_700_000_000
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelSource:
     name: str
     repository: str
     revision: str = "main"
@@ -19,27 +19,27 @@ class Source:
     quantisation: str = "Q8_0"
     licence: str = ""
     megabytes: int = 0
-    state_lead: str = ""  # what an embedder wants in front of each kind of text
-    passage_lead: str = ""
+    state_prefix: str = ""  # what an embedder wants in front of each kind of text
+    passage_prefix: str = ""
 
 
 @dataclass(frozen=True)
 class Profile:
     """How much a judge is asked, and how much it is believed."""
 
-    readout: str
+    readout: Literal["likelihood", "reranker", "yes-no", "noul"]
     shortlist: int
     state_tokens: int = 4096
     note_tokens: int = 224
     weight: float = 0.05  # of its standardised score, where it does not lead
     leads: bool = False  # it orders the shortlist and decides silence
-    evidence: str = "unmeasured"  # or: measured, published
+    provenance: Literal["measured", "published", "unmeasured"] = "unmeasured"  # of its weight
 
 
 @dataclass(frozen=True)
 class Catalogue:
-    judges: dict[str, Source]
-    embedders: dict[str, Source]
+    judges: dict[str, ModelSource]
+    embedders: dict[str, ModelSource]
     profiles: dict[str, Profile]
     families: dict[str, Profile]
     default_judges: list[str]
@@ -50,7 +50,7 @@ class Catalogue:
             return "reranker"
         return "small" if parameters and parameters < _LARGE_PARAMETERS else "large"
 
-    def find(self, spec: str) -> Source | None:
+    def find(self, spec: str) -> ModelSource | None:
         """By catalogue name or by repository."""
         sources = [*self.judges.values(), *self.embedders.values()]
         return next((source for source in sources if spec.lower() in (source.name, source.repository.lower())), None)
@@ -72,7 +72,7 @@ def catalogue() -> Catalogue:
     data = read_data("catalogue.toml")
     judges, embedders = (
         {
-            name: Source(name, **{key: value for key, value in entry.items() if key != "profile"})
+            name: ModelSource(name, **{key: value for key, value in entry.items() if key != "profile"})
             for name, entry in data[role].items()
         }
         for role in ("judges", "embedders")

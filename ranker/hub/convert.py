@@ -10,9 +10,9 @@ from gguf import GGMLQuantizationType as Quantisation
 
 from memory_index.base.arrays import Floats
 from memory_index.base.progress import Progress, no_progress
+from ranker.errors import ModelError
 from ranker.hub.checkpoint import read_tensors
 from ranker.hub.vocabulary import write_vocabulary
-from ranker.llama import ModelError
 
 _ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "qwen3": gguf.MODEL_ARCH.QWEN3, "bert": gguf.MODEL_ARCH.BERT}
 

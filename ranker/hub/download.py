@@ -1,4 +1,4 @@
-"""Files from the Hugging Face hub. huggingface_hub discards a partial file, so this resumes by itself."""
+"""Files from the Hugging Face hub. huggingface_hub no longer resumes a partial file (its issue 4196), so this does."""
 
 import hashlib
 import os
@@ -11,7 +11,7 @@ from urllib.parse import quote
 import httpx
 
 from memory_index.base.progress import Progress
-from ranker.llama import DownloadError
+from ranker.errors import DownloadError
 
 _ATTEMPTS = 4
 _CHUNK_BYTES = 2**20

@@ -3,7 +3,6 @@
 import hashlib
 import re
 import shutil
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
@@ -12,9 +11,10 @@ from memory_index.base.paths import expand_home
 from memory_index.base.progress import Progress, no_progress
 from ranker import storage
 from ranker.backends.http import is_url
-from ranker.hub.catalogue import Source, catalogue
-from ranker.llama import DownloadError, ModelError
-from ranker.llama.smoke_test import fingerprint
+from ranker.errors import DownloadError, ModelError
+from ranker.hub.catalogue import ModelSource, catalogue
+from ranker.storage import fingerprint
+from ranker.storage.memo import about_models
 
 Downloads = Literal["never", "unless-failed-lately", "always"]
 
@@ -25,7 +25,7 @@ _OWN_FILE = re.compile(r"-[0-9a-f]{10}\.gguf\Z")
 _PREFERRED_QUANTISATIONS = ("q4_k_m", "q8_0")
 
 
-def locate(spec: str) -> Source | Path:
+def locate(spec: str) -> ModelSource | Path:
     """What a spec names: a catalogue entry, a local file or folder, or another repository."""
     path = expand_home(spec)
     if source := catalogue().find(spec):
@@ -36,24 +36,24 @@ def locate(spec: str) -> Source | Path:
         return path.absolute()
     named = _REPOSITORY.fullmatch(spec)
     if named and not named["repository"].lower().endswith(".gguf"):
-        return Source(spec, named["repository"], file=named["file"])
+        return ModelSource(spec, named["repository"], file=named["file"])
     raise ModelError(
         f"There is no model '{spec}'. Name a GGUF file, a Hugging Face repository (owner/name), a checkpoint folder, "
         f"or one of: {', '.join(catalogue().judges)}."
     )
 
 
-def cached_path(source: Source) -> Path:
+def cached_path(source: ModelSource) -> Path:
     identity = repr((source.repository, source.revision, source.file, source.quantisation))
     return _cache_file(source.repository.rpartition("/")[2], identity)
 
 
-def recent_failure(source: Source) -> str | None:
-    failure = _failures().get(source.repository)
-    return failure["message"] if failure and 0 <= time.time() - failure["at"] < _RETRY_SECONDS else None
+def recent_failure(source: ModelSource) -> str | None:
+    message: str | None = about_models("failed-downloads").get(source.repository, _RETRY_SECONDS)
+    return message
 
 
-def fetch(model: Source | Path, downloads: Downloads, progress: Progress = no_progress) -> Path:
+def fetch(model: ModelSource | Path, downloads: Downloads, progress: Progress = no_progress) -> Path:
     if isinstance(model, Path):
         return _from_folder(model, downloads, progress) if model.is_dir() else model
     target = cached_path(model)
@@ -70,11 +70,11 @@ def fetch(model: Source | Path, downloads: Downloads, progress: Progress = no_pr
             return _download(model, work, progress)
         except DownloadError as error:
             if error.lasting:
-                _failures().set(model.repository, {"at": time.time(), "message": str(error)})
+                about_models("failed-downloads").set(model.repository, str(error))
             raise
 
     _build_once(target, download)
-    _failures().set(model.repository, None)
+    about_models("failed-downloads").set(model.repository, None)
     return target
 
 
@@ -82,7 +82,7 @@ def is_damaged_download(path: Path) -> bool:
     """Whether a file of memhint's own making has changed since, or is no whole GGUF. A user's file never is."""
     if path.parent != storage.models() or not _OWN_FILE.search(path.name):
         return False
-    if (known := _digests().get(path.name)) is not None:
+    if (known := about_models("digests").get(path.name)) is not None:
         return bool(known != _digest(path))
     import gguf
 
@@ -92,17 +92,9 @@ def is_damaged_download(path: Path) -> bool:
         return True
 
 
-def _digests() -> storage.Memo:
-    return storage.Memo(storage.models() / "digests.json")
-
-
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _failures() -> storage.Memo:
-    return storage.Memo(storage.models() / "failed-downloads.json")
 
 
 def _cache_file(name: str, identity: str) -> Path:
@@ -119,14 +111,14 @@ def _build_once(target: Path, build: Callable[[Path], Path]) -> None:
         with FileLock(target.with_suffix(".lock")):
             if not target.exists():
                 work.mkdir(exist_ok=True)
-                _digests().set(target.name, _digest(built := build(work)))
+                about_models("digests").set(target.name, _digest(built := build(work)))
                 built.replace(target)
                 shutil.rmtree(work, ignore_errors=True)
     except OSError as error:
         raise ModelError(f"Cannot save a model in {target.parent}: {error.strerror or error}.") from error
 
 
-def _download(source: Source, work: Path, progress: Progress) -> Path:
+def _download(source: ModelSource, work: Path, progress: Progress) -> Path:
     from ranker.hub.convert import convert, read_config
     from ranker.hub.download import Hub
 
@@ -143,7 +135,7 @@ def _download(source: Source, work: Path, progress: Progress) -> Path:
     return work / "converted.gguf"
 
 
-def _choose_gguf(source: Source, files: list[str]) -> str | None:
+def _choose_gguf(source: ModelSource, files: list[str]) -> str | None:
     whole = [name for name in files if name.endswith(".gguf") and not re.search(r"mmproj|-of-\d{5}", name)]
     if not source.file and len(whole) <= 1:
         return next(iter(whole), None)

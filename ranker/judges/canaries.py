@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memory_index.base.deadline import NO_DEADLINE, Deadline
-from ranker import storage
 from ranker.judges import Judge
+from ranker.storage.memo import about_models
 
 _STATES_AND_NOTES = (
     ("The database migration hangs on a table lock.", "Migrations: set lock_timeout before altering a busy table."),
@@ -54,7 +54,7 @@ def fault_in(scores: Sequence[float]) -> str | None:
 
 def check(judge: Judge, deadline: Deadline = NO_DEADLINE, again: bool = False) -> CanaryReport:
     """Run the pairs that this judge has not met yet; under a deadline, one of them at most."""
-    memo = storage.Memo(storage.models() / "canaries.json")
+    memo = about_models("canaries")
     known = [] if again else memo.get(judge.identity) or []
     scores = [(relevant, irrelevant) for relevant, irrelevant in known]
     for state, *notes in PAIRS[len(scores) :][: 1 if deadline.is_set else None]:

@@ -6,11 +6,11 @@ from pathlib import Path
 from memory_index.base.deadline import Deadline
 from memory_index.base.progress import Progress
 from ranker.backends.http import is_url
-from ranker.hub.catalogue import Profile, Source, catalogue
+from ranker.errors import ModelError
+from ranker.hub.catalogue import ModelSource, Profile, catalogue
 from ranker.hub.fetch import Downloads, cached_path, fetch, locate
 from ranker.judges import Judge
 from ranker.judges.local import LocalJudge
-from ranker.llama import ModelError
 from ranker.llama.model import Model, open_model
 
 
@@ -43,7 +43,7 @@ def find_judge(spec: str, downloads: Downloads, progress: Progress) -> tuple[str
     raise ModelError(failures[0] if downloads == "never" else " ".join(failures))
 
 
-def _fallback_warning(fallback: Source, failure: str) -> str:
+def _fallback_warning(fallback: ModelSource, failure: str) -> str:
     return (
         f"The fallback judge {fallback.name} stands in for the default, and adds little. {failure.rstrip('.')}. "
         "Any GGUF of a Qwen3-Reranker, or of a chat model of 4B or more, is a better judge: --judge FILE"
@@ -72,4 +72,4 @@ def _for_strategy(profile: Profile, strategy: str) -> Profile:
     if strategy == "cascade":
         return profile
     asked = catalogue().families["reranker" if profile.readout == "reranker" else "large"]
-    return replace(asked, evidence="unmeasured")
+    return replace(asked, provenance="unmeasured")

@@ -2,35 +2,35 @@
 
 from dataclasses import dataclass
 
+from ranker.errors import ModelError
 from ranker.hub.catalogue import Profile
 from ranker.judges.wording import LIKELIHOOD, NO, NOTES, YES, Task
-from ranker.llama import ModelError
 from ranker.llama.model import Model
-from ranker.llama.readouts import LabelOdds, Likelihood, RankHead, Reading
+from ranker.llama.readouts import LabelOdds, Likelihood, RankHead, Readout
 from ranker.llama.template import SLOT, render_chat
 
 
 @dataclass(frozen=True)
-class Readout:
+class PromptTokens:
     head: list[int]
     question: list[int]
     tail: list[int]
-    reading: Reading
-    lead: str = ""  # put before the state and each candidate, since a space belongs to the word after it
+    readout: Readout
+    spacer: str = ""  # put before the state and each candidate, since a space belongs to the word after it
     needs_prior: bool = False  # whether a candidate's score for a blank state is subtracted
 
 
-def build_readout(model: Model, profile: Profile, task: Task = NOTES) -> Readout:
+def prompt_tokens(model: Model, profile: Profile, task: Task = NOTES) -> PromptTokens:
     # The likelihood was made for notes.
     name = profile.readout if task == NOTES or profile.readout == "reranker" else "yes-no"
     if model.is_encoder:
         raise ModelError(f"{model.path.name} is an encoder. A judge must be a causal model, so that it can fork.")
     if name == "likelihood":
-        return Readout(*_tokenise(model, LIKELIHOOD), Likelihood(), lead="\n", needs_prior=True)
+        return PromptTokens(*_tokenise(model, LIKELIHOOD), Likelihood(), spacer="\n", needs_prior=True)
     if name == "reranker":
-        return Readout(*_tokenise(model, task.reranker), _reranker_reading(model, task), lead=" ")
+        return PromptTokens(*_tokenise(model, task.reranker), _reranker_readout(model, task), spacer=" ")
     prompt = render_chat(model, [task.yes_no])
-    return Readout(*_tokenise(model, prompt), _labels(model, prompt, YES, NO))
+    return PromptTokens(*_tokenise(model, prompt), _labels(model, prompt, YES, NO))
 
 
 def _tokenise(model: Model, prompt: str) -> tuple[list[int], list[int], list[int]]:
@@ -38,7 +38,7 @@ def _tokenise(model: Model, prompt: str) -> tuple[list[int], list[int], list[int
     return model.with_bos(head), question, tail
 
 
-def _reranker_reading(model: Model, task: Task) -> Reading:
+def _reranker_readout(model: Model, task: Task) -> Readout:
     if not model.has_rank_head:  # converted as a plain language model
         return _labels(model, task.reranker, YES[1:], NO[1:])
     if model.classifier_labels != ["yes", "no"] or not model.architecture.startswith("qwen3"):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from memory_index.base.arrays import Floats
-from ranker.llama import ModelError
+from ranker.errors import ModelError
 from ranker.llama.devices import thread_count
 from ranker.llama.layout import Layout
 from ranker.llama.model import Model
@@ -17,7 +17,7 @@ from ranker.llama.runtime import configure, library, take_errors
 _LOGIT_ROWS = 128
 
 
-class Entry(NamedTuple):
+class BatchToken(NamedTuple):
     token: int
     position: int
     sequence: int
@@ -80,7 +80,7 @@ class Context:
             self._llama.llama_free(self._handle)
             self._handle = None
 
-    def decode(self, entries: Sequence[Entry]) -> None:
+    def decode(self, entries: Sequence[BatchToken]) -> None:
         if len(entries) > self.layout.pass_tokens or sum(entry.is_read for entry in entries) > self.max_reads:
             raise ValueError("too many tokens for one decode")
         if any(entry.position >= self.model.context_length for entry in entries):

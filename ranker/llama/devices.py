@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ranker.llama import ModelError
+from ranker.errors import RuntimeSetupError
 from ranker.llama.runtime import library
 
 _DEDICATED, _INTEGRATED = 1, 2  # ggml_backend_dev_type
@@ -48,7 +48,7 @@ def takes_gpu(model: Path, device: str) -> bool:
         return False
     free = free_gpu_bytes()
     if device == "gpu" and free is None:
-        raise ModelError("the setting `device` is gpu, but llama.cpp sees none. docs/install.md has GPU builds.")
+        raise RuntimeSetupError("the setting `device` is gpu, but llama.cpp sees none. docs/install.md has GPU builds.")
     return device == "gpu" or (free or 0) >= model.stat().st_size * _ROOM_FACTOR + _ROOM_BYTES
 
 

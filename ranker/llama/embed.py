@@ -3,8 +3,8 @@
 import numpy as np
 
 from memory_index.base.arrays import Floats
-from ranker.llama import ModelError
-from ranker.llama.context import PLAIN, Context, Entry
+from ranker.errors import ModelError
+from ranker.llama.context import PLAIN, BatchToken, Context
 from ranker.llama.model import Model
 
 
@@ -21,17 +21,17 @@ class Encoder:
         self._context.close()
         self.model.close()
 
-    def encode(self, tokens: list[int], lead: str = "") -> Floats:
-        """The mean vector of the text, as far as it fits. `lead` is a prompt such as `query: `.
+    def encode(self, tokens: list[int], prefix: str = "") -> Floats:
+        """The mean vector of the text, as far as it fits. `prefix` is a prompt such as `query: `.
 
         Texts go one at a time: an encoder's attention costs the square of the whole batch.
         """
         opening, closing = self.model.frame
-        opening = opening + self.model.tokenise(lead)
+        opening = opening + self.model.tokenise(prefix)
         tokens = tokens[: min(PLAIN.pass_tokens, self.model.context_length) - len(opening) - len(closing)]
         framed = opening + tokens + closing
         self._context.clear()
-        self._context.decode([Entry(token, at, 0, True) for at, token in enumerate(framed)])
+        self._context.decode([BatchToken(token, at, 0, True) for at, token in enumerate(framed)])
         self.encoded_tokens += len(framed)
         vectors = self._context.token_vectors(len(framed))
         if not np.isfinite(vectors).all():

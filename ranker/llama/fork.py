@@ -8,11 +8,11 @@ from itertools import islice
 import numpy as np
 
 from memory_index.base.deadline import NO_DEADLINE, Deadline
-from ranker.llama import OutOfTimeError
-from ranker.llama.context import Context, Entry
+from ranker.errors import OutOfTimeError
+from ranker.llama.context import BatchToken, Context
 from ranker.llama.layout import Layout, choose_layout
 from ranker.llama.model import Model
-from ranker.llama.readouts import Reading
+from ranker.llama.readouts import Readout
 from ranker.llama.saved import SavedState
 
 _PREFIX = 0  # the sequence that holds it; branches take the ids above
@@ -44,7 +44,7 @@ class Forker:
         self,
         prefix: list[int],
         branches: Sequence[list[int]],
-        reading: Reading,
+        readout: Readout,
         deadline: Deadline = NO_DEADLINE,
         fixed: int = 0,
     ) -> list[float | None]:
@@ -52,7 +52,7 @@ class Forker:
 
         The prefix's first `fixed` tokens are an instruction that never changes, and their state is kept on disk.
         """
-        if not prefix or not all(reading.offsets(branch) and branch for branch in branches):
+        if not prefix or not all(readout.offsets(branch) and branch for branch in branches):
             raise ValueError("the prefix and every branch need tokens to read")
         if not branches:
             return []
@@ -61,7 +61,7 @@ class Forker:
         if self.model.is_recurrent and not deadline.is_set:
             order.sort(key=lambda number: len(branches[number]))  # less padding
         longest = max(map(len, branches))
-        context = self._reserve(len(prefix) + min(self.layout.wave, len(branches)) * longest, reading.needs_embeddings)
+        context = self._reserve(len(prefix) + min(self.layout.wave, len(branches)) * longest, readout.needs_embeddings)
         try:
             self._rewind(context, prefix)
             if len(self._cached) < fixed:
@@ -69,7 +69,7 @@ class Forker:
             self._extend(context, prefix, deadline)
             for start in range(0, len(order), self.layout.wave):
                 wave = order[start : start + self.layout.wave]
-                for slot, value in self._wave(context, [branches[number] for number in wave], reading, deadline):
+                for slot, value in self._wave(context, [branches[number] for number in wave], readout, deadline):
                     results[wave[slot]] = value
         except OutOfTimeError:
             pass
@@ -85,7 +85,7 @@ class Forker:
         self._extend(context, prompt[:-1], NO_DEADLINE)
         token = prompt[-1]
         for _ in range(limit):
-            context.decode([Entry(token, len(self._cached), _PREFIX, True)])
+            context.decode([BatchToken(token, len(self._cached), _PREFIX, True)])
             self._cached.append(token)
             self.decoded_tokens += 1
             token = int(context.logits(0).argmax())
@@ -120,28 +120,28 @@ class Forker:
             saved.save(_PREFIX)
 
     def _extend(self, context: Context, prefix: list[int], deadline: Deadline) -> None:
-        pending = (Entry(prefix[at], at, _PREFIX, False) for at in range(len(self._cached), len(prefix)))
+        pending = (BatchToken(prefix[at], at, _PREFIX, False) for at in range(len(self._cached), len(prefix)))
         for step in self._decode(context, pending, self.layout.pass_tokens, deadline):
             self._cached += [entry.token for entry in step]
 
     def _wave(
-        self, context: Context, branches: list[list[int]], reading: Reading, deadline: Deadline
+        self, context: Context, branches: list[list[int]], readout: Readout, deadline: Deadline
     ) -> Iterator[tuple[int, float]]:
         start = len(self._cached)
-        offsets = [reading.offsets(branch) for branch in branches]
+        offsets = [readout.offsets(branch) for branch in branches]
         readings: list[list[float]] = [[] for _ in branches]
         step_limit = context.max_reads if any(len(read) > 1 for read in offsets) else self.layout.pass_tokens
         try:
             for slot in range(len(branches)):
                 context.fork(_PREFIX, slot + 1, start)
             # A pooled head reads a sequence's last token, so padding would move it.
-            lockstep = self.model.is_recurrent and not reading.needs_embeddings
+            lockstep = self.model.is_recurrent and not readout.needs_embeddings
             for step in self._decode(context, _lay_out(branches, offsets, start, lockstep), step_limit, deadline):
                 for at, entry in enumerate(step):
                     if entry.is_read:
                         slot = entry.sequence - 1
                         following = branches[slot][entry.position - start + 1 :]
-                        readings[slot].append(reading.read(context, at, entry.sequence, following))
+                        readings[slot].append(readout.read(context, at, entry.sequence, following))
                         if len(readings[slot]) == len(offsets[slot]):
                             yield slot, float(np.mean(readings[slot]))
         finally:
@@ -149,8 +149,8 @@ class Forker:
                 context.remove(slot + 1)
 
     def _decode(
-        self, context: Context, entries: Iterator[Entry], limit: int, deadline: Deadline
-    ) -> Iterator[list[Entry]]:
+        self, context: Context, entries: Iterator[BatchToken], limit: int, deadline: Deadline
+    ) -> Iterator[list[BatchToken]]:
         """Decode in steps. A step cannot be interrupted, so under a deadline each is kept short."""
         while step := list(islice(entries, self._step_size(limit, deadline))):
             if deadline.remaining <= len(step) / (self.tokens_per_second or math.inf):
@@ -170,7 +170,7 @@ class Forker:
         return min(limit, max(_FIRST_STEP_TOKENS, int(affordable)))
 
 
-def _lay_out(branches: list[list[int]], offsets: list[range], start: int, lockstep: bool) -> Iterator[Entry]:
+def _lay_out(branches: list[list[int]], offsets: list[range], start: int, lockstep: bool) -> Iterator[BatchToken]:
     """A wave's tokens in decode order, up to each branch's last reading.
 
     A hybrid takes the same number of tokens from every sequence in one pass over its weights. So its branches advance
@@ -182,4 +182,4 @@ def _lay_out(branches: list[list[int]], offsets: list[range], start: int, lockst
     else:
         cells = [(slot, at) for slot in slots for at in range(offsets[slot].stop)]
     for slot, at in cells:
-        yield Entry(branches[slot][min(at, len(branches[slot]) - 1)], start + at, slot + 1, at in offsets[slot])
+        yield BatchToken(branches[slot][min(at, len(branches[slot]) - 1)], start + at, slot + 1, at in offsets[slot])

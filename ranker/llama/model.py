@@ -10,10 +10,10 @@ from typing import Self
 
 from memory_index.base.deadline import NO_DEADLINE, Deadline
 from ranker import storage
-from ranker.llama import ModelError, OutOfTimeError
+from ranker.errors import ModelError, OutOfTimeError, RuntimeSetupError
 from ranker.llama.devices import takes_gpu
 from ranker.llama.runtime import configure, library, take_errors
-from ranker.llama.smoke_test import require_trial
+from ranker.llama.smoke_test import require_smoke_test
 
 # llama.cpp's pre-tokenisers recurse once per character of a run, and its merges are quadratic in a word.
 _LONG_RUN = re.compile(r"\S{256}|\s{256}")
@@ -31,17 +31,19 @@ def require_gguf(path: Path) -> None:
 
 
 def open_model(path: Path, device: str = "auto", deadline: Deadline = NO_DEADLINE) -> "Model":
-    """Load a model that has passed its trial. With `auto`, it takes the GPU only if it fits in what is free there."""
+    """Load a model that has passed its smoke test. With `auto`, it takes the GPU only if it fits and loads there."""
     try:
         require_gguf(path)
-        require_trial(path, device, deadline)
+        require_smoke_test(path, device, deadline)
         return Model(path, takes_gpu(path, device), deadline)
+    except (OutOfTimeError, RuntimeSetupError):
+        raise
     except ModelError as error:
-        if path.parent == storage.models() and path.name in str(error) and not isinstance(error, OutOfTimeError):
-            error.args = (f"{str(error).rstrip('.')}. If the file is damaged, `memhint models pull` mends it.",)
-        if device != "auto" or not re.search("alloc|out of memory", str(error), re.IGNORECASE):
+        if device == "auto":
+            return open_model(path, "cpu", deadline)
+        if path.parent != storage.models():
             raise
-    return open_model(path, "cpu", deadline)
+        raise ModelError(f"{str(error).rstrip('.')}. If the file is damaged, `memhint models pull` mends it.") from None
 
 
 class Model:

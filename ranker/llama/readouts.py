@@ -11,7 +11,7 @@ from memory_index.base.arrays import Floats
 from ranker.llama.context import Context
 
 
-class Reading(ABC):
+class Readout(ABC):
     needs_embeddings = False  # in place of logits
 
     def offsets(self, branch: Sequence[int]) -> range:
@@ -28,7 +28,7 @@ def _log_sum(logits: Floats) -> float:
 
 
 @dataclass(frozen=True)
-class LabelOdds(Reading):
+class LabelOdds(Readout):
     """The log-odds that the next token is a `yes` token rather than a `no` token."""
 
     yes: list[int]
@@ -39,7 +39,7 @@ class LabelOdds(Reading):
         return _log_sum(logits[self.yes]) - _log_sum(logits[self.no])
 
 
-class RankHead(Reading):
+class RankHead(Readout):
     """The log-odds of a reranker's own two-way head, which skips the vocabulary-wide output layer."""
 
     needs_embeddings = True
@@ -49,7 +49,7 @@ class RankHead(Reading):
         return float(yes - no)
 
 
-class Likelihood(Reading):
+class Likelihood(Readout):
     """The mean log-probability of every token but the branch's first, which only leads in."""
 
     def offsets(self, branch: Sequence[int]) -> range:

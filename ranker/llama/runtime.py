@@ -6,7 +6,7 @@ from collections import deque
 from functools import cache
 from typing import Any
 
-from ranker.llama import ModelError
+from ranker.errors import RuntimeSetupError
 
 REINSTALL_ADVICE = (
     "Rebuild it on this machine: pip install --force-reinstall --no-cache-dir --no-deps llama-cpp-python==0.3.38"
@@ -23,7 +23,7 @@ def library() -> Any:
     try:
         import llama_cpp
     except (ImportError, OSError, RuntimeError, AttributeError) as error:
-        raise ModelError(f"llama.cpp did not load ({error}). {REINSTALL_ADVICE}") from error
+        raise RuntimeSetupError(f"llama.cpp did not load ({error}). {REINSTALL_ADVICE}") from error
 
     def keep_errors(level: int, text: bytes, _: object) -> None:
         if level == _ERROR_LEVEL:
@@ -46,7 +46,7 @@ def take_errors() -> str:
 def configure(struct: Any, **values: object) -> Any:
     """Set fields by name. ctypes would silently accept a name that the struct no longer has."""
     if unknown := values.keys() - {field[0] for field in struct._fields_}:
-        raise ModelError(f"This llama-cpp-python has no {', '.join(sorted(unknown))}. {REINSTALL_ADVICE}")
+        raise RuntimeSetupError(f"This llama-cpp-python has no {', '.join(sorted(unknown))}. {REINSTALL_ADVICE}")
     for name, value in values.items():
         setattr(struct, name, value)
     return struct

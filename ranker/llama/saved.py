@@ -6,7 +6,7 @@ from contextlib import suppress
 from ranker import storage
 from ranker.llama.context import Context
 from ranker.llama.runtime import library
-from ranker.llama.smoke_test import fingerprint
+from ranker.storage import fingerprint
 
 # A large hybrid's state takes longer to read than its instruction takes to decode.
 _MAX_BYTES = 64 * 2**20

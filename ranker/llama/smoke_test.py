@@ -4,7 +4,6 @@ A build for another CPU or a damaged GGUF kills the process without a Python exc
 model file proves itself once where a crash costs nothing.
 """
 
-import hashlib
 import importlib.util
 import os
 import platform
@@ -14,23 +13,18 @@ import sys
 from pathlib import Path
 
 from memory_index.base.deadline import Deadline
-from ranker import storage
-from ranker.llama import ModelError, OutOfTimeError
+from ranker.errors import ModelError, OutOfTimeError, RuntimeSetupError
 from ranker.llama.runtime import REINSTALL_ADVICE
+from ranker.storage import fingerprint
+from ranker.storage.memo import about_models
 
-_REFUSED = 3
+_REFUSALS = {3: ModelError, 4: RuntimeSetupError}  # by the child's exit code
 _ILLEGAL_INSTRUCTION = (-signal.SIGILL, 0xC000001D)
 
 
-def fingerprint(path: Path) -> str:
-    """Changes whenever the file does, without reading gigabytes."""
-    status = path.stat()
-    return hashlib.sha256(repr((path.resolve(), status.st_size, status.st_mtime_ns)).encode()).hexdigest()[:24]
-
-
-def require_trial(path: Path, device: str, deadline: Deadline) -> None:
+def require_smoke_test(path: Path, device: str, deadline: Deadline) -> None:
     """Raise ModelError unless this model runs on this machine."""
-    passed = storage.Memo(storage.models() / "trials.json")
+    passed = about_models("smoke-tests")
     key, setting = f"{fingerprint(path)} {device}", _library_identity()
     if passed.get(key) == setting:
         return
@@ -47,10 +41,10 @@ def require_trial(path: Path, device: str, deadline: Deadline) -> None:
         raise OutOfTimeError(f"the first load of {path.name} did not fit the deadline") from None
     if child.returncode == 0:
         passed.set(key, setting)
-    elif child.returncode == _REFUSED:
-        raise ModelError(child.stdout.decode(errors="replace").strip())
+    elif child.returncode in _REFUSALS:
+        raise _REFUSALS[child.returncode](child.stdout.decode(errors="replace").strip())
     elif child.returncode in _ILLEGAL_INSTRUCTION:
-        raise ModelError(f"llama.cpp was built for CPU instructions that this machine lacks. {REINSTALL_ADVICE}")
+        raise RuntimeSetupError(f"llama.cpp was built for CPU instructions that this machine lacks. {REINSTALL_ADVICE}")
     else:
         last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2][-300:]
         raise ModelError(f"llama.cpp crashed on {path} (exit {child.returncode}): {last_words}")
@@ -63,14 +57,14 @@ def _library_identity() -> str:
 
 
 def _run(path: Path, device: str) -> None:
-    from ranker.llama.context import Context, Entry
+    from ranker.llama.context import BatchToken, Context
     from ranker.llama.devices import takes_gpu
     from ranker.llama.model import Model
 
     with Model(path, takes_gpu(path, device)) as model:
-        tokens = (model.tokenise("A short trial of 1 line.\nCafé 迁移 🐘") * 32)[: min(32, model.context_length)]
+        tokens = (model.tokenise("A short run of 1 line.\nCafé 迁移 🐘") * 32)[: min(32, model.context_length)]
         with Context(model, cells=256, sequences=1, embeddings=model.is_encoder or model.has_rank_head) as context:
-            context.decode([Entry(token, at, 0, at == len(tokens) - 1) for at, token in enumerate(tokens)])
+            context.decode([BatchToken(token, at, 0, at == len(tokens) - 1) for at, token in enumerate(tokens)])
 
 
 if __name__ == "__main__":
@@ -78,4 +72,4 @@ if __name__ == "__main__":
         _run(Path(sys.argv[1]), sys.argv[2])
     except ModelError as refusal:
         print(refusal)
-        sys.exit(_REFUSED)
+        sys.exit(4 if isinstance(refusal, RuntimeSetupError) else 3)

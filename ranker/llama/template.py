@@ -1,6 +1,6 @@
 """A model's own chat template, rendered around the places where outside text will go."""
 
-from ranker.llama import ModelError
+from ranker.errors import ModelError
 from ranker.llama.model import Model
 from ranker.llama.runtime import library
 

@@ -16,7 +16,7 @@ from memory_index.sources import Sources
 from ranker import storage
 from ranker.request import Report, Request
 from ranker.settings.config import Config
-from ranker.storage import versioned as documents
+from ranker.storage import versioned
 
 if TYPE_CHECKING:
     from ranker.judges import Prompts
@@ -92,7 +92,7 @@ def write_ranking(config: Config, sources: Sources, request: Request, report: Re
             ranking=asdict(report.ranking),
         )
         with suppress(MemhintError):
-            documents.write(bundle / _RUN, again, VERSION)
+            versioned.write(bundle / _RUN, again, VERSION)
 
 
 def read(name: Path) -> Bundle:
@@ -103,7 +103,7 @@ def read(name: Path) -> Bundle:
     path = (place if place.is_dir() else place.parent) / _RUN
     if not path.exists():
         raise MemhintError(f"{place} holds no finished ranking, so there is nothing to compare.")
-    return documents.read(path, Bundle, VERSION)
+    return versioned.read(path, Bundle, VERSION)
 
 
 def _describe(config: Config, sources: Sources, request: Request, report: Report) -> list[str]:

@@ -11,15 +11,16 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from memory_index.base.errors import MemhintError
+from memory_index.base.text import opening_and_end
 from ranker import storage
-from ranker.storage import versioned as documents
+from ranker.storage import versioned
 
 VERSION = 1
 KEPT_RUNS = 500
-_STATE_CHARACTERS = 30_000
+_STATE_BYTES = 30_000
 
 
-class _Entry(BaseModel):
+class _Record(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     id: str
@@ -30,7 +31,7 @@ class _Entry(BaseModel):
     folders: list[str] = []
 
 
-class Run(_Entry):
+class HookRun(_Record):
     host: str
     trigger: str
     cwd: str
@@ -55,7 +56,7 @@ class Run(_Entry):
         return [result["path"] for result in self.results if result["hinted"]]
 
 
-class Feedback(_Entry):
+class Feedback(_Record):
     hinted: list[str] = []
     wanted: list[str] = []
     wrong: list[str] = []
@@ -66,56 +67,52 @@ class Feedback(_Entry):
         return dict.fromkeys(self.wanted, 2.0) or {path: 1.0 for path in self.hinted if path not in self.wrong}
 
 
-Entry = TypeVar("Entry", bound=_Entry)
+Record = TypeVar("Record", bound=_Record)
 
 
-def _folder(kind: type[_Entry]) -> Path:
-    return storage.home() / "history" / ("runs" if kind is Run else "feedback")
+def _folder(kind: type[_Record]) -> Path:
+    return storage.home() / "history" / ("runs" if kind is HookRun else "feedback")
 
 
-def record(run: Run) -> None:
-    if len(run.state) > _STATE_CHARACTERS:
-        opening = _STATE_CHARACTERS // 8
-        run = run.model_copy(
-            update={"state": f"{run.state[:opening]}\n...\n{run.state[opening - _STATE_CHARACTERS :]}"}
-        )
-    documents.write(_folder(Run) / f"{run.id}.json", run, VERSION)
-    for path in _files(Run)[KEPT_RUNS:]:
+def record(run: HookRun) -> None:
+    run = run.model_copy(update={"state": opening_and_end(run.state, _STATE_BYTES)})
+    versioned.write(_folder(HookRun) / f"{run.id}.json", run, VERSION)
+    for path in _files(HookRun)[KEPT_RUNS:]:
         with suppress(MemhintError, OSError):
-            documents.read(path, _Entry, VERSION)  # what a newer memhint wrote is left to that one
+            versioned.read(path, _Record, VERSION)  # what a newer memhint wrote is left to that one
             path.unlink()
 
 
-def runs(warnings: list[str], project: Path | None = None) -> Iterator[Run]:
+def runs(warnings: list[str], project: Path | None = None) -> Iterator[HookRun]:
     """Newest first."""
-    return (run for run in _entries(Run, warnings) if project is None or run.project == str(project))
+    return (run for run in _records(HookRun, warnings) if project is None or run.project == str(project))
 
 
 def feedback(warnings: list[str]) -> Iterator[Feedback]:
-    return _entries(Feedback, warnings)
+    return _records(Feedback, warnings)
 
 
-def add_feedback(run: Run, wanted: list[str], wrong: list[str]) -> Feedback:
+def add_feedback(run: HookRun, wanted: list[str], wrong: list[str]) -> Feedback:
     """Adds to what was said of this run before. The later word on a note wins."""
     path = _folder(Feedback) / f"{run.id}.json"
     with storage.locked(_folder(Feedback)):
-        shared = run.model_dump(include=set(_Entry.model_fields))
-        said = documents.read(path, Feedback, VERSION) if path.exists() else Feedback(**shared, hinted=run.hinted)
+        shared = run.model_dump(include=set(_Record.model_fields))
+        said = versioned.read(path, Feedback, VERSION) if path.exists() else Feedback(**shared, hinted=run.hinted)
         said.wanted = sorted({*said.wanted, *wanted}.difference(wrong))
         said.wrong = sorted({*said.wrong, *wrong}.difference(wanted))
-        documents.write(path, said, VERSION)
+        versioned.write(path, said, VERSION)
     return said
 
 
 def clear() -> int:
     """Returns how many entries there were. What a killed process left half written goes too."""
-    count = sum(len(_files(kind)) for kind in (Run, Feedback))
+    count = sum(len(_files(kind)) for kind in (HookRun, Feedback))
     with suppress(FileNotFoundError):
-        shutil.rmtree(_folder(Run).parent)
+        shutil.rmtree(_folder(HookRun).parent)
     return count
 
 
-def _files(kind: type[_Entry]) -> list[Path]:
+def _files(kind: type[_Record]) -> list[Path]:
     try:
         names = sorted((name for name in os.listdir(_folder(kind)) if name.endswith(".json")), reverse=True)  # noqa: PTH208
     except OSError:
@@ -123,9 +120,9 @@ def _files(kind: type[_Entry]) -> list[Path]:
     return [_folder(kind) / name for name in names]
 
 
-def _entries(kind: type[Entry], warnings: list[str]) -> Iterator[Entry]:
+def _records(kind: type[Record], warnings: list[str]) -> Iterator[Record]:
     for path in _files(kind):
         try:
-            yield documents.read(path, kind, VERSION)
+            yield versioned.read(path, kind, VERSION)
         except MemhintError as error:
             warnings += [str(error)] if path.exists() else []

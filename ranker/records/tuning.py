@@ -15,7 +15,7 @@ from memory_index.sources import Sources
 from ranker import storage
 from ranker.results import JudgeRun
 from ranker.settings.config import Config
-from ranker.storage import versioned as documents
+from ranker.storage import versioned
 
 VERSION = 1
 _DAY = 24 * 3600
@@ -96,8 +96,8 @@ def _path(sources: Sources) -> Path:
 
 
 def _read(sources: Sources) -> list[Tuning]:
-    return documents.read(_path(sources), _Stored, VERSION).adopted if _path(sources).exists() else []
+    return versioned.read(_path(sources), _Stored, VERSION).adopted if _path(sources).exists() else []
 
 
 def _write(sources: Sources, adopted: list[Tuning]) -> None:
-    documents.write(_path(sources), _Stored(folders=_folders(sources), adopted=adopted), VERSION)
+    versioned.write(_path(sources), _Stored(folders=_folders(sources), adopted=adopted), VERSION)

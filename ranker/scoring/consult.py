@@ -7,9 +7,9 @@ import numpy as np
 
 from memory_index.base.arrays import Floats
 from memory_index.base.deadline import Deadline
+from ranker.errors import ModelError
 from ranker.judges import FEWEST_JUDGED, Prompts, Seat
 from ranker.judges.canaries import fault_in
-from ranker.llama import ModelError
 from ranker.results import JudgeRun
 from ranker.scoring.candidates import Candidate
 from ranker.state.query import Query
@@ -48,5 +48,5 @@ def ask(
         warnings.append(
             f"The state was cut to its opening and newest part for the judge ({verdict.prefix_tokens} tokens)."
         )
-    run = JudgeRun(judge.name, len(known), verdict.prefix_tokens, verdict.decoded_tokens, judge.profile.evidence)
+    run = JudgeRun(judge.name, len(known), verdict.prefix_tokens, verdict.decoded_tokens, judge.profile.provenance)
     return np.array([math.nan if score is None else score for score in verdict.scores]), run, verdict.prompts

@@ -1,6 +1,7 @@
 """Settings: the defaults, under the user's file, under a project's own file, under the user's table for it."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,9 +10,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from memory_index.base.errors import MemhintError, NoMemoryError, UsageError
+from memory_index.base.errors import MemhintError, NoMemoryError, UsageError, first_fault
 from memory_index.base.paths import absolute, expand_home
-from memory_index.base.text import decode, is_foreign
+from memory_index.base.text import WRONG_ENCODING, decode
 from memory_index.sources import Sources, compile_globs, require_folders
 from ranker import storage
 from ranker.backends.http import is_url
@@ -139,13 +140,13 @@ def _layers(project: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def read_text(path: Path) -> str:
+    """Read a file that a person may have edited. A missing one is empty."""
     try:
-        data = path.read_bytes() if path.is_file() else b""
+        return re.sub("\r\n?", "\n", decode(path.read_bytes())).lstrip("\ufeff") if path.is_file() else ""
     except OSError as error:
         raise MemhintError(f"Cannot read {path}: {error.strerror}.") from error
-    if is_foreign(data):
-        raise MemhintError(f"Cannot read {path}: its encoding is neither Unicode nor Western. Save it as UTF-8.")
-    return decode(data)
+    except UnicodeError as error:
+        raise MemhintError(f"Cannot read {path}: {WRONG_ENCODING}") from error
 
 
 def read_table(path: Path) -> dict[str, Any]:
@@ -173,8 +174,7 @@ def validate(values: dict[str, Any], origin: str) -> Config:
     except MemhintError as error:
         raise MemhintError(f"{origin}: {error}") from None
     except ValidationError as error:
-        fault = error.errors()[0]
-        raise MemhintError(f"{origin}: {fault['loc'][0]} = {fault['input']!r}: {fault['msg']}.") from None
+        raise MemhintError(f"{origin}: {first_fault(error)}, not {error.errors()[0]['input']!r}.") from None
 
 
 def _require_harmless(config: Config, project: Path) -> None:

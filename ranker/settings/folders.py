@@ -8,7 +8,6 @@ from pathlib import Path
 
 from memory_index.base.errors import NoMemoryError
 from memory_index.base.paths import expand_home
-from memory_index.base.text import decode
 
 PROJECT_FILE = ".memhint.toml"
 _IN_PROJECT = (".pi/memory", ".serena/memories", "memory-bank")
@@ -54,7 +53,7 @@ def claude_code_memory(root: Path) -> Path:
     claude_home = claude_code_home()
     # Only the user's own settings may move it: a repository's could point anywhere.
     with suppress(OSError, ValueError, LookupError, TypeError, RuntimeError):
-        moved = Path(json.loads(decode((claude_home / "settings.json").read_bytes()))["autoMemoryDirectory"])
+        moved = Path(json.loads((claude_home / "settings.json").read_bytes())["autoMemoryDirectory"])
         return root / expand_home(moved)
     return claude_home / "projects" / claude_code_slug(_main_worktree(root)) / "memory"
 
@@ -66,9 +65,9 @@ def claude_code_slug(folder: Path) -> str:
 def _main_worktree(root: Path) -> Path:
     """Linked worktrees share the memory of their repository."""
     with suppress(OSError, ValueError):
-        link = root / decode((root / ".git").read_bytes()).removeprefix("gitdir:").strip()
+        link = root / os.fsdecode((root / ".git").read_bytes()).removeprefix("gitdir:").strip()
         # The repository must name this folder in return, or an unpacked archive could claim any project's memory.
-        back = link / decode((link / "gitdir").read_bytes()).strip()
+        back = link / os.fsdecode((link / "gitdir").read_bytes()).strip()
         if link.parts[-3:-1] == (".git", "worktrees") and back.resolve() == (root / ".git").resolve():
             return link.resolve().parents[2]
     return root

@@ -1,6 +1,6 @@
 """Where memhint keeps its files, and how it writes them."""
 
-import json
+import hashlib
 import os
 import shutil
 import tempfile
@@ -8,13 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 
 from memory_index.base.paths import expand_home
-
-_MEMO_VERSION = 1
 
 
 def _from_environment(name: str) -> Path | None:
@@ -95,23 +92,7 @@ def keep_newest(folder: Path, count: int) -> None:
             Path(path).unlink()
 
 
-class Memo:
-    """Small facts that are slow to find out again. Losing one costs only time, so no failure here is an error."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def get(self, key: str) -> Any:
-        return self._read().get(key)
-
-    def set(self, key: str, value: object) -> None:
-        facts = {name: fact for name, fact in (self._read() | {key: value}).items() if fact is not None}
-        with suppress(OSError):
-            write_atomically(self._path, json.dumps({"version": _MEMO_VERSION, "facts": facts}), durable=False)
-
-    def _read(self) -> dict[str, Any]:
-        try:
-            stored = json.loads(self._path.read_bytes())
-            return dict(stored["facts"]) if stored["version"] == _MEMO_VERSION else {}
-        except (OSError, ValueError, KeyError, TypeError):
-            return {}
+def fingerprint(path: Path) -> str:
+    """Name a file's version without reading gigabytes."""
+    status = path.stat()
+    return hashlib.sha256(repr((path.resolve(), status.st_size, status.st_mtime_ns)).encode()).hexdigest()[:24]

@@ -1,29 +1,36 @@
-"""Model outputs that are slow to compute again. A cache that cannot be used is simply empty."""
+"""Facts that are slow to find out again. Losing one costs only time, so no failure here is an error."""
 
 import hashlib
 import json
+import math
 import sqlite3
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-_VERSION = 1
+from ranker import storage
+
+_VERSION = 2
 _MAX_ENTRIES = 200_000
 
 
-class ScoreCache:
+class Memo:
+    """JSON values by JSON keys, in one SQLite file."""
+
     def __init__(self, folder: Path, name: str) -> None:
         self._path = folder / f"{name}-v{_VERSION}.sqlite"
 
-    def get(self, *key: object) -> Any:
-        rows = self._execute("SELECT value FROM scores WHERE key = ?", _digest(key))
-        with suppress(ValueError, IndexError):
-            return json.loads(rows[0][0])
+    def get(self, key: object, max_seconds: float = math.inf) -> Any:
+        """Return None for a fact that is unknown, or older than `max_seconds`."""
+        for value, at in self._execute("SELECT value, at FROM facts WHERE key = ?", _digest(key)):
+            with suppress(ValueError, TypeError):
+                return json.loads(value) if abs(time.time() - at) < max_seconds else None
         return None
 
-    def put(self, value: object, *key: object) -> None:
-        self._execute("REPLACE INTO scores VALUES (?, ?)", _digest(key), json.dumps(value))
-        self._execute("DELETE FROM scores WHERE rowid <= (SELECT max(rowid) FROM scores) - ?", _MAX_ENTRIES)
+    def set(self, key: object, value: object) -> None:
+        self._execute("REPLACE INTO facts VALUES (?, ?, ?)", _digest(key), json.dumps(value), time.time())
+        self._execute("DELETE FROM facts WHERE rowid <= (SELECT max(rowid) FROM facts) - ?", _MAX_ENTRIES)
 
     def _execute(self, statement: str, *values: object) -> list[Any]:
         with suppress(OSError, sqlite3.OperationalError):
@@ -31,7 +38,7 @@ class ScoreCache:
             try:
                 with closing(sqlite3.connect(self._path, timeout=0.2, isolation_level=None)) as db:
                     db.execute("PRAGMA synchronous = OFF")
-                    db.execute("CREATE TABLE IF NOT EXISTS scores (key BLOB UNIQUE, value TEXT)")
+                    db.execute("CREATE TABLE IF NOT EXISTS facts (key BLOB UNIQUE, value TEXT, at REAL)")
                     return db.execute(statement, values).fetchall()
             except sqlite3.DatabaseError as error:
                 if type(error) is sqlite3.DatabaseError:  # damage, where the subclasses mean busy or read-only
@@ -39,5 +46,10 @@ class ScoreCache:
         return []
 
 
-def _digest(key: tuple[object, ...]) -> bytes:
+def about_models(topic: str) -> Memo:
+    """Open a memo that lies beside the models, and so is shared by every home that uses them."""
+    return Memo(storage.models(), topic)
+
+
+def _digest(key: object) -> bytes:
     return hashlib.sha256(json.dumps(key).encode()).digest()[:16]

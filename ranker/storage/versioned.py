@@ -6,8 +6,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from memory_index.base.errors import MemhintError
-from memory_index.base.text import decode
+from memory_index.base.errors import MemhintError, first_fault
 from ranker import storage
 
 Document = TypeVar("Document", bound=BaseModel)
@@ -19,15 +18,14 @@ class NewerFormatError(MemhintError):
 
 def read(path: Path, kind: type[Document], version: int) -> Document:
     try:
-        data = json.loads(decode(path.read_bytes()))
+        data = json.loads(path.read_bytes())
         if data["version"] != version:
             raise NewerFormatError(f"{path} has format version {data['version']!r}, not {version}. Upgrade memhint.")
         return kind.model_validate(data)
     except OSError as error:
         raise MemhintError(f"Cannot read {path}: {error.strerror}.") from error
     except ValidationError as error:
-        fault = error.errors()[0]
-        raise MemhintError(f"{path} is damaged: {' '.join(map(str, fault['loc']))}: {fault['msg']}.") from None
+        raise MemhintError(f"{path} is damaged: {first_fault(error)}.") from None
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise MemhintError(f"{path} is damaged: it is not a JSON object with a version.") from error
 

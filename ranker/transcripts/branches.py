@@ -12,12 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from memory_index.base.errors import MemhintError
-from memory_index.base.text import read_lines
 from ranker.hosts.claude_code import transcript as claude_transcript
 from ranker.hosts.pi import transcript as pi_transcript
 from ranker.transcripts.events import Event, Said
 
-MAX_LINE_CHARACTERS = 32 * 2**20
+MAX_LINE_BYTES = 32 * 2**20
 ODD_ENTRY = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _HEADER_ENTRIES = 50
 
@@ -78,22 +77,30 @@ def events_of(entry: dict[str, Any]) -> list[Event]:
 
 
 def _entries(path: Path, warnings: list[str]) -> Iterator[dict[str, Any]]:
+    for number, line in enumerate(_lines(path), 1):
+        try:
+            entry = json.loads(line)
+        except (ValueError, RecursionError):
+            if len(line) == MAX_LINE_BYTES:
+                warnings.append(f"{path}, line {number}: skipped, as it is over {MAX_LINE_BYTES >> 20} MB.")
+            # The last line may still be being written.
+            elif line.strip() and line.endswith(b"\n") and not any(str(path) in said for said in warnings[-1:]):
+                warnings.append(f"{path}, line {number}: skipped, as it is not JSON in UTF-8.")
+            continue
+        if isinstance(entry, dict) and isinstance(entry.get("type"), str):
+            yield entry
+
+
+def _lines(path: Path) -> Iterator[bytes]:
+    """Yield each line, or the opening of one that is too long."""
+    if not path.is_file():
+        raise NoTranscriptError(f"{path} is not a file.")
     try:
-        if not path.is_file():
-            raise NoTranscriptError(f"{path} is not a file.")
-        for number, line in enumerate(read_lines(path, MAX_LINE_CHARACTERS), 1):
-            if line is None:
-                warnings.append(f"{path}, line {number}: skipped, as it is over {MAX_LINE_CHARACTERS >> 20} MB.")
-                continue
-            try:
-                entry = json.loads(line)
-            except (ValueError, RecursionError):
-                # The last line may still be being written.
-                if line.strip() and line.endswith("\n") and not any(str(path) in said for said in warnings[-1:]):
-                    warnings.append(f"{path}, line {number}: skipped, as it is not JSON.")
-                continue
-            if isinstance(entry, dict) and isinstance(entry.get("type"), str):
-                yield entry
+        with path.open("rb") as file:
+            while line := file.readline(MAX_LINE_BYTES):
+                yield line
+                while line and not line.endswith(b"\n"):
+                    line = file.readline(2**20)
     except OSError as error:
         raise MemhintError(f"Cannot read {path}: {error.strerror}.") from error
 
@@ -122,7 +129,9 @@ def _live_entries(path: Path) -> bytearray:
             if counts and (own or events_of(entry)):
                 last, last_id = number, own
     if not is_known and path.stat().st_size:
-        raise NoTranscriptError(f"{path} is not a Pi or Claude Code transcript, which has one JSON entry on each line.")
+        raise NoTranscriptError(
+            f"{path} is not a Pi or Claude Code transcript, which has one JSON entry on each line, in UTF-8."
+        )
     while last >= 0:
         live[last], last = True, parents[last]
     for number, parent_number in enumerate(parents):

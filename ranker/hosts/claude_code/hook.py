@@ -12,6 +12,7 @@ from ranker.hook.job import Job
 from ranker.hook.policy import run_hook
 from ranker.hosts import ARMED_MESSAGES
 from ranker.hosts.claude_code.transcript import Conversation, is_from_the_user, read_conversation
+from ranker.storage.memo import Memo
 
 HOST = "claude-code"
 _SESSION_SECONDS = 30 * 24 * 3600
@@ -79,9 +80,9 @@ def _index_in_context(job: Job) -> list[str]:
     return []
 
 
-def _session_memo(event: dict[str, Any]) -> storage.Memo:
+def _session_memo(event: dict[str, Any]) -> Memo:
     name = hashlib.sha256(ascii(event.get("session_id")).encode()).hexdigest()[:24]
-    return storage.Memo(storage.cache() / "sessions" / f"{name}.json")
+    return Memo(storage.cache() / "sessions", name)
 
 
 def _forget_old_sessions() -> None:

@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 from memory_index.base.deadline import Deadline
-from ranker.backends.http import Connection, gather
+from ranker.backends.http import Connection, run_parallel
+from ranker.errors import ModelError
 from ranker.judges import Prompts, Verdict
 from ranker.judges.servers import log_odds
 from ranker.judges.wording import Task
-from ranker.llama import ModelError
 
 ENDINGS = ("/systemone", "/decisions", "/classifier")
 _DEFAULT_MODELS = {"openrouter.ai": "~typesafe/jev-latest"}
@@ -30,7 +30,7 @@ class Jev:
     def ask(self, task: Task, state: str, candidates: Sequence[str], deadline: Deadline) -> Verdict:
         questions = {f"m{at}": f"{task.question}\n\n{task.candidate}:\n{text}" for at, text in enumerate(candidates)}
         jobs = [partial(self._send, state, batch, deadline) for batch in _batches(questions)]
-        replies = [reply for reply in gather(jobs, _AT_ONCE) if reply]
+        replies = [reply for reply in run_parallel(jobs, _AT_ONCE) if reply]
         nouls = {name: noul for answered, _ in replies for name, noul in answered.items()}
         answers = [nouls.get(name) for name in questions]
         scores = [None if noul is None else log_odds([noul + _CERTAIN], [1 - noul + _CERTAIN]) for noul in answers]

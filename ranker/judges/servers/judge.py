@@ -4,17 +4,18 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Literal
 
 from memory_index.base.deadline import NO_DEADLINE, Deadline
-from memory_index.base.text import without_markers
+from memory_index.base.text import opening_and_end, without_markers
 from ranker.backends.http import CHAT, Address, Connection, RefusedError
+from ranker.errors import ModelError
 from ranker.hub.catalogue import catalogue
 from ranker.judges import Verdict
 from ranker.judges.servers import Backend, jev
 from ranker.judges.servers.llama_server import Completions, LlamaServer, find_llama_server
 from ranker.judges.servers.openai import Chat
 from ranker.judges.wording import NOTES, PROMPT_VERSION, Task
-from ranker.llama import ModelError
 
 _BYTES_PER_TOKEN = 4
 _PROBE_SECONDS = 10
@@ -49,10 +50,12 @@ class ServerJudge:
         state = without_markers(state)
         room = min(len(state.encode()), self.profile.state_tokens * _BYTES_PER_TOKEN)
         limit = (self.profile.note_tokens + 32) * _BYTES_PER_TOKEN  # an excerpt, and the lines that name it
-        shown = [_bytes(without_markers(text).strip(), 0, limit) or "(empty)" for text in candidates]
+        shown = [
+            without_markers(text).strip().encode()[:limit].decode(errors="ignore") or "(empty)" for text in candidates
+        ]
         halvings = 0
         while True:
-            fitted = _fitted(state, room >> halvings)
+            fitted = opening_and_end(state, room >> halvings)
             try:
                 with self._expecting_the_protocol():
                     return replace(self._backend.ask(task, fitted, shown, deadline), state_was_cut=fitted != state)
@@ -61,7 +64,7 @@ class ServerJudge:
                 if error.status not in (400, 413, 422) or not _TOO_LONG.search(error.body) or halvings > _HALVINGS:
                     raise
 
-    def _connect(self, deadline: Deadline) -> tuple[Backend, str]:
+    def _connect(self, deadline: Deadline) -> tuple[Backend, Literal["reranker", "yes-no", "noul"]]:
         path = self.address.path
         if path.endswith(jev.ENDINGS):
             return jev.Jev(self._connection), "noul"
@@ -78,14 +81,3 @@ class ServerJudge:
             yield
         except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:
             raise ModelError(f"{self.address.origin} does not answer as its protocol says.") from error
-
-
-def _bytes(text: str, start: int, end: int | None) -> str:
-    return text.encode()[start:end].decode(errors="ignore")
-
-
-def _fitted(state: str, size: int) -> str:
-    """A long state keeps its opening and, mostly, its end."""
-    if len(state.encode()) <= size:
-        return state
-    return f"{_bytes(state, 0, size // 8)}\n...\n{_bytes(state, size // 8 - size - 1, None)}"

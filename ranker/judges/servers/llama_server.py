@@ -8,10 +8,10 @@ from typing import Any
 
 from memory_index.base.deadline import Deadline
 from ranker.backends.http import Connection, RefusedError
+from ranker.errors import ModelError, OutOfTimeError
 from ranker.judges import Prompts, Verdict
 from ranker.judges.servers import log_odds
 from ranker.judges.wording import NO, YES, Task
-from ranker.llama import ModelError, OutOfTimeError
 from ranker.llama.template import SLOT, without_thinking
 
 # A hybrid cannot cut its cache back. The server saves a checkpoint this many tokens before a prompt's end, so a first
@@ -80,7 +80,7 @@ class _Frame:
     tokens: list[list[int]]
     yes: set[int]
     no: set[int]
-    lead: str
+    spacer: str
 
 
 class Completions:
@@ -95,7 +95,7 @@ class Completions:
             self._frames[task] = self._frame(task, deadline)
         frame = self._frames[task]
         head, question, tail = frame.tokens
-        prefix = head + self._tokenise(frame.lead + state, deadline, markup=False) + question
+        prefix = head + self._tokenise(frame.spacer + state, deadline, markup=False) + question
         scores: list[float | None] = [None] * len(candidates)
         answers: list[object] = []
         evaluated = 0
@@ -106,14 +106,14 @@ class Completions:
             primed = self._complete(prefix + tail[-1:] * _CHECKPOINT_TOKENS, frame, first_slot, deadline)
             evaluated += primed["timings"]["prompt_n"]
             for at, candidate in enumerate(candidates):
-                branch = self._tokenise(frame.lead + candidate, deadline, markup=False) + tail
+                branch = self._tokenise(frame.spacer + candidate, deadline, markup=False) + tail
                 reply = self._complete(prefix + branch, frame, slot, deadline)
                 evaluated += reply["timings"]["prompt_n"]
                 answers.append(labels := reply["completion_probabilities"][0]["top_probs"])
                 odds = {label["id"]: float(label["prob"]) for label in labels}
                 scores[at] = log_odds(*([odds.get(token, 0) for token in side] for side in (frame.yes, frame.no)))
-        shared = frame.texts[0] + frame.lead + state + frame.texts[1]
-        prompts = Prompts(state, shared, [frame.lead + text + frame.texts[2] for text in candidates], answers)
+        shared = frame.texts[0] + frame.spacer + state + frame.texts[1]
+        prompts = Prompts(state, shared, [frame.spacer + text + frame.texts[2] for text in candidates], answers)
         return Verdict(scores, len(prefix), evaluated, prompts=lambda: prompts)
 
     def _complete(self, prompt: list[int], frame: _Frame, slot: int, deadline: Deadline) -> Any:

@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any
 
 from memory_index.base.deadline import Deadline
-from ranker.backends.http import Connection, RefusedError, gather
+from ranker.backends.http import Connection, RefusedError, run_parallel
+from ranker.errors import ModelError
 from ranker.judges import Prompts, Verdict
 from ranker.judges.servers import log_odds
 from ranker.judges.servers.llama_server import LlamaServer
 from ranker.judges.wording import Task
-from ranker.llama import ModelError
 from ranker.llama.template import SLOT
 
 _AT_ONCE = 8
@@ -33,7 +33,7 @@ class Chat:
         pinned = {"id_slot": self._llama.choose_slot(deadline)} if self._llama and self._llama.slots > 1 else {}
         jobs = [partial(self._complete, shared + text + tail, pinned, deadline) for text in candidates]
         # The first goes alone, and fills the server's prefix cache for the rest.
-        replies = gather(jobs[:1], 1) + gather(jobs[1:], 1 if self._llama else _AT_ONCE)
+        replies = run_parallel(jobs[:1], 1) + run_parallel(jobs[1:], 1 if self._llama else _AT_ONCE)
         answers = [self._alternatives(reply) if reply else None for reply in replies]
         scores = [None if answer is None else _score(answer) for answer in answers]
         if any(answers) and all(score is None for score in scores):
@@ -73,9 +73,9 @@ class Chat:
 
 def _score(alternatives: list[dict[str, Any]]) -> float | None:
     """None if neither label is among them. One that is missing is at most as likely as the last one listed."""
-    chances = [(str(one["token"]).strip().lower(), math.exp(min(one["logprob"], 0))) for one in alternatives]
-    yes, no = ([chance for token, chance in chances if token == label] for label in ("yes", "no"))
-    least = [min(chance for _, chance in chances)]
+    probabilities = [(str(one["token"]).strip().lower(), math.exp(min(one["logprob"], 0))) for one in alternatives]
+    yes, no = ([probability for token, probability in probabilities if token == label] for label in ("yes", "no"))
+    least = [min(probability for _, probability in probabilities)]
     return log_odds(yes or least, no or least) if yes or no else None
 
 
