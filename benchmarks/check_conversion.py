@@ -21,8 +21,7 @@ from sentence_transformers import SentenceTransformer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from memory_index.base.arrays import unit
-from memory_index.base.deadline import NO_DEADLINE
-from memory_index.base.progress import no_progress
+from memory_index.base.run import Run
 from ranker.backends.embedder import LocalEmbedder
 from ranker.hub.catalogue import ModelSource, catalogue
 from ranker.hub.convert import convert
@@ -43,8 +42,8 @@ def check_embedder(source: ModelSource) -> tuple[bool, Any]:
     reference = SentenceTransformer(source.repository, revision=source.revision)
     texts = [f"{source.passage_prefix} {text}".strip() for text in TEXTS]
     means = unit(reference.encode(texts))
-    with closing(LocalEmbedder(source.name, "cpu", "always", NO_DEADLINE, no_progress)) as embedder:
-        ours = [embedder.embed_passage(text) for text in TEXTS]
+    with closing(LocalEmbedder(source, "cpu", "always", Run())) as embedder:
+        ours = [embedder.embed(text, "passage") for text in TEXTS]
     mean = min(float(unit(own) @ theirs) for own, theirs in zip(ours, means, strict=True))
     print(f"{source.name}: lowest cosine with the reference {mean:.5f}")
     return mean >= LEAST_COSINE, means[:, :8].astype(float).round(4).tolist()

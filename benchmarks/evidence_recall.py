@@ -14,14 +14,15 @@ from pathlib import Path
 
 import numpy as np
 
-from memory_index.base.deadline import NO_DEADLINE
+from memory_index.base.run import Run
 from ranker.evaluate.metrics import estimate, paired
 from ranker.evidence import section
 from ranker.evidence.choose import choose
 from ranker.evidence.session import Session, read_session
+from ranker.hosts.discovery import read_transcript
+from ranker.judges.policy import PATIENT
 from ranker.settings.config import Config
-from ranker.transcripts.branches import Step, read_steps
-from ranker.transcripts.events import Call, Output, Said
+from ranker.transcripts.events import Call, Output, Said, Step
 from ranker.workspace import Workspace
 
 CUTS = 12
@@ -80,19 +81,20 @@ def main() -> None:
     parser.add_argument("--judge", default="none")
     parser.add_argument("--shift", type=float, default=0, help="move the cuts by this share of their spacing")
     options = parser.parse_args()
-    steps, warnings = list(read_steps(options.transcript, [])), list[str]()
+    run = Run()
+    steps = list(read_transcript(options.transcript, run))
     results = [at + 1 for at, step in enumerate(steps) if any(isinstance(event, Output) for event in step.events)]
     cuts = [results[int(len(results) * (at + 1 + options.shift) / (CUTS + 1.5))] for at in range(CUTS)]
     recalls: dict[str, list[float]] = {}
-    with Workspace(Config()) as workspace:
-        seat = workspace.judge(options.judge, "cascade", NO_DEADLINE, warnings)
+    with Workspace(Config(judge=options.judge)) as workspace:
+        judge = workspace.judge(PATIENT, run)
         for cut in cuts:
             session, wanted = read_session(steps[:cut]), targets(steps[:cut], steps[cut:])
             arms = {"nothing": "", "recency": by_recency(session, options.budget, 1)}
             arms["recency, capped"] = by_recency(session, options.budget, 0.15)
-            arms["rules"] = choose(session, options.budget, None, warnings).section
-            if seat:
-                arms["rules and judge"] = choose(session, options.budget, seat, warnings).section
+            arms["rules"] = choose(session, options.budget, None, run)[0]
+            if judge:
+                arms["rules and judge"] = choose(session, options.budget, judge, run)[0]
             for name, text in arms.items() if wanted else ():
                 assert len(text) <= options.budget
                 recalls.setdefault(name, []).append(len(wanted & strings_in(text)) / len(wanted))
@@ -108,7 +110,7 @@ def main() -> None:
         )
         recall = "{mean:.3f} [{low:.3f}, {high:.3f}]".format(**estimate([values]))
         print(f"{name:16} {recall}  against recency {next(gains)}  against rules {next(gains)}")
-    print(json.dumps({"budget": options.budget, "recalls": recalls, "warnings": list(dict.fromkeys(warnings))}))
+    print(json.dumps({"budget": options.budget, "recalls": recalls, "warnings": run.warnings}))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
     python benchmarks/fit_weights.py SUITE [--embedder NAME]... [--held-out DIR] [--write]
 
-Prints each embedder's leave-one-bank-out nDCG@5, with and without each signal. --held-out saves the weights that were
+Prints each embedder's leave-one-project-out nDCG@5, with and without each signal. --held-out saves the weights that were
 fitted without each project, for `memhint eval --weights`. --write saves those fitted on everything in models/.
 """
 
@@ -10,95 +10,124 @@ import argparse
 import tomllib
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict
-from functools import partial
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import tomlkit
-from resize import few_notes, remembering_embedder
+from resize import few_notes, narrowed
 
 from memory_index.base.arrays import Floats, sigmoid
-from memory_index.index import OpenIndex
+from memory_index.base.run import Run
+from memory_index.index import Snapshot
 from ranker.evaluate.metrics import estimate, ndcg
-from ranker.evaluate.prepare import Trial, run_trial, use_bank
-from ranker.evaluate.suite import Collection, load_suite, with_foreign_states
+from ranker.evaluate.pinned import Pinned, pin
+from ranker.evaluate.suite import Case, Collection, load_suite, with_foreign_states
 from ranker.hub.catalogue import catalogue, data_path
 from ranker.scoring import fusion
+from ranker.scoring.prior import UNTUNED
+from ranker.scoring.retrieve import retrieve
+from ranker.scoring.signals import Pool
 from ranker.settings.config import Config
+from ranker.state import Kind
+from ranker.state.query import Query
 from ranker.workspace import Workspace
 
 FOREIGN_STATES = 10
 SIGNAL_PENALTY = 0.02
-SILENCE_PENALTY = 0.002
+CONFIDENCE_PENALTY = 0.002
 # At the bar, the odds are 4 to 5 that some note fits: a hint must also survive the ranking to be of use.
 BAR_ODDS = 0.8
 NEWTON_STEPS = 8
+ROUNDS = 3  # a signal may depend on the weights of those before it
 HEADER = "# Written by benchmarks/fit_weights.py. docs/architecture.md explains the signals.\n"
 
 
-def collect(banks: list[Collection], name: str) -> tuple[list[Trial], list[Trial]]:
-    """Every case against its own bank, and against five notes of it."""
-    whole: list[Trial] = []
-    small: list[Trial] = []
+@dataclass(frozen=True)
+class RetrievedCase:
+    collection: Collection
+    case: Case
+    pool: Pool
+    grades: Floats  # (pool,)
+
+    def relevance(self, weights: dict[str, float]) -> Floats:
+        parts = [weights[name] * values for name, values in fusion.features(self.pool, weights).items()]
+        return np.asarray(np.sum(parts, axis=0))
+
+
+def retrieved(pinned: Pinned, snapshot: Snapshot, case: Case) -> RetrievedCase:
+    pool, _ = fusion.choose_pool(retrieve(snapshot, Query(case.state), pinned.cached_embedder, Run()), UNTUNED, case.at)
+    grades = [case.relevant.get(pinned.collection.key(snapshot.corpus.files[note]), 0.0) for note in pool.notes]
+    return RetrievedCase(pinned.collection, case, pool, np.array(grades))
+
+
+def collect(collections: list[Collection], name: str) -> tuple[list[RetrievedCase], list[RetrievedCase]]:
+    """Put every case to its own collection, and to five notes of it."""
+    whole, small = [], []
     with Workspace(Config(embedder="none" if name == fusion.KEYWORDS else name)) as workspace:
-        embedder = remembering_embedder(workspace)
-
-        def run(bank: Collection, index: OpenIndex) -> None:
-            workspace.complete(index, embedder)
-            files = index.corpus.files
-            whole.extend(run_trial(index, bank, case, embedder) for case in bank.cases)
-            for case in bank.cases:
-                index.narrow(few_notes(files, case))
-                small.append(run_trial(index, bank, case, embedder))
-
-        for bank in banks:
-            use_bank(workspace, bank, partial(run, bank), [])
+        for collection in collections:
+            with pin(workspace, collection, run := Run()) as pinned:
+                if run.problem:
+                    raise SystemExit(run.problem)
+                notes = pinned.notes
+                small += [
+                    retrieved(pinned, narrowed(notes, few_notes(notes.corpus.files, case)), case)
+                    for case in collection.cases
+                ]
+                vars(notes)["vectors"] = cache(notes.vectors)  # or every case would hold a copy
+                whole += [retrieved(pinned, notes, case) for case in collection.cases]
     return whole, small
 
 
-def group_shares(trials: list[Trial]) -> Floats:
-    """A weight for each trial, such that every group counts alike and all sum to 1."""
-    sizes = Counter(trial.case.group for trial in trials)
-    return np.array([1 / sizes[trial.case.group] / len(sizes) for trial in trials])
+def signals_of(one: RetrievedCase) -> list[str]:
+    return list(fusion.features(one.pool, defaultdict(float)))
 
 
-def fit_signals(trials: list[Trial], without: str | None = None) -> dict[str, float]:
+def group_shares(cases: list[RetrievedCase]) -> Floats:
+    """Weigh each case, such that every group counts alike and all sum to 1."""
+    sizes = Counter(one.case.group for one in cases)
+    return np.array([1 / sizes[one.case.group] / len(sizes) for one in cases])
+
+
+def fit_signals(cases: list[RetrievedCase], without: str | None = None) -> dict[str, float]:
     """A softmax over each pool should favour its relevant notes, those of grade 2 four times as much."""
-    trials = [trial for trial in trials if trial.grades.any()]
-    names = [name for name in fusion.features(trials[0].pool, {}) if name != without]
-    weights = np.full(len(names), 0.3)
-    for _ in range(NEWTON_STEPS):
-        gradient, curvature = SIGNAL_PENALTY * weights, SIGNAL_PENALTY * np.eye(len(names))
-        for trial, share in zip(trials, group_shares(trials), strict=True):
-            features = fusion.features(trial.pool, dict(zip(names, weights, strict=True)))
-            rows = np.stack([features.get(name, 0 * trial.grades) for name in names], axis=1)
-            chances = np.exp(rows @ weights - (rows @ weights).max())
-            chances /= chances.sum()
-            expected = chances @ rows
-            gradient = gradient + share * (expected - trial.grades**2 @ rows / (trial.grades**2).sum())
-            curvature = curvature + share * ((rows.T * chances) @ rows - np.outer(expected, expected))
-        weights = weights - 0.7 * np.linalg.solve(curvature, gradient)
+    cases = [one for one in cases if one.grades.any()]
+    names = signals_of(cases[0])
+    is_used = np.array([name != without for name in names])
+    weights = 0.3 * is_used
+    for _ in range(ROUNDS):
+        given = (fusion.features(one.pool, dict(zip(names, weights, strict=True))) for one in cases)
+        tables = [np.stack([own[name] for name in names], axis=1) * is_used for own in given]  # each (pool, signals)
+        for _ in range(NEWTON_STEPS):
+            gradient, hessian = SIGNAL_PENALTY * weights, SIGNAL_PENALTY * np.eye(len(names))
+            for one, rows, share in zip(cases, tables, group_shares(cases), strict=True):
+                softmax = np.exp(rows @ weights - (rows @ weights).max())
+                softmax /= softmax.sum()
+                expected = softmax @ rows
+                gradient = gradient + share * (expected - one.grades**2 @ rows / (one.grades**2).sum())
+                hessian = hessian + share * ((rows.T * softmax) @ rows - np.outer(expected, expected))
+            weights = weights - 0.7 * np.linalg.solve(hessian, gradient)
     return rounded(names, weights)
 
 
-def fit_silence(trials: list[Trial], signals: dict[str, float]) -> dict[str, float]:
+def fit_confidence(cases: list[RetrievedCase], signals: dict[str, float]) -> dict[str, float]:
     """Logistic regression: does the memory hold a relevant note at all?"""
-    answerable = [trial for trial in trials if trial.case.relevant]
+    answerable = [one for one in cases if one.case.relevant]
     # That an agent read no note does not show that none would have helped.
-    empty = [trial for trial in trials if not trial.case.relevant and not trial.case.form]
-    known = [fusion.strengths(trial.pool, fusion.relevance(trial.pool, signals)) for trial in answerable + empty]
+    empty = [one for one in cases if not one.case.relevant and not one.case.form]
+    known = [fusion.confidence_features(one.pool, one.relevance(signals)) for one in answerable + empty]
     # With vectors, a note's own keyword coverage adds nothing; without them it stands in for the cosine.
     names = [name for name in known[0] if name != ("coverage" if "cosine" in known[0] else "known_terms")]
-    raw = np.array([[strengths.get(name, 0.0) for name in names] for strengths in known])
+    raw = np.array([[own.get(name, 0.0) for name in names] for own in known])
     rows = np.column_stack([(raw - raw.mean(axis=0)) / raw.std(axis=0), np.ones(len(raw))])
     labels = np.arange(len(rows)) < len(answerable)
     shares = np.concatenate([group_shares(answerable), group_shares(empty)])
     weights = np.zeros(rows.shape[1])
     for _ in range(NEWTON_STEPS):
-        chances = sigmoid(rows @ weights)
-        curvature = (rows.T * shares * chances * (1 - chances)) @ rows + SILENCE_PENALTY * np.eye(len(weights))
-        weights -= np.linalg.solve(curvature, rows.T @ (shares * (chances - labels)) + SILENCE_PENALTY * weights)
+        fitted = sigmoid(rows @ weights)
+        hessian = (rows.T * shares * fitted * (1 - fitted)) @ rows + CONFIDENCE_PENALTY * np.eye(len(weights))
+        weights -= np.linalg.solve(hessian, rows.T @ (shares * (fitted - labels)) + CONFIDENCE_PENALTY * weights)
     slopes = weights[:-1] / raw.std(axis=0)
     return rounded([*names, "intercept"], [*slopes, weights[-1] - slopes @ raw.mean(axis=0) - np.log(BAR_ODDS)])
 
@@ -107,25 +136,27 @@ def rounded(names: list[str], values: Iterable[float]) -> dict[str, float]:
     return {name: round(float(value), 3) for name, value in zip(names, values, strict=True)}
 
 
-def others(trials: list[Trial], project: str | None) -> list[Trial]:
-    """Neither the project's notes, nor its states where they were put to other banks."""
-    own = {trial.case.query for trial in trials if trial.bank.project == project and trial.case.labels != "foreign"}
-    return [trial for trial in trials if trial.bank.project != project and trial.case.query not in own]
+def others(cases: list[RetrievedCase], project: str | None) -> list[RetrievedCase]:
+    """Leave out both the project's notes, and its states where they were put to other collections."""
+    own = {one.case.state.given for one in cases if one.collection.project == project and one.case.labels != "foreign"}
+    return [one for one in cases if one.collection.project != project and one.case.state.given not in own]
 
 
-def held_out_ndcg(trials: list[Trial], without: str | None = None) -> float:
-    weights = {name: fit_signals(others(trials, name), without) for name in {trial.bank.project for trial in trials}}
+def held_out_ndcg(cases: list[RetrievedCase], without: str | None = None) -> float:
+    weights = {name: fit_signals(others(cases, name), without) for name in {one.collection.project for one in cases}}
     groups: dict[str, list[float]] = defaultdict(list)
-    for trial in (trial for trial in trials if trial.case.relevant):
-        order = np.argsort(-fusion.relevance(trial.pool, weights[trial.bank.project]), kind="stable")
-        groups[trial.case.group].append(ndcg(trial.grades[order], trial.case.relevant.values()))
+    for one in (one for one in cases if one.case.relevant):
+        order = np.argsort(-one.relevance(weights[one.collection.project]), kind="stable")
+        groups[one.case.group].append(ndcg(one.grades[order], one.case.relevant.values()))
     return estimate(list(groups.values()))["mean"]
 
 
 def save(path: Path, name: str, weights: fusion.Weights) -> None:
     tables = tomllib.loads(path.read_text()) if path.exists() else {"version": 1}
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(HEADER + tomlkit.dumps(tables | {name: asdict(weights)}))
+    path.write_text(
+        HEADER + tomlkit.dumps(tables | {name: {"signals": weights.signals, "silence": weights.confidence}})
+    )
 
 
 def main() -> None:
@@ -135,21 +166,23 @@ def main() -> None:
     parser.add_argument("--held-out", type=Path)
     parser.add_argument("--write", action="store_true")
     arguments = parser.parse_args()
-    banks = with_foreign_states(
-        with_foreign_states(load_suite(arguments.suite), FOREIGN_STATES), FOREIGN_STATES, "cold"
+    collections = with_foreign_states(
+        with_foreign_states(load_suite(arguments.suite), FOREIGN_STATES), FOREIGN_STATES, Kind.COLD
     )
 
     for name in arguments.embedder or [fusion.KEYWORDS, catalogue().default_embedder]:
-        whole, small = collect(banks, name)
+        whole, small = collect(collections, name)
         print(f"{name}: {held_out_ndcg(whole):.3f}", flush=True)
-        for signal in fusion.features(whole[0].pool, {}) if name == catalogue().default_embedder else []:
+        for signal in signals_of(whole[0]) if name == catalogue().default_embedder else []:
             print(f"  without {signal}: {held_out_ndcg(whole, signal):.3f}", flush=True)
         targets: dict[str | None, Path] = {None: data_path("fusion.toml")} if arguments.write else {}
         if arguments.held_out:
-            targets |= {bank.project: arguments.held_out / f"{bank.project}.toml" for bank in banks}
+            targets |= {
+                collection.project: arguments.held_out / f"{collection.project}.toml" for collection in collections
+            }
         for project, path in targets.items():
             signals = fit_signals(others(whole, project))
-            save(path, name, fusion.Weights(signals, fit_silence(others(whole + small, project), signals)))
+            save(path, name, fusion.Weights(signals, fit_confidence(others(whole + small, project), signals)))
 
 
 if __name__ == "__main__":

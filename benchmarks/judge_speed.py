@@ -19,7 +19,8 @@ import httpx
 from llama_process import llama_server
 from workload import BLOCKS, Workload, side_by_side, workload
 
-from ranker.hub.fetch import fetch, locate
+from ranker.hub.fetch import fetch
+from ranker.hub.spec import local_model, parse_spec
 from ranker.judges.wording import NOTES
 from ranker.llama.context import BatchToken, Context
 from ranker.llama.devices import thread_count
@@ -134,7 +135,7 @@ def main() -> None:
     options = parser.parse_args()
     if not options.server:
         print("No llama-server was found, so its two rows are left out.")
-    path: Path = fetch(locate(options.judge), "always")
+    path: Path = fetch(local_model(parse_spec(options.judge)), "always")
     with open_model(path) as model, ExitStack() as stack:
         client = fastest_server(stack, options.server, model) if options.server else None
         runs = [measure(model, size, client, options.rounds) for size in STATES]

@@ -17,15 +17,13 @@ from typing import Any
 from memsearch import MemSearch
 
 from memory_index.base.paths import path_key
-from memory_index.index import OpenIndex
 from ranker.cli.evaluate import print_report
-from ranker.cli.output import ProgressDisplay
-from ranker.evaluate.arms import DEPTH, NO_JUDGE, Outcome
-from ranker.evaluate.prepare import Trial
-from ranker.evaluate.run import Plan, evaluate
-from ranker.evaluate.suite import load_suite, with_foreign_states
+from ranker.cli.work import working
+from ranker.evaluate.arms import DEPTH, NO_JUDGE, ArmResult
+from ranker.evaluate.pinned import Pinned
+from ranker.evaluate.run import compare, suite_arms
+from ranker.evaluate.suite import Case, load_suite, with_foreign_states
 from ranker.settings.config import MAX_POINTERS, Config
-from ranker.workspace import Workspace
 
 CHUNKS = 60  # enough to reach five different notes
 
@@ -35,18 +33,18 @@ class Peer:
         self._folder = folder
         self._engines: dict[str, Any] = {}
 
-    def __call__(self, index: OpenIndex, trial: Trial) -> Outcome:
-        memory = trial.bank.memory.resolve()
-        if trial.bank.name not in self._engines:
+    def __call__(self, pinned: Pinned, case: Case) -> ArmResult:
+        memory = pinned.collection.memory.resolve()
+        if pinned.collection.name not in self._engines:
             database = str(self._folder / f"{len(self._engines)}.db")
             # Small batches change no vector, and waste less time on padding.
             engine = MemSearch([memory], embedding_provider="local", milvus_uri=database, embedding_batch_size=4)
             asyncio.run(engine.index())
-            self._engines[trial.bank.name] = engine
+            self._engines[pinned.collection.name] = engine
         began = time.perf_counter()
-        hits = asyncio.run(self._engines[trial.bank.name].search(trial.case.query, top_k=CHUNKS))
+        hits = asyncio.run(self._engines[pinned.collection.name].search(case.state.given, top_k=CHUNKS))
         notes = list(dict.fromkeys(path_key(Path(hit["source"]).relative_to(memory)) for hit in hits))
-        return Outcome(notes[:DEPTH], notes[:MAX_POINTERS], time.perf_counter() - began, 0)
+        return ArmResult(notes[:DEPTH], notes[:MAX_POINTERS], time.perf_counter() - began, 0)
 
 
 def main() -> None:
@@ -56,14 +54,13 @@ def main() -> None:
     parser.add_argument("--foreign", type=int, default=0)
     parser.add_argument("--json", type=Path)
     arguments = parser.parse_args()
-    banks = with_foreign_states(load_suite(arguments.suite), arguments.foreign)
-    with tempfile.TemporaryDirectory() as folder, ProgressDisplay() as progress, Workspace(Config(), progress) as space:
-        report, _ = evaluate(
-            space, banks, Plan([], weights=arguments.weights, peers={"memsearch": Peer(Path(folder))}), []
-        )
-    print_report(report["arms"], NO_JUDGE)
+    collections = with_foreign_states(load_suite(arguments.suite), arguments.foreign)
+    with tempfile.TemporaryDirectory() as folder, working(Config()) as (workspace, run):
+        arms = suite_arms(workspace, ["none"], False, arguments.weights, run) | {"memsearch": Peer(Path(folder))}
+        figures = compare(workspace, collections, arms, run).figures(NO_JUDGE)
+    print_report(figures, NO_JUDGE)
     if arguments.json:
-        arguments.json.write_text(json.dumps(report))
+        arguments.json.write_text(json.dumps(figures))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,8 @@ import numpy as np
 from gguf import GGMLQuantizationType as Kind
 from numpy.typing import NDArray
 
-from ranker.hub.fetch import fetch, locate
+from ranker.hub.fetch import fetch
+from ranker.hub.spec import local_model, parse_spec
 
 STATE, KEY_HEADS, VALUE_HEADS, CONV = 128, 16, 48, 4
 
@@ -90,7 +91,7 @@ def write_header(writer: gguf.GGUFWriter, shape: Shape) -> None:
         writer.add_ssm_state_size(STATE)
         writer.add_ssm_time_step_rank(VALUE_HEADS)
         writer.add_ssm_group_count(KEY_HEADS)
-    for name, field in gguf.GGUFReader(fetch(locate("smollm2-135m"), "always")).fields.items():
+    for name, field in gguf.GGUFReader(fetch(local_model(parse_spec("smollm2-135m")), "always")).fields.items():
         if name.startswith("tokenizer."):
             value = field.contents()
             if name.endswith((".tokens", ".token_type")):

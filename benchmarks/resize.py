@@ -1,33 +1,46 @@
 """The same cases against smaller and larger memories."""
 
+import copy
 import random
-from functools import cache
+from itertools import compress
 
-from memory_index.base.deadline import NO_DEADLINE
-from memory_index.base.errors import MemhintError
+import numpy as np
+
 from memory_index.base.paths import path_key
+from memory_index.corpus import Corpus
+from memory_index.index import Snapshot
 from memory_index.sources import NoteFile
-from ranker.backends.embedder import LocalEmbedder
 from ranker.evaluate.suite import Case
-from ranker.workspace import Workspace
 
 FEW_NOTES = 5
 
 
 def few_notes(files: list[NoteFile], case: Case) -> list[NoteFile]:
-    """Up to two of the case's relevant notes, and random others."""
+    """Choose up to two of the case's relevant notes, and random others."""
     chance = random.Random(case.id)
     ordered = sorted(files, key=lambda file: (-case.relevant.get(path_key(file.name), 0), chance.random()))
     relevant = ordered[: min(2, len(case.relevant))]
     return relevant + ordered[len(case.relevant) :][: FEW_NOTES - len(relevant)]
 
 
-def remembering_embedder(workspace: Workspace) -> LocalEmbedder | None:
-    """Embeds each state once, however many memories it is put to."""
-    warnings: list[str] = []
-    embedder = workspace.embedder(NO_DEADLINE, warnings)
-    if warnings:
-        raise MemhintError(warnings[0])
-    if embedder:
-        vars(embedder)["embed_query"] = cache(embedder.embed_query)
-    return embedder
+def narrowed(snapshot: Snapshot, files: list[NoteFile]) -> Snapshot:
+    """Make a snapshot that holds only some of the notes."""
+    whole, wanted = snapshot.corpus, {file.path for file in files}
+    is_kept = np.array([file.path in wanted for file in whole.files])  # (notes,)
+    passages = is_kept[whole.notes]
+    term_counts = np.diff(whole.posting_ends, prepend=0)
+    postings, sizes = np.repeat(passages, term_counts), np.bincount(whole.notes)[is_kept]
+    part = copy.copy(snapshot)
+    part.corpus = Corpus(
+        files=list(compress(whole.files, is_kept)),
+        ids=list(compress(whole.ids, is_kept)),
+        starts=np.cumsum(sizes) - sizes,
+        notes=np.repeat(np.arange(len(sizes)), sizes),
+        keys=whole.keys[passages],
+        blocks=whole.blocks[passages],
+        lengths=whole.lengths[passages],
+        posting_ends=np.cumsum(term_counts[passages]),
+        terms=whole.terms[postings],
+        counts=whole.counts[postings],
+    )
+    return part

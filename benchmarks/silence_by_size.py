@@ -2,8 +2,8 @@
 
     python benchmarks/silence_by_size.py SUITE --weights DIR
 
-The model-labelled cases and foreign compaction states are put to five notes of their bank, to the bank, and to the
-bank padded to 5,000 notes with the docstrings of Python's standard library.
+The model-labelled cases and foreign compaction states are put to five notes of their collection, to the collection, and to the
+collection padded to 5,000 notes with the docstrings of Python's standard library.
 """
 
 import argparse
@@ -12,21 +12,20 @@ import random
 import sysconfig
 import warnings
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from resize import few_notes, remembering_embedder
+from resize import few_notes, narrowed
 
-from memory_index.index import OpenIndex
 from memory_index.sources import Sources
 from ranker import storage
-from ranker.cli.output import ProgressDisplay
-from ranker.evaluate.arms import product_arm, weights_for
+from ranker.cli.work import working
+from ranker.evaluate.arms import product
 from ranker.evaluate.metrics import case_metrics
-from ranker.evaluate.prepare import run_trial
-from ranker.evaluate.suite import FOREIGN, load_suite, with_foreign_states
+from ranker.evaluate.pinned import pin
+from ranker.evaluate.suite import FOREIGN, Collection, load_suite, with_foreign_states
 from ranker.settings.config import Config
-from ranker.workspace import Workspace
 
 MANY_NOTES = 5000
 FOREIGN_STATES = 10
@@ -53,33 +52,27 @@ def main() -> None:
     parser.add_argument("suite", type=Path)
     parser.add_argument("--weights", type=Path, required=True)
     arguments = parser.parse_args()
-    banks = with_foreign_states(load_suite(arguments.suite), FOREIGN_STATES)
-    banks = [bank for bank in banks if any(case.labels == "model-labelled" for case in bank.cases)]
+    collections = with_foreign_states(load_suite(arguments.suite), FOREIGN_STATES)
+    collections = [
+        collection for collection in collections if any(case.labels == "model-labelled" for case in collection.cases)
+    ]
     padding = write_padding(storage.cache() / "padding")
     rates: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
 
-    with ProgressDisplay() as progress, Workspace(Config(), progress) as workspace:
-        embedder = remembering_embedder(workspace)
-        weights = weights_for(embedder.name if embedder else None, arguments.weights)
-        arm = product_arm(workspace.config, "cascade", None, weights, [])
-
-        def run(index: OpenIndex) -> None:
-            workspace.complete(index, embedder)
-            files = index.corpus.files
-            extra = [file for file in files if Path(file.path).is_relative_to(padding)]
-            for bank in banks:
-                own = [file for file in files if Path(file.path).is_relative_to(bank.memory)]
-                for case in (case for case in bank.cases if case.labels in ("model-labelled", FOREIGN)):
-                    sizes = {"5": few_notes(own, case), "its own": own, "5,000": (own + extra)[:MANY_NOTES]}
-                    for size, chosen in sizes.items():
-                        index.narrow(chosen)
-                        outcome = arm(index, run_trial(index, bank, case, embedder))
-                        assert outcome
-                        metrics = case_metrics(case.relevant, outcome.notes, outcome.hinted)
-                        name = "hint_hit" if case.relevant else "silence"
-                        rates[size][name if case.relevant else f"{name}, {case.labels}"].append(metrics[name])
-
-        workspace.index(Sources((padding, *(bank.memory for bank in banks))), [], personal=False).use(run, [])
+    every = Collection("all", Sources((padding, *(collection.memory for collection in collections))), [])
+    with working(Config()) as (workspace, run), pin(workspace, every, run) as pinned:
+        arm, files = product(run, held_out=arguments.weights), pinned.notes.corpus.files
+        extra = [file for file in files if Path(file.path).is_relative_to(padding)]
+        for collection in collections:
+            own = [file for file in files if Path(file.path).is_relative_to(collection.memory)]
+            for case in (case for case in collection.cases if case.labels in ("model-labelled", FOREIGN)):
+                sizes = {"5": few_notes(own, case), "its own": own, "5,000": (own + extra)[:MANY_NOTES]}
+                for size, chosen in sizes.items():
+                    outcome = arm(replace(pinned, collection=collection, notes=narrowed(pinned.notes, chosen)), case)
+                    assert outcome
+                    metrics = case_metrics(case.relevant, outcome.notes, outcome.hinted)
+                    name = "hint_hit" if case.relevant else "silence"
+                    rates[size][name if case.relevant else f"{name}, {case.labels}"].append(metrics[name])
     for size, found in rates.items():
         cells = (f"{name} {np.mean(values):.2f} of {len(values)}" for name, values in found.items())
         print(f"{size} notes: {'; '.join(cells)}")

@@ -13,7 +13,8 @@ from unittest import mock
 
 from workload import Workload, side_by_side, workload
 
-from ranker.hub.fetch import fetch, locate
+from ranker.hub.fetch import fetch
+from ranker.hub.spec import local_model, parse_spec
 from ranker.judges.wording import NOTES
 from ranker.llama.devices import thread_count
 from ranker.llama.fork import Forker
@@ -37,7 +38,7 @@ def main() -> None:
     options = parser.parse_args()
 
     with ExitStack() as stack:
-        model = stack.enter_context(open_model(fetch(locate(options.judge), "always")))
+        model = stack.enter_context(open_model(fetch(local_model(parse_spec(options.judge)), "always")))
         job, chosen = workload(model, options.state, NOTES.yes_no), choose_layout(model)
         layouts = [replace(chosen, wave=wave) for wave in (1, 8, 25)]
         layouts += [replace(chosen, pass_tokens=tokens) for tokens in (128, 256, 512, 2048)]

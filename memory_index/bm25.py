@@ -17,16 +17,16 @@ _FILTER_SIZE = 2**20
 
 @dataclass(frozen=True)
 class KeywordScores:
-    passages: Floats
-    notes: Floats
-    coverage: Floats  # for each note, the share of the query's weight that it holds, with rare terms counting most
+    passages: Floats  # (passages,)
+    notes: Floats  # (notes,)
+    coverage: Floats  # (notes,): the share of the query's IDF-weighted terms that each holds
     known: float  # the share of the query's weight that any note holds
 
 
 def keyword_scores(corpus: Corpus, weights: dict[str, float]) -> KeywordScores:
     by_id = {term_id(term): weight for term, weight in weights.items()}
-    ids = np.array(sorted(by_id), np.uint32)
-    postings, term = _postings_of(corpus, ids)
+    ids = np.array(sorted(by_id), np.uint32)  # (terms,), as are frequency, idf and weight
+    postings, term = _postings_of(corpus, ids)  # (matches,), as are passage and counts
     passage = np.searchsorted(corpus.posting_ends, postings, side="right")
     counts = corpus.counts[postings].astype(float)
 
@@ -47,7 +47,7 @@ def keyword_scores(corpus: Corpus, weights: dict[str, float]) -> KeywordScores:
 
 
 def _postings_of(corpus: Corpus, ids: Ints) -> tuple[Ints, Ints]:
-    """The postings of the sorted term ids, and for each one its term's place among them."""
+    """Find the postings of the sorted term ids, and for each one its term's place among them."""
     # A table lookup discards nearly all postings much faster than a binary search could.
     wanted = np.zeros(_FILTER_SIZE, bool)
     wanted[ids % _FILTER_SIZE] = True
@@ -58,5 +58,5 @@ def _postings_of(corpus: Corpus, ids: Ints) -> tuple[Ints, Ints]:
 
 
 def _bm25(text: Ints, counts: Floats, weights: Floats, lengths: Floats, k1: float, b: float, floor: int) -> Floats:
-    saturation = k1 * (1 - b + b * lengths[text] / max(lengths.mean(), floor))
+    saturation = k1 * (1 - b + b * lengths[text] / max(lengths.sum() / max(len(lengths), 1), floor))
     return np.bincount(text, weights * counts * (k1 + 1) / (counts + saturation), len(lengths)).astype(float)

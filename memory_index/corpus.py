@@ -15,16 +15,16 @@ _PASSAGE = np.dtype([("key", "<i8"), ("block", "<i4"), ("length", "<i4"), ("term
 _POSTING = np.dtype([("term", "<u4"), ("count", "<u2")])
 
 
-def passage_key(text: str) -> int:
-    return int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest()[:8], signed=True)
+def content_key(text: str) -> int:
+    return int.from_bytes(hashlib.sha256(text.encode(errors="backslashreplace")).digest()[:8], signed=True)
 
 
 def pack_note(note: Note) -> tuple[bytes, bytes]:
-    """A note's passages, and their postings one passage after another."""
+    """Pack a note's passages, and their postings one passage after another."""
     passages, postings = [], []
     for passage in note.passages:
         counts = Counter(map(term_id, terms(passage.text)))
-        passages.append((passage_key(passage.text), passage.block, counts.total(), len(counts)))
+        passages.append((content_key(passage.text), passage.block, counts.total(), len(counts)))
         postings += list(counts.items())
     return np.array(passages, _PASSAGE).tobytes(), np.array(postings, _POSTING).tobytes()
 
@@ -70,6 +70,6 @@ class Corpus:
         return np.arange(self.starts[note], end)
 
     def best_per_note(self, passage_scores: Floats) -> Floats:
-        """NaN stands for unknown, and is the result only for a note with nothing known."""
+        """Reduce (passages,) to (notes,). NaN stands for unknown, and is left only for a note with nothing known."""
         best: Floats = np.fmax.reduceat(passage_scores, self.starts)
         return best

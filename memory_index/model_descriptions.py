@@ -32,6 +32,15 @@ class ModelDescriptions:
                     f"PRAGMA user_version = {VERSION}; COMMIT"
                 )
 
+    def take_over(self, former_name: str) -> None:
+        """Move the descriptions that were stored under another name for this describer, leaving no trace of it."""
+        with self._reporting():
+            moved = self._db.execute(
+                "UPDATE OR REPLACE descriptions SET describer = ? WHERE describer = ?", (self.describer, former_name)
+            )
+            if moved.rowcount:
+                self._db.execute("VACUUM")
+
     def close(self) -> None:
         self._db.close()
 

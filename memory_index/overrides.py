@@ -21,7 +21,7 @@ class _Block(BaseModel):
 
 
 def read_overrides(path: Path) -> Overrides:
-    """Never changes the file. Raises an error that names the fault if it cannot be used."""
+    """Read the file, or raise an error that names its fault."""
     try:
         data = json.loads(decode(path.read_bytes()).strip() or "[]")
         if isinstance(data, dict):
@@ -43,7 +43,7 @@ def read_overrides(path: Path) -> Overrides:
 
 
 def unmatched(overrides: Overrides, blocks: list[tuple[str, Block]]) -> list[str]:
-    """A warning for each override of one of these notes that fits none of its blocks."""
+    """Word a warning for each override of one of these notes that fits none of its blocks."""
     places = {(path_key(path), block.heading, part) for path, block in blocks for part in (block.part, None)}
     return [
         f"The description for '{heading}' in {path} fits no block. Was the heading renamed?"

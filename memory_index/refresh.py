@@ -7,16 +7,17 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from memory_index.base.deadline import Deadline
+import numpy as np
+
+from memory_index.base.deadline import Deadline, Share
 from memory_index.base.errors import MemhintError
 from memory_index.base.paths import path_key
-from memory_index.base.progress import Progress
+from memory_index.base.run import Code, Run
 from memory_index.model_descriptions import ModelDescriptions
 from memory_index.parse.hint_text import strip_hints
 from memory_index.parse.notes import NoteContext, Overrides, build_note
 from memory_index.parse.toc import dangling, entries, is_toc_name
-from memory_index.skim import likeliest_first
-from memory_index.sources import NoteFile, read_note
+from memory_index.sources import NoteFile, read_bytes, read_note
 from memory_index.store import Store, Stored
 
 _COMMIT_SECONDS = 0.5
@@ -24,6 +25,8 @@ _BYTES_PER_SECOND = 400_000  # on a slow machine
 _BYTES_PER_FILE = 400  # what a note costs beyond its text
 # A changed table of contents changes the notes that it lists, and those get a second round.
 _ROUNDS = 3
+_SKIMMED_TERMS = 24
+_SKIMMED_BYTES = 2**15
 
 
 @dataclass
@@ -31,7 +34,6 @@ class Changes:
     files_read: int = 0
     indexed: set[str] = field(default_factory=set)
     removed: int = 0
-    passages_embedded: int = 0
 
 
 class Refresh:
@@ -41,16 +43,15 @@ class Refresh:
         folders: tuple[Path, ...],
         files: list[NoteFile],
         overrides: Overrides,
-        written: ModelDescriptions | None,
+        model_descriptions: ModelDescriptions | None,
         changes: Changes,
     ) -> None:
-        self.warnings: list[str] = []
         self._changes = changes
         self._store = store
         self._folders = folders
         self._files = {file.path: file for file in files}
         self._overrides = overrides
-        self._written = written
+        self._descriptions = model_descriptions
         self._verified: set[str] = set()
         self._unreadable: set[str] = set()
         self._compare()
@@ -61,48 +62,48 @@ class Refresh:
 
     @property
     def current(self) -> list[NoteFile]:
-        """The notes whose stored text is that of the file."""
+        """List the notes whose stored text is that of the file."""
         return [file for file in self._files.values() if self._matches_disk(file)]
 
     @property
     def pending(self) -> int:
         return sum(not self._matches_disk(file) for file in self._stale)
 
-    def run(self, deadline: Deadline, progress: Progress, wanted: dict[str, float]) -> None:
-        """The caller holds the index's lock. Short of time, notes with the `wanted` terms go first."""
+    def apply(self, run: Run, wanted: dict[str, float]) -> None:
+        """Update the store, whose lock the caller holds. Short of time, notes with the `wanted` terms go first."""
         self._compare()  # another process may have done the work while this one waited
         with self._store.transaction():
             for path in self._stored.keys() - self._files.keys():
                 self._store.delete(path)
                 self._changes.removed += 1
-        if contents := [file for file in self._stale if is_toc_name(file.name)]:
-            self._update_all(contents, deadline, progress)
+        if tocs := [file for file in self._stale if is_toc_name(file.name)]:
+            self._update_all(tocs, run)
         for _ in range(_ROUNDS):
-            if self._stale and not deadline.passed:
+            if self._stale and not run.deadline.passed:
                 files = sorted(self._stale, key=lambda file: -file.modified)
-                if sum(file.size + _BYTES_PER_FILE for file in files) > deadline.remaining * _BYTES_PER_SECOND:
-                    files = likeliest_first(files, wanted, deadline.share(0.6))
-                self._update_all(files, deadline, progress)
+                if sum(file.size + _BYTES_PER_FILE for file in files) > run.deadline.remaining * _BYTES_PER_SECOND:
+                    files = _likeliest_first(files, wanted, run.deadline.share(Share.INDEX_ORDER))
+                self._update_all(files, run)
 
-    def _update_all(self, files: list[NoteFile], deadline: Deadline, progress: Progress) -> None:
-        done = 0
+    def _update_all(self, files: list[NoteFile], run: Run) -> None:
+        done, deadline = 0, run.deadline
         while done < len(files) and not deadline.passed:
             commit_at = time.monotonic() + _COMMIT_SECONDS
             with self._store.transaction():
                 while done < len(files) and not deadline.passed and time.monotonic() < commit_at:
                     # Parsing cannot be interrupted, so a huge note waits for a run that has the time.
                     if files[done].size <= deadline.remaining * _BYTES_PER_SECOND:
-                        self._update(files[done])
+                        self._update(files[done], run)
                     done += 1
-            progress("Indexing notes", done, len(files))
+            run.progress("Indexing notes", done, len(files))
         self._compare()
 
-    def _update(self, file: NoteFile) -> None:
+    def _update(self, file: NoteFile, run: Run) -> None:
         self._changes.files_read += 1
         try:
             text = read_note(file)
         except MemhintError as error:
-            self.warnings.append(str(error))
+            run.notify(str(error), Code.NOTE_SKIPPED, path=file.path)
             self._unreadable.add(file.path)
             self._store.delete(file.path)
             return
@@ -114,13 +115,13 @@ class Refresh:
             return
         lines = strip_hints(text).split("\n")
         context = self._contexts.get(file.path, NoteContext())
-        note = build_note(Path(file.name), lines, context, self._written.get if self._written else None)
+        note = build_note(Path(file.name), lines, context, self._descriptions.get if self._descriptions else None)
         self._store.put(file, digest, context_digest, entries(Path(file.path), lines), note)
         self._changes.indexed.add(file.path)
 
     def _compare(self) -> None:
         self._stored: dict[str, Stored] = self._store.stored()
-        self._contexts = self._find_context()
+        self._contexts = self._find_contexts()
         self._stale = [
             file
             for path, file in self._files.items()
@@ -132,7 +133,7 @@ class Refresh:
         old = self._stored.get(file.path)
         return old is not None and (file.path in self._verified or old.signature == file.signature != "")
 
-    def _find_context(self) -> dict[str, NoteContext]:
+    def _find_contexts(self) -> dict[str, NoteContext]:
         context: dict[str, NoteContext] = defaultdict(NoteContext)
         listers = sorted(path for path, note in self._stored.items() if note.entries and path in self._files)
         paths = {path_key(path): path for path in self._files} if listers or self._overrides else {}
@@ -149,8 +150,26 @@ class Refresh:
         return dict(context)
 
     def _context_digest(self, path: str) -> str:
-        describer = self._written.describer if self._written else ""
+        describer = self._descriptions.describer if self._descriptions else ""
         if (context := self._contexts.get(path)) is None:
             return describer
         said = [(entry.label, entry.remark) for entry in context.listed_as]
         return hashlib.sha256(repr((said, context.listing_lines, context.overrides, describer)).encode()).hexdigest()
+
+
+def _likeliest_first(files: list[NoteFile], weights: dict[str, float], deadline: Deadline) -> list[NoteFile]:
+    """Sort by the rare terms that each note holds. Reading a note is far quicker than parsing it."""
+    terms = sorted(weights, key=lambda term: -weights[term] * min(len(term), 8))[:_SKIMMED_TERMS]
+    spellings = [term.encode() for term in terms]
+    held = np.zeros((len(files), len(terms)), bool)  # (files, terms)
+    for at, file in enumerate(files):
+        if deadline.passed:
+            break
+        try:
+            text = read_bytes(file, _SKIMMED_BYTES).lower()
+        except OSError:  # reported when its turn comes
+            continue
+        held[at] = [spelling in text for spelling in spellings]
+    idf = np.log((len(files) + 1) / (held.sum(axis=0) + 1))
+    scores = held @ (idf * [weights[term] for term in terms])
+    return [files[at] for at in np.argsort(-scores, kind="stable")]

@@ -3,12 +3,13 @@
 import os
 import stat
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memory_index.base.errors import MemhintError
+from memory_index.base.run import Code, Run
 from memory_index.base.text import WRONG_ENCODING, decode, normalise
 
 if TYPE_CHECKING:
@@ -51,15 +52,10 @@ def compile_globs(globs: tuple[str, ...]) -> "GitIgnoreSpec":
 class NoteFile:
     path: str
     name: str  # inside its folder
+    real: str  # the path without links
     size: int
     modified: float
     signature: str  # changes with the content; empty when the file is too fresh for its timestamps to tell
-
-
-@dataclass
-class Scan:
-    files: list[NoteFile] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
 
 def is_note_name(name: str) -> bool:
@@ -74,9 +70,9 @@ def require_folders(sources: Sources) -> None:
             raise MemhintError(f"{folder} is neither a folder nor a Markdown note.")
 
 
-def scan(sources: Sources) -> Scan:
+def scan(sources: Sources, run: Run) -> list[NoteFile]:
     require_folders(sources)
-    return _Walk(sources).run()
+    return _Walk(sources, run).files()
 
 
 def read_bytes(file: NoteFile, limit: int) -> bytes:
@@ -104,16 +100,17 @@ def read_note(file: NoteFile) -> str:
 
 
 class _Walk:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, run: Run) -> None:
         self._sources = sources
+        self._run = run
         self._roots = [folder.resolve() for folder in sources.folders]
-        self._found = Scan()
+        self._found: list[NoteFile] = []
         self._seen: set[str] = set()
         self._pending: list[tuple[str, str, str]] = []
         self._links: list[tuple[str, str]] = []
 
-    def run(self) -> Scan:
-        for folder, real in reversed(list(zip(self._sources.folders, self._roots, strict=True))):
+    def files(self) -> list[NoteFile]:
+        for folder, real in sorted(zip(self._sources.folders, self._roots, strict=True), reverse=True):
             self._pending.append((str(folder), "" if folder.is_dir() else folder.name, str(real)))
         # Links come last, so that a note which is reached twice keeps its own name.
         while self._pending or self._links:
@@ -121,8 +118,10 @@ class _Walk:
                 self._visit(*self._pending.pop())
             else:
                 self._follow(*self._links.pop())
-        self._found.files.sort(key=lambda file: file.path)
-        return self._found
+        return sorted(self._found, key=lambda file: file.path)
+
+    def _skip(self, path: str, reason: str) -> None:
+        self._run.notify(f"Skipped {path}: {reason}", Code.NOTE_SKIPPED, path=path)
 
     def _visit(self, path: str, name: str, real: str) -> None:
         if real in self._seen:
@@ -133,11 +132,11 @@ class _Walk:
             if stat.S_ISDIR(status.st_mode):
                 self._enter(path, name, real)
             elif stat.S_ISREG(status.st_mode) and is_note_name(name.rpartition("/")[2]) and self._sources.admits(name):
-                self._add(path, name, status)
+                self._add(path, name, real, status)
         except FileNotFoundError:
             pass  # deleted meanwhile, or a dangling link
         except OSError as error:
-            self._found.warnings.append(f"Skipped {path}: {error.strerror}.")
+            self._skip(path, f"{error.strerror}.")
 
     def _enter(self, path: str, name: str, real: str) -> None:
         with os.scandir(path) as entries:
@@ -157,15 +156,13 @@ class _Walk:
         if self._sources.follow_links or any(Path(real).is_relative_to(root) for root in self._roots):
             self._pending.append((path, name, real))
         elif self._sources.admits(name):
-            self._found.warnings.append(
-                f"Skipped {path}: it links out of its folder. To allow that: memhint config set follow_links true"
-            )
+            self._skip(path, "it links out of its folder. To allow that: memhint config set follow_links true")
 
-    def _add(self, path: str, name: str, status: os.stat_result) -> None:
+    def _add(self, path: str, name: str, real: str, status: os.stat_result) -> None:
         if status.st_size > MAX_NOTE_BYTES:
-            self._found.warnings.append(f"Skipped {path}: it is larger than {MAX_NOTE_BYTES >> 20} MB.")
+            self._skip(path, f"it is larger than {MAX_NOTE_BYTES >> 20} MB.")
             return
-        if len(self._found.files) >= MAX_NOTES:
+        if len(self._found) >= MAX_NOTES:
             folders = ", ".join(map(str, self._sources.folders))
             raise MemhintError(
                 f"There are over {MAX_NOTES:,} notes in {folders}. Name a smaller folder, or set `exclude`."
@@ -175,4 +172,4 @@ class _Walk:
         tick = 50_000_000 if changed % 1_000_000_000 else 2_000_000_000
         settled = abs(time.time_ns() - changed) > tick
         signature = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}" if settled else ""
-        self._found.files.append(NoteFile(path, name, status.st_size, status.st_mtime, signature))
+        self._found.append(NoteFile(path, name, real, status.st_size, status.st_mtime, signature))

@@ -1,25 +1,83 @@
-"""How a passage's vectors are stored: in 8 bits a dimension."""
+"""One embedder's vectors, in 8 bits a dimension. They are keyed by text, so every index shares them."""
 
-from typing import Protocol
+import hashlib
+import json
+import sqlite3
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Literal, Protocol
 
 import numpy as np
 
 from memory_index.base.arrays import Floats, unit
+from memory_index.base.run import Run
+from memory_index.database import UNUSED_SECONDS, Database, decoding
+
+VERSION = 1
+_SCHEMA = "CREATE TABLE vectors (passage INTEGER PRIMARY KEY, vector BLOB, used_at INTEGER)"
+_WANTED = "passage IN (SELECT value FROM json_each(?))"
+_MARK_SECONDS = 7 * 24 * 3600  # between two marks of use, so that most queries write nothing
 
 
 class Embedder(Protocol):
+    name: str
     identity: str  # the same only for embedders that give the same vectors
     width: int
+    encoded_tokens: int  # so far
 
-    def embed_passage(self, text: str) -> Floats:
-        """The text's mean vector."""
+    def embed(self, text: str, role: Literal["state", "passage"]) -> Floats:
+        """Compute the text's vector: (width,)."""
         ...
 
+    def close(self) -> None: ...
 
-def pack(mean: Floats) -> bytes:
-    scaled = np.round(mean * 127 / max(float(np.abs(mean).max()), 1e-9))
+
+def pack(vector: Floats) -> bytes:
+    scaled = np.round(vector * 127 / max(float(np.abs(vector).max()), 1e-9))
     return scaled.astype(np.int8).tobytes()
 
 
-def unpack_means(rows: list[bytes], width: int) -> Floats:
+def unpack(rows: list[bytes], width: int) -> Floats:
     return unit(np.frombuffer(b"".join(rows), np.int8).reshape(len(rows), width).astype(np.float32))
+
+
+class VectorStore(Database):
+    def __init__(self, folder: Path, embedder: Embedder, run: Run) -> None:
+        name = hashlib.sha256(embedder.identity.encode()).hexdigest()[:16]
+        super().__init__(folder / f"vectors-{name}.sqlite", _SCHEMA, VERSION, run)
+        self._embedder = embedder
+
+    def get(self, keys: list[int]) -> dict[int, bytes]:
+        """Read those of the vectors that exist, and mark them as in use."""
+
+        def read() -> dict[int, bytes]:
+            if self.sql and self.is_new:
+                self._adopt()
+            rows = self.sql.execute(f"SELECT * FROM vectors WHERE {_WANTED}", (json.dumps(keys),)).fetchall()
+            with decoding():
+                if unmarked := [key for key, _, used_at in rows if time.time() - used_at > _MARK_SECONDS]:
+                    marks = (int(time.time()), json.dumps(unmarked))
+                    self.sql.execute(f"UPDATE vectors SET used_at = ? WHERE {_WANTED}", marks)
+                return {key: bytes(vector) for key, vector, _ in rows if len(vector) == self._embedder.width}
+
+        return self.guarded(read)
+
+    def put(self, vectors: dict[int, bytes]) -> None:
+        def write() -> None:
+            with self.transaction():
+                rows = [(key, vector, int(time.time())) for key, vector in vectors.items()]
+                self.sql.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", rows)
+
+        self.guarded(write)
+
+    def delete_unused(self) -> None:
+        self.guarded(lambda: self.sql.execute("DELETE FROM vectors WHERE used_at < ?", (time.time() - UNUSED_SECONDS,)))
+
+    def _adopt(self) -> None:
+        """Take over the vectors that version 1 of the index kept inside each file, so that an upgrade embeds nothing."""
+        self.is_new = False
+        for path in self.path.parent.glob("?" * 16 + ".sqlite"):
+            with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=0)) as old:
+                rows = old.execute("SELECT passage, vector FROM vectors WHERE embedder = ?", (self._embedder.identity,))
+                self.put(dict(rows))

@@ -12,11 +12,11 @@ if TYPE_CHECKING:
 __all__ = ["MemhintError", "Ranker", "Ranking", "Result"]
 
 # A command's deadline runs from the start of the process, and so far that has done little but compute.
-_PROCESS_STARTED = time.monotonic() - time.process_time()
+_PROCESS_STARTED = time.perf_counter() - time.process_time()
 
 
 def __getattr__(name: str) -> object:
-    # Imported on demand, so that `memhint --help` and the trial process do not pay for it.
+    # Imported on demand, so that `memhint --help` and the smoke test do not pay for it.
     if name == "Ranker":
         from ranker.api import Ranker
 

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Self
 
 from memory_index.base.deadline import Deadline
+from memory_index.base.run import Run
 from ranker import pipeline
-from ranker.request import Request, require_seconds
+from ranker.hosts.discovery import find_sources
+from ranker.judges.policy import Caller
+from ranker.request import Request, require_seconds, state_of
 from ranker.resident import Resident
 from ranker.results import Ranking
-from ranker.settings.config import load_settings
-from ranker.workspace import require_model
+from ranker.settings.config import settings_with
 
 PathLike = str | os.PathLike[str]
 
@@ -29,20 +31,21 @@ class Ranker:
         judge: PathLike | None = None,
         strategy: str | None = None,
     ) -> None:
-        spec = None if judge is None else os.fspath(judge)
-        require_model(spec)
-        settings = load_settings().overridden(judge=spec, strategy=strategy)
+        settings = settings_with(None if judge is None else os.fspath(judge), strategy=strategy)
         folders = [memory] if isinstance(memory, str | os.PathLike) else memory or []
-        self._sources = settings.sources([Path(folder) for folder in folders])
+        self._sources = find_sources(settings, [Path(folder) for folder in folders])
         self._config = settings.config
         self._resident = Resident()
 
     def rank(self, text: str, kind: str = "cold", top: int = 10, deadline: float | None = None) -> Ranking:
         """`kind` is `cold` or `compaction`. With a deadline in seconds, the best ranking in that time is returned."""
         require_seconds(deadline)
-        request = Request(text, kind, top, Deadline.after(deadline), mode="python")
-        with self._resident.use(self._config) as workspace:
-            return pipeline.rank(workspace, self._sources, request).ranking
+        run = Run(Deadline.after(deadline))
+        request = Request(
+            state_of(text, kind), self._sources, Caller(may_download=deadline is None), top, mode="python"
+        )
+        with self._resident.use(self._config, run) as workspace:
+            return pipeline.rank(workspace, request, run).ranking
 
     def close(self) -> None:
         self._resident.close()

@@ -13,7 +13,7 @@ _DESCRIPTION_LENGTHS = (160, 110, 70, 40)
 
 
 def compose(results: list[Result], size: int, min_score: float) -> tuple[list[Result], str | None]:
-    """The results with `hinted` set, and the hint. Each note gets one pointer, to its best block."""
+    """Mark the results that are hinted, and write the hint. Each note gets one pointer, to its best block."""
     best: dict[str, Result] = {}
     for result in results:
         best.setdefault(result.path, result)
@@ -34,7 +34,7 @@ def _pointer(result: Result, length: int) -> str:
 
 
 def _path(path: str) -> str:
-    """Verbatim, unless it could break the hint's frame: then as a JSON string, which still names the file."""
+    """Write a path as it is, or as a JSON string if it could break the hint's frame."""
     if printable(path) == path and not MARKER.search(path):
         return path
     return MARKER.sub(lambda marker: f"\\u{ord(marker[0]):04x}", json.dumps(path))

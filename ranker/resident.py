@@ -4,6 +4,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from memory_index.base.deadline import Share
+from memory_index.base.run import Code, Run
+from ranker.hub.spec import Keyword
 from ranker.settings.config import Config
 from ranker.workspace import Workspace
 
@@ -17,20 +20,27 @@ class Resident:
         self._timer: threading.Timer | None = None
 
     @contextmanager
-    def use(self, config: Config) -> Iterator[Workspace]:
-        """One caller at a time."""
-        with self._lock:
+    def use(self, config: Config, run: Run) -> Iterator[Workspace]:
+        """Lend the workspace to one caller at a time. One that cannot wait gets a workspace without models."""
+        if not self._lock.acquire(timeout=run.deadline.share(Share.WAIT_FOR_MODELS).lock_timeout):
+            run.notify(
+                "Another call held the models for too long, so this ranking is by keywords alone.", Code.CUT_SHORT
+            )
+            with Workspace(config.model_copy(update={"embedder": Keyword.NONE, "judge": Keyword.NONE})) as bare:
+                yield bare
+            return
+        try:
             if self._workspace is None or self._workspace.config != config:
                 self._free()
                 self._workspace = Workspace(config)
+            yield self._workspace
+        finally:
             if self._timer:
                 self._timer.cancel()
-            try:
-                yield self._workspace
-            finally:
-                self._timer = threading.Timer(IDLE_SECONDS, self._on_idle)
-                self._timer.daemon = True
-                self._timer.start()
+            self._timer = threading.Timer(IDLE_SECONDS, self._on_idle)
+            self._timer.daemon = True
+            self._timer.start()
+            self._lock.release()
 
     def close(self) -> None:
         with self._lock:

@@ -9,7 +9,8 @@ from tiny_models import write_model
 
 from ranker import storage
 from ranker.errors import ModelError
-from ranker.hub.fetch import fetch, locate
+from ranker.hub.fetch import fetch
+from ranker.hub.spec import local_model, parse_spec
 
 settings.register_profile(
     "quick", max_examples=150, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -65,7 +66,7 @@ def tiny(tmp_path_factory):
 @pytest.fixture(scope="session")
 def downloaded():
     try:
-        return {name: fetch(locate(name), "always") for name in ("minilm-l6", "smollm2-135m")}
+        return {name: fetch(local_model(parse_spec(name)), "always") for name in ("minilm-l6", "smollm2-135m")}
     except ModelError as error:
         if os.environ.get("CI"):
             raise

@@ -8,10 +8,10 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from memory_index.base.run import Run
 from ranker import Ranker
-from ranker.cli.index import build
-from ranker.judges import Verdict, canaries
-from ranker.judges.local import LocalJudge
+from ranker.hosts.discovery import find_sources
+from ranker.indexing import build_index
 from ranker.records import history
 from ranker.settings.config import load_settings
 from ranker.workspace import Workspace
@@ -58,7 +58,7 @@ def index(folder):
     """What `index --json` prints, without the cost of a process."""
     settings = load_settings()
     with Workspace(settings.config) as workspace:
-        return build(workspace, settings.sources([folder]))
+        return vars(build_index(workspace, find_sources(settings, [folder]), Run()))
 
 
 def blocks(folder, name=None):
@@ -72,7 +72,7 @@ def rank(folder, text, judge="none", strategy=None, **options):
 
 def recorded():
     """The hooks' runs, oldest first."""
-    return list(history.runs([]))[::-1]
+    return list(history.runs(Run()))[::-1]
 
 
 def names(ranking):
@@ -135,16 +135,8 @@ def is_gone(process_id):
     return state.strip()[:1] in ("", "Z")
 
 
-def scripted(monkeypatch, opinion, knows_canaries=True):
-    """Gives a real judge the opinions of a trained one, which random weights cannot have."""
-    right = {(state, relevant) for state, relevant, _ in canaries.PAIRS}
-
-    def score(judge, state, shown, *_):
-        if any(state == known for known, _ in right):
-            return Verdict([3.0 if ((state, text) in right) == knows_canaries else -3.0 for text in shown], 1, 1)
-        return Verdict([opinion(text) for text in shown], 1, 1)
-
-    monkeypatch.setattr(LocalJudge, "score", score)
+def hinted_names(ranking):
+    return [Path(result.path).name for result in ranking.results if result.hinted]
 
 
 def hook_event(name, **fields):

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 from agents import AIR, NOTES, SEA, Claude, assert_each_extends_the_last, hinted, hints
-from helpers import FILLER, eventually, is_gone, memhint, memhint_json, recorded, worker_id, write
+from helpers import COMMAND, FILLER, eventually, is_gone, memhint, memhint_json, recorded, worker_id, write
 
-from ranker.hosts import COMMAND
 from ranker.settings.edit import set_value
 
 PLENTY = "Nothing to add. " * 120

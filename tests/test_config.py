@@ -6,11 +6,12 @@ import pytest
 from helpers import best, blocks, index, memhint, memhint_json, write
 
 from ranker import MemhintError, Ranker
+from ranker.hosts.discovery import find_sources
 from ranker.settings.config import load_settings
 
 
 def folders():
-    return list(load_settings().sources().folders)
+    return list(find_sources(load_settings()).folders)
 
 
 @pytest.mark.parametrize("place", [".serena/memories", "memory-bank", ".pi/memory"])

@@ -5,10 +5,11 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
-from helpers import best, blocks, index, loopback_server, memhint, memhint_json, rank, write
+from helpers import best, blocks, hook_prompt, index, loopback_server, memhint, memhint_json, rank, write
 
 from ranker.backends.describer import first_line
-from ranker.settings.config import load_settings
+from ranker.settings.config import Config, load_settings
+from ranker.settings.edit import set_value
 
 
 @pytest.fixture
@@ -94,3 +95,33 @@ def test_an_echo_of_the_prompts_example_is_not_a_description():
     assert (
         first_line("How to flush the queue; needed when jobs hang.") == "How to flush the queue; needed when jobs hang."
     )
+
+
+@pytest.mark.parametrize("secret", ["me:hunter2@", "hunter2@", "me:hunter%32@"])
+def test_a_login_in_its_url_is_sent_but_stored_only_in_the_config(notes, home, server, secret):
+    memhint("index", "--memory", notes, "--describe", server.url.replace("//", f"//{secret}"))
+    assert [key.split()[0] for key in server.keys] == ["Basic"]
+    set_value("memory", [str(notes)])
+    hook_prompt("canteen", env={"MEMHINT_DEBUG": "1"})
+    assert memhint_json("compare", next(home.glob("debug/*")))["same"]
+    assert [path.name for path in home.rglob("*") if path.is_file() and b"hunter" in path.read_bytes()] == [
+        "config.toml"
+    ]
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["https://me:hunter2@host/v1#big", "http://host?key=hunter2", "http://me:a#hunter2@host", "HTTP://me:hunter2@[bad"],
+)
+def test_no_form_of_a_secret_in_a_url_is_shareable(url):
+    assert "hunter2" not in json.dumps(Config(judge=url, embedder=url, describer=url).shareable())
+
+
+def test_descriptions_that_were_stored_under_a_login_are_kept_without_it(notes, home, server):
+    memhint("index", "--memory", notes, "--describe", url := server.url.replace("//", "//me:hunter2@"))
+    with closing(sqlite3.connect(home / "written.sqlite")) as db, db:
+        db.execute("UPDATE descriptions SET describer = ?", (url,))
+    shutil.rmtree(home / "cache")
+    assert {block["described_by"] for block in blocks(notes)} == {"model"}
+    assert server.headings == ["Fonts", "Lunch", "Tabs"]
+    assert b"hunter2" not in (home / "written.sqlite").read_bytes()

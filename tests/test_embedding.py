@@ -1,18 +1,25 @@
-"""Real models: against the reference implementation's outputs, and in search."""
+"""Vectors: real ones against the reference implementation's, and how they are made, shared and dropped."""
 
 import json
-from contextlib import closing
+import os
+import shutil
+import sqlite3
+from contextlib import closing, suppress
 
 import numpy as np
 import pytest
-from helpers import ROOT, best, index, names, rank, write
+from helpers import ROOT, best, hinted_names, index, names, rank, write
+from stand_ins import StandInEmbedder, report_on, workspace_with
 
 from memory_index import vectors
 from memory_index.base.arrays import unit
-from memory_index.base.deadline import NO_DEADLINE
-from memory_index.base.progress import no_progress
-from memory_index.index import OpenIndex
+from memory_index.base.deadline import Deadline
+from memory_index.base.run import Run
+from memory_index.corpus import content_key
+from memory_index.sources import Sources
 from ranker.backends.embedder import LocalEmbedder
+from ranker.hub.spec import Keyword
+from ranker.indexing import build_index
 from ranker.llama.fork import Forker
 from ranker.llama.model import Model
 from ranker.llama.readouts import Likelihood
@@ -23,8 +30,8 @@ REFERENCE = json.loads((ROOT / "tests/data/reference.json").read_text(encoding="
 
 
 def test_real_vectors_match_the_reference(real_models):
-    with closing(LocalEmbedder("default", "cpu", "never", NO_DEADLINE, no_progress)) as embedder:
-        ours = [unit(embedder.embed_passage(text))[:8] for text in REFERENCE["texts"]]
+    with closing(LocalEmbedder(Keyword.DEFAULT, "cpu", "never", Run())) as embedder:
+        ours = [unit(embedder.embed(text, "passage"))[:8] for text in REFERENCE["texts"]]
     assert np.array(ours) == pytest.approx(np.array(REFERENCE["minilm-l6"]), abs=0.002)
 
 
@@ -37,9 +44,8 @@ def test_a_real_converted_judge_matches_the_reference(real_models):
 
 @pytest.mark.parametrize("width", [384, 100])
 def test_stored_vectors_keep_their_direction(width):
-    tokens = np.random.default_rng(0).normal(size=(5, width))
-    mean = vectors.pack(tokens[0])
-    assert vectors.unpack_means([mean], width)[0] @ unit(tokens[0]) > 0.999
+    vector = np.random.default_rng(0).normal(size=width)
+    assert vectors.unpack([vectors.pack(vector)], width)[0] @ unit(vector) > 0.999
 
 
 def test_real_search_finds_a_note_that_shares_no_word(real_models, notes):
@@ -55,23 +61,69 @@ def test_real_embedding_redoes_only_what_changed(real_models, notes):
     assert index(notes)["embedded"] == 1  # the card, which holds the name
 
 
-def test_real_embedding_cut_short_starts_with_the_best_matches_and_is_kept(real_models, notes, monkeypatch):
+def test_embedding_cut_short_starts_with_the_best_matches_and_is_kept(notes):
     write(notes, {f"n{at}.md": f"Remark number {at}.\n" for at in range(60)})
-    embedded, embed_batch = [], OpenIndex._embed_batch
-
-    def only_five(opened, embedder, pending, deadline):
-        embedded.extend(opened.passage_text(at) for at in reversed(pending[-5:]))
-        embed_batch(opened, embedder, pending[-5:], deadline)
-        pending.clear()
-
-    with monkeypatch.context() as patch:
-        patch.setattr(OpenIndex, "_embed_batch", only_five)
-        ranking = rank(notes, "when does the canteen close on holidays", deadline=600)
-    assert "canteen" in embedded[0]
-    assert names(ranking)[0] == "lunch.md"
-    assert ranking.results[0].hinted
+    embedder = StandInEmbedder("canteen", "remark")
+    five_passages = Run(Deadline(10, lambda: 2 * len(embedder.passages)))
+    ranking = report_on(notes, "when does the canteen close on holidays", embedder=embedder, run=five_passages).ranking
+    assert "canteen" in embedder.passages[0]
+    assert hinted_names(ranking) == ["lunch.md"]
     assert "5 of 126 passages" in ranking.warnings[0]
-    assert index(notes)["embedded"] == 121
+    report_on(notes, "canteen", embedder=embedder)
+    assert len(embedder.passages) == 126
+
+
+def embedded(*folders, embedder=None):
+    with workspace_with(embedder=embedder or StandInEmbedder("canteen")) as workspace:
+        return build_index(workspace, Sources(folders), Run()).embedded
+
+
+def test_another_order_a_further_folder_or_a_copy_embeds_only_what_is_new(notes, tmp_path, home):
+    more = write(tmp_path / "more", {"air.md": "Zeppelins.\n"})
+    assert [embedded(notes), embedded(notes, more), embedded(more, notes)] == [6, 2, 0]
+    assert len(list(home.glob("cache/indexes/notes-*.sqlite"))) == 2
+    assert embedded(shutil.copytree(notes, tmp_path / "copy")) == 0
+
+
+def test_indexes_and_vectors_that_nobody_uses_are_deleted(notes, tmp_path, home):
+    former = StandInEmbedder("canteen")
+    former.identity = "a former embedder"
+    embedded(gone := write(tmp_path / "gone", {"old.md": "The password is hunter2.\n"}), embedder=former)
+    embedded(gone)
+    embedded(notes)
+    for path in home.glob("cache/indexes/*.sqlite"):
+        with closing(sqlite3.connect(path)) as db, db, suppress(sqlite3.OperationalError):
+            db.execute("UPDATE vectors SET used_at = 0")
+        os.utime(path, (0, 0))
+    assert embedded(write(notes, {"air.md": "Zeppelins.\n"})) == 2
+    kept = list(home.glob("cache/indexes/*.sqlite"))
+    assert sorted(path.name.partition("-")[0] for path in kept) == ["notes", "vectors"]
+    assert not any(b"hunter2" in path.read_bytes() for path in kept)
+    assert embedded(gone) == 2
+
+
+def test_the_vectors_in_an_index_of_version_1_are_taken_over(notes, home):
+    embedder = StandInEmbedder("canteen")
+    embedded(notes, embedder=embedder)
+    shutil.rmtree(home / "cache/indexes")
+    with (
+        closing(
+            sqlite3.connect(
+                write(home, {"cache/indexes/0123456789abcdef.sqlite": ""}) / "cache/indexes/0123456789abcdef.sqlite"
+            )
+        ) as old,
+        old,
+    ):
+        old.execute("CREATE TABLE vectors (passage INTEGER, embedder TEXT, vector BLOB)")
+        for text in embedder.passages[:4]:
+            old.execute("INSERT INTO vectors VALUES (?, 'stand-in', x'7f01')", (content_key(text),))
+    assert embedded(notes) == 2
+
+
+def test_damaged_vectors_are_made_again(notes, home):
+    embedded(notes)
+    next(home.glob("cache/indexes/vectors-*.sqlite")).write_bytes(b"not a database" * 500)
+    assert [embedded(notes), embedded(notes)] == [6, 0]
 
 
 @pytest.mark.parametrize("text", ["?!", "\u200b", "🐘", "x" * 100_000])

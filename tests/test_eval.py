@@ -2,12 +2,15 @@ import json
 import math
 
 import pytest
-from helpers import EXAMPLES, FILLER, memhint, memhint_json, write
+from helpers import EXAMPLES, FILLER, memhint, memhint_json, rank, write
+from stand_ins import StandInJudge, workspace_with
 
+from memory_index.base.run import Run
+from ranker.evaluate.arms import product
 from ranker.evaluate.metrics import case_metrics, estimate, paired
-from ranker.evaluate.run import Plan, evaluate
+from ranker.evaluate.run import compare, suite_arms
 from ranker.evaluate.suite import load_suite, with_foreign_states
-from ranker.judges.local import LocalJudge
+from ranker.judges.loading import open_judge
 from ranker.settings.config import load_settings
 from ranker.workspace import Workspace
 
@@ -20,7 +23,7 @@ CASES = [
 ]
 
 
-def bank(folder, cases=CASES):
+def suite_in(folder, cases=CASES):
     write(folder / "memory", FILLER)
     return write(folder, {"cases.jsonl": "\r\n".join(map(json.dumps, cases)).encode("utf-8-sig")})
 
@@ -45,7 +48,7 @@ def test_groups_count_alike_and_noise_is_not_a_gain():
 
 
 def test_arms_are_scored_by_group_on_the_same_cases(tmp_path):
-    report = memhint_json("eval", bank(tmp_path / "suite"), "--judge", "none", "--against", "random")
+    report = memhint_json("eval", suite_in(tmp_path / "suite"), "--judge", "none", "--against", "random")
     assert list(report["arms"]) == ["random", "recent", "bm25", "cascade"]
     assert {arm["scored"] for arm in report["arms"].values()} == {report["cases"]} == {4}
     cascade = report["arms"]["cascade"]
@@ -61,53 +64,71 @@ def test_arms_are_scored_by_group_on_the_same_cases(tmp_path):
 
 def test_an_arm_that_fell_back_is_counted_and_not_scored(tmp_path, home):
     (home / "config.toml").unlink()
-    arms = memhint_json("eval", bank(tmp_path / "suite"), "--judge", "smollm2-135m")["arms"]
+    arms = memhint_json("eval", suite_in(tmp_path / "suite"), "--judge", "smollm2-135m")["arms"]
     for name in ("bm25+embeddings", "cascade", "cascade:smollm2-135m"):
         assert (arms[name]["scored"], arms[name]["fell_back"], arms[name]["overall"]) == (0, 4, {})
 
 
-def test_an_interrupted_run_resumes_from_cached_scores(tmp_path, tiny, monkeypatch):
-    banks, asked, score = load_suite(bank(tmp_path / "suite")), [], LocalJudge.score
+def test_an_interrupted_run_resumes_from_cached_scores_and_reports_their_cost(tmp_path):
+    def opinion(text):
+        if len(judge.asked) == 4:
+            raise KeyboardInterrupt
+        return len(text) / 10
 
-    def counted(judge, state, *rest):
-        if state in (case["query"] for case in CASES):
-            asked.append(state)
-            if len(asked) == 4:
-                raise KeyboardInterrupt
-        return score(judge, state, *rest)
+    def figures():
+        with workspace_with(judge) as workspace:
+            arms = suite_arms(workspace, None, True, None, Run())
+            return compare(workspace, load_suite(suite_in(tmp_path / "suite")), arms, Run()).figures("cascade")
 
-    def run():
-        with Workspace(load_settings().config) as workspace:
-            return evaluate(workspace, banks, Plan([str(tiny())], descriptions=True), [])[0]["arms"]
-
-    monkeypatch.setattr(LocalJudge, "score", counted)
+    judge = StandInJudge(opinion)
     with pytest.raises(KeyboardInterrupt):
-        run()
-    first, again = run(), run()
-    assert len(asked) == 2 * 4 + 1
-    for name in ("cascade:llama.gguf", "descriptions:llama.gguf"):
-        assert first[name]["overall"]["tokens"] == again[name]["overall"]["tokens"]
-        assert again[name]["overall"]["tokens"]["mean"] > 100
+        figures()
+    first, again = figures(), figures()
+    assert len(judge.asked) == 2 * 4 + 1
+    for name in ("cascade:stand-in", "descriptions:stand-in"):
+        assert first[name]["overall"]["tokens"]["mean"] == again[name]["overall"]["tokens"]["mean"] == 200
+
+
+def test_both_strategies_share_one_loaded_judge(tmp_path, tiny):
+    loaded = []
+    config = load_settings().config
+    with Workspace(config, open_judge=lambda *given: loaded.append(given) or open_judge(*given)) as workspace:
+        arms = suite_arms(workspace, [str(tiny())], True, None, Run())
+        figures = compare(workspace, load_suite(suite_in(tmp_path / "suite")), arms, Run()).figures("cascade")
+    assert len(loaded) == 1
+    assert figures["cascade:llama.gguf"]["scored"] == figures["descriptions:llama.gguf"]["scored"] == 4
+
+
+def test_eval_hints_exactly_what_rank_does(tmp_path):
+    cases = [*CASES[:4], {"query": "thanks", "relevant": {}}]
+    suite = suite_in(tmp_path / "suite", cases)
+    write(suite, {"memory/manners.md": "# Thanks\nSay thanks.\n"})
+    with workspace_with() as workspace:
+        outcomes = compare(workspace, load_suite(suite), {"own": product(Run())}, Run()).outcomes["own"]
+    for case, outcome in zip(cases, outcomes, strict=True):
+        assert outcome.results == rank(suite / "memory", case["query"], kind=case.get("kind", "cold")).results
 
 
 def test_foreign_states_come_only_from_other_projects(tmp_path):
     for name in ("a", "a/early", "b"):
-        bank(tmp_path / "suite" / name, [{"query": name, "kind": "compaction", "relevant": {"tabs.md": 2}}])
-    banks = with_foreign_states(load_suite(tmp_path / "suite"), 5)
-    foreign = {one.name: sorted(case.query for case in one.cases if not case.relevant) for one in banks}
+        suite_in(tmp_path / "suite" / name, [{"query": name, "kind": "compaction", "relevant": {"tabs.md": 2}}])
+    collections = with_foreign_states(load_suite(tmp_path / "suite"), 5)
+    foreign = {one.name: sorted(case.state.given for case in one.cases if not case.relevant) for one in collections}
     assert foreign == {"a": ["b"], "a/early": ["b"], "b": ["a", "a/early"]}
 
 
 def test_a_bad_suite_names_the_place(tmp_path):
     assert "no suite" in memhint("eval", tmp_path, status=1).stderr
-    bank(tmp_path / "bad", [CASES[0], {"query": "x", "relevant": ["tabs.md"]}])
+    suite_in(tmp_path / "bad", [CASES[0], {"query": "x", "relevant": ["tabs.md"]}])
     assert "cases.jsonl, line 2: relevant" in memhint("eval", tmp_path / "bad", status=1).stderr
-    bank(tmp_path / "typo", [{"query": "x", "relevant": {"tabz.md": 2}}])
+    suite_in(tmp_path / "typo", [{"query": "x", "relevant": {"tabz.md": 2}}])
     assert "tabz.md" in memhint("eval", tmp_path / "typo", "--judge", "none").stderr
 
 
 def test_the_examples_rank_well_with_the_real_embedder(real_models):
     arms = memhint_json("eval", EXAMPLES, "--judge", "none")["arms"]
-    assert arms["cascade"]["overall"]["ndcg@5"]["mean"] > 0.7 > arms["random"]["overall"]["ndcg@5"]["high"]
+    # Keywords alone reach 0.78 and 0.55.
+    assert arms["cascade"]["overall"]["ndcg@5"]["mean"] > 0.81 > arms["random"]["overall"]["ndcg@5"]["high"]
+    assert arms["cascade"]["overall"]["hint_hit"]["mean"] > 0.7
     assert arms["cascade"]["overall"]["silence"]["mean"] >= 0.75
     assert arms["bm25+embeddings"]["fell_back"] == 0

@@ -1,6 +1,7 @@
 """Which tool results survive a compaction, and that they stay exact and inside their section."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 from agents import AIR
@@ -8,27 +9,30 @@ from helpers import memhint, memhint_json
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from stand_ins import StandInJudge
 from transcripts import HOSTS, PiTranscript
 
+from memory_index.base.run import Run
 from ranker.errors import ModelError
 from ranker.evidence import section
 from ranker.evidence.asking import fitted_state
 from ranker.evidence.choose import choose
 from ranker.evidence.session import read_session
-from ranker.hub.catalogue import Profile
-from ranker.judges import Seat, Verdict
+from ranker.hosts.pi.transcript import FORMAT
+from ranker.judges.checked import CheckedJudge
 from ranker.records import debug
-from ranker.transcripts.branches import Step, events_of
+from ranker.transcripts.events import Step
 
 FAILURE = "FAILED tests/test_fold.py::test_hour - AssertionError: 2 readings share one instant"
 
 
 def session_of(log):
-    return read_session(Step(events_of(entry), 0, log.cwd, "") for entry in log.entries)
+    return read_session(Step(FORMAT.events_of(entry), log.cwd) for entry in log.entries)
 
 
-def chosen(log, budget=8000, seat=None, **options):
-    return choose(session_of(log), budget, seat, [], **options)
+def chosen(log, budget=8000, judge=None):
+    text, decisions, _ = choose(session_of(log), budget, judge and CheckedJudge(judge, leads=True), Run())
+    return SimpleNamespace(section=text, decisions=decisions)
 
 
 def actions(evidence):
@@ -117,17 +121,6 @@ def test_kept_text_is_exact_and_no_output_can_close_or_forge_the_section(calls, 
     assert not kept or blocks[-2].content == section.CLOSING.strip()
 
 
-class Judge:
-    name, profile = "scripted", Profile("yes-no", 25, state_tokens=500)
-
-    def __init__(self, opinion):
-        self.opinion, self.asked = opinion, []
-
-    def score(self, state, statements, deadline, task):
-        self.asked.append((state, statements))
-        return Verdict([self.opinion(text) for text in statements], 1, 1)
-
-
 def busy_session():
     log = PiTranscript().say(AIR)
     for at in range(400):
@@ -136,10 +129,13 @@ def busy_session():
 
 
 def test_the_judge_gets_two_questions_for_each_shortlisted_call_over_one_state_without_output():
-    judge = Judge(lambda text: 5.0 if "f380.py" in text else -1.0 - len(text) / 1000)
-    evidence = chosen(busy_session(), 1500, Seat(judge, leads=True))
+    judge = StandInJudge(lambda text: 5.0 if "f380.py" in text else -1.0 - len(text) / 1000)
+    evidence = chosen(busy_session(), 1500, judge)
     ((state, statements),) = judge.asked
-    assert (len(statements), len(state) <= 1500, "body" in state, state.endswith("keel.")) == (50, True, False, True)
+    assert len(statements) == 50
+    assert len(state) <= 3 * judge.profile.state_tokens
+    assert "body" not in state
+    assert state.endswith("keel.")
     assert (actions(chosen(busy_session(), 1500))[380], actions(evidence)[380]) == ("drop", "keep")
     assert evidence.decisions[380].call_score > 0.99 > evidence.decisions[399].result_score
 
@@ -150,9 +146,7 @@ def broken(text):
 
 @pytest.mark.parametrize("opinion", [lambda text: None, lambda text: float("nan"), broken])
 def test_what_could_not_be_judged_is_decided_by_the_rules(opinion):
-    assert (
-        chosen(busy_session(), 1500, Seat(Judge(opinion), leads=True)).section == chosen(busy_session(), 1500).section
-    )
+    assert chosen(busy_session(), 1500, StandInJudge(opinion)).section == chosen(busy_session(), 1500).section
 
 
 def test_the_state_shrinks_in_stages():

@@ -17,7 +17,9 @@ from helpers import COMMAND, hook_event, hook_prompt, loopback_server, memhint, 
 from hub import checkpoint
 from transcripts import TOPICS, sessions
 
+from memory_index.base.run import Run
 from ranker import storage
+from ranker.hosts.discovery import find_sources
 from ranker.records.tuning import stored_tuning
 from ranker.settings.config import load_settings
 
@@ -25,7 +27,7 @@ JOBS = ("indexing", "downloading", "converting", "tuning", "installing")
 KILLS = int(os.environ.get("KILLS", "20")) // len(JOBS)
 # Says when the imports are over, so that the kills land in the work.
 READY = (
-    "import sys, httpx, gguf, tomlkit, markdown_it, ranker.cli.app, ranker.evaluate.tune, ranker.evaluate.replay;"
+    "import sys, httpx, gguf, tomlkit, markdown_it, ranker.cli.app, ranker.cli.tune, ranker.cli.install;"
     "print(flush=True); ranker.cli.main()"
 )
 
@@ -98,9 +100,11 @@ def test_killed_at_a_random_moment_it_loses_nothing_and_the_next_run_succeeds(
         kills += run_for(chance.random() ** (3 if "pull" in arguments else 1) * seconds, arguments) is None
         assert json.loads(settings.read_text())["model"] == "mine"
         assert "damaged" not in memhint(*arguments).stderr.replace("The index was damaged", "")
-        assert (files(memory), descriptions(home) >= before[1], recorded()) == (before[0], True, before[2])
+        assert files(memory) == before[0]
+        assert descriptions(home) >= before[1]
+        assert recorded() == before[2]
         assert (load_settings().config.hint_size, load_settings().config.describer) == (4, describer)
-        assert job != "tuning" or stored_tuning(load_settings().sources(), []).reads
+        assert job != "tuning" or stored_tuning(find_sources(load_settings()), Run()).reads
     ranking = memhint_json("rank", AIR, "--judge", arguments[-1] if "pull" in arguments else "none")
     assert ("air.md" in ranking["hint"], bool(ranking["judge"])) == (True, "pull" in arguments)
     print(f"{job}: {kills} kills in {turn} runs")

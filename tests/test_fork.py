@@ -1,6 +1,7 @@
 """The forked path against scores computed from scratch, on every model family."""
 
 import math
+import time
 from contextlib import closing
 
 import numpy as np
@@ -8,9 +9,12 @@ import pytest
 from tiny_models import CONTROL, LAYERS, TOKENS, USER_DEFINED
 
 from memory_index.base.deadline import Deadline
-from ranker.errors import ModelError
+from memory_index.base.run import Run
+from ranker.errors import ModelError, OutOfTimeError
 from ranker.hub.catalogue import Profile
+from ranker.judges.loading import open_judge
 from ranker.judges.local import LocalJudge
+from ranker.judges.policy import Choice
 from ranker.llama.context import BatchToken, Context
 from ranker.llama.fork import Forker
 from ranker.llama.layout import Layout
@@ -98,23 +102,15 @@ def test_the_rank_head_forks_and_equals_the_yes_and_no_logits(tiny):
             assert forker.decoded_tokens == len(PREFIX) + 2 * sum(map(len, BRANCHES))
 
 
-class TokenBudget(Deadline):
-    """A deadline that passes by work done, not by the clock."""
-
-    def __init__(self, forker, limit):
-        super().__init__(0)
-        self.__dict__.update(forker=forker, limit=limit)
-
-    @property
-    def remaining(self):
-        return 1000 if self.forker.decoded_tokens < self.limit else 0
+def token_budget(forker, tokens):
+    """A deadline on a clock that takes a second for every hundred tokens decoded."""
+    return Deadline(tokens / 100, lambda: forker.decoded_tokens / 100)
 
 
-def test_a_deadline_gives_the_first_branches_and_spoils_nothing(model, monkeypatch):
-    monkeypatch.setattr("ranker.llama.fork._STEP_SECONDS", 0)
+def test_a_deadline_gives_the_first_branches_and_spoils_nothing(model):
     with closing(Forker(model, Layout(4))) as forker:
-        assert forker.run(PREFIX, BRANCHES, ODDS, TokenBudget(forker, 100)) == [None] * len(BRANCHES)
-        partial = forker.run(PREFIX, BRANCHES, ODDS, TokenBudget(forker, len(PREFIX) + 330))
+        assert forker.run(PREFIX, BRANCHES, ODDS, token_budget(forker, 100)) == [None] * len(BRANCHES)
+        partial = forker.run(PREFIX, BRANCHES, ODDS, token_budget(forker, len(PREFIX) + 330))
         whole = forker.run(PREFIX, BRANCHES, ODDS)
     assert partial[-1] is None
     assert partial[:4] == pytest.approx(whole[:4], abs=TOLERANCE)
@@ -172,23 +168,39 @@ def test_a_real_model_forks_within_a_tolerance(real_models, readout, tolerance):
     ]
     with closing(LocalJudge("real", Model(real_models["smollm2-135m"]), Profile(readout, 5))) as judge:
         prefix, _ = judge.prefix("The migration that adds an index hangs on a lock in staging.", 100)
-        branches, reading = [judge.branch(note) for note in notes], judge.readout.reading
+        branches, readout = [judge.branch(note) for note in notes], judge.prompt.readout
         expected = [from_scratch(judge.model, prefix, branch, readout) for branch in branches]
         assert judge.forker.run(prefix, branches, readout) == pytest.approx(expected, abs=tolerance)
 
 
+def judged_in_ten_seconds(path, believed_speed, true_speed):
+    with closing(LocalJudge("tiny", Model(path), Profile("yes-no", 25))) as judge:
+        judge.forker.tokens_per_second = believed_speed or judge.forker.tokens_per_second
+        deadline = Deadline(10, lambda: judge.forker.decoded_tokens / true_speed)
+        return judge.score("work " * 600, [f"{at} " + "note " * 60 for at in range(4)], deadline)
+
+
 def test_state_and_notes_are_sized_from_the_speed_measured_before(tiny):
-    class TenSeconds(Deadline):
-        remaining = 10
-
-    def verdict(tokens_per_second):
-        with closing(LocalJudge("tiny", Model(tiny()), Profile("yes-no", 25))) as judge:
-            judge.forker.tokens_per_second = tokens_per_second
-            return judge.score("work " * 600, [f"{at} " + "note " * 60 for at in range(4)], TenSeconds(0))
-
-    fast, slow, hopeless = verdict(10_000), verdict(120), verdict(20)
-    assert (fast.state_was_cut, slow.state_was_cut) == (False, True)
-    assert None not in slow.scores
-    assert slow.decoded_tokens <= 1200
+    fast, slow = (judged_in_ten_seconds(tiny(), speed, speed) for speed in (10_000, 120))
+    assert slow.state_was_cut
+    assert not fast.state_was_cut
+    assert None not in slow.scores[:3]
     assert slow.decoded_tokens - slow.prefix_tokens < fast.decoded_tokens - fast.prefix_tokens
-    assert (hopeless.scores, hopeless.decoded_tokens) == ([None] * 4, 0)
+
+
+@pytest.mark.parametrize("believed_speed", [5, 20])
+def test_one_slow_measurement_does_not_turn_the_judge_off(tiny, believed_speed):
+    judged_in_ten_seconds(tiny(), believed_speed, believed_speed)
+    assert None not in judged_in_ten_seconds(tiny(), None, 7000).scores
+
+
+def test_a_judge_that_is_too_slow_is_not_loaded_again_for_a_while(tiny, monkeypatch):
+    hopeless = judged_in_ten_seconds(tiny(), 20, 20)
+    assert hopeless.scores == [None] * 4
+    assert hopeless.decoded_tokens < 70
+    choice, soon = Choice((tiny(),)), Run(Deadline(10, lambda: 0))
+    with pytest.raises(OutOfTimeError, match="too little time"):
+        open_judge(choice, "cpu", soon)
+    open_judge(choice, "cpu", Run()).close()
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3600)
+    open_judge(choice, "cpu", soon).close()

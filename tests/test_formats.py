@@ -9,7 +9,9 @@ import pytest
 from agents import AIR, Claude, Pi, hinted, hints
 from helpers import ROOT, blocks, memhint, memhint_json, write
 
+from memory_index.base.run import Run
 from memory_index.sources import Sources
+from ranker.hosts.discovery import find_sources
 from ranker.records import history, tuning
 from ranker.settings.config import load_settings
 
@@ -26,8 +28,8 @@ def stored(tmp_path):
             data = data if path.suffix == ".sqlite" else data.replace(old.encode(), str(new).encode())
         write(tmp_path, {str(path.relative_to(source)): data})
     (fitted,) = (tmp_path / "home/tuning").iterdir()
-    assert fitted.name == tuning._path(Sources((Path("/srv/notes"),))).name
-    fitted.rename(tuning._path(Sources((tmp_path / "notes",))))
+    assert fitted.name == tuning.path_for(Sources((Path("/srv/notes"),))).name
+    fitted.rename(tuning.path_for(Sources((tmp_path / "notes",))))
     return tmp_path
 
 
@@ -43,9 +45,9 @@ def test_settings_and_descriptions(stored):
 def test_history_feedback_tuning_and_bundles(stored):
     (run,) = memhint_json("log")["runs"]
     assert (run["state"], run["outcome"], run["results"][0]["path"]) == (AIR, "hinted", str(stored / "notes/air.md"))
-    (said,) = history.feedback([])
+    (said,) = history.feedback(Run())
     assert (said.state, said.relevant) == (AIR, {str(stored / "notes/sea.md"): 2})
-    fitted = tuning.stored_tuning(load_settings().sources(), [])
+    fitted = tuning.stored_tuning(find_sources(load_settings()), Run())
     assert (fitted.often, fitted.min_score, list(fitted.reads)) == (1, 0.3, [str(stored / "notes/sea.md")])
     (bundle,) = (stored / "home/debug").iterdir()
     assert memhint_json("compare", bundle)["bundle"]["hint"] == run["hint"]

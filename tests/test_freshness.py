@@ -7,13 +7,18 @@ from contextlib import closing
 
 import pytest
 from helpers import COMMAND, FILLER, best, blocks, index, memhint, memhint_json, names, rank, write
+from stand_ins import StandInJudge, report_on
 
 from memory_index.base.deadline import Deadline
+from memory_index.base.run import Run
 from memory_index.index import Index
 from memory_index.sources import Sources
 from ranker import Ranker
-from ranker.judges.local import LocalJudge
-from ranker.settings.edit import set_value
+
+
+def taken(notes, tmp_path, run=None):
+    with Index(Sources((notes,)), tmp_path / "index").snapshot(run or Run()) as snapshot:
+        return snapshot
 
 
 def index_file(home):
@@ -51,7 +56,7 @@ def test_an_edit_that_keeps_size_and_date_is_seen(notes):
 def test_only_changed_notes_are_read_and_an_emptied_one_goes(notes, tmp_path):
     def refresh():
         time.sleep(0.1)
-        return Index(Sources((notes,)), tmp_path / "index").use(lambda opened: opened.changes, [])
+        return taken(notes, tmp_path).changes
 
     assert refresh().files_read == 3
     assert refresh().files_read == 0
@@ -71,15 +76,26 @@ def test_editing_a_table_of_contents_changes_the_notes_that_it_lists(notes):
     assert blocks(notes, "tabs.md")[0]["description"] == "Indent with four spaces everywhere."
 
 
-def test_a_note_deleted_while_scoring_is_not_in_the_hint(notes, tiny, monkeypatch):
-    write(notes, {"gone.md": "zeppelin\n"})
-    set_value("min_score", ["0"])
-    assert "gone.md" in rank(notes, "zeppelin", judge=tiny()).hint
-    score = LocalJudge.score
-    monkeypatch.setattr(LocalJudge, "score", lambda *given: ((notes / "gone.md").unlink(), score(*given))[1])
-    ranking = rank(notes, "zeppelin", judge=tiny())
+def test_a_note_deleted_while_scoring_is_not_in_the_hint(notes):
+    def fond_of_zeppelins(text):
+        (notes / "gone.md").unlink(missing_ok=True)
+        return 5.0 if "zeppelin" in text else len(text) / 100
+
+    ranking = report_on(write(notes, {"gone.md": "zeppelin\n"}), "zeppelin", StandInJudge(fond_of_zeppelins)).ranking
     assert ranking.judge.judged == 4
     assert "gone.md" not in ranking.hint + "".join(names(ranking))
+
+
+@pytest.mark.parametrize("error", [FileNotFoundError("model.gguf"), sqlite3.OperationalError("a judge's own")])
+def test_a_fault_outside_the_index_is_not_blamed_on_it_or_tried_twice(notes, error):
+    def failing(text):
+        raise error
+
+    judge, run = StandInJudge(failing), Run()
+    with pytest.raises(type(error)):
+        report_on(notes, "canteen", judge, run=run)
+    assert len(judge.asked) == 1
+    assert run.warnings == []
 
 
 def test_eight_processes_start_at_once_with_no_index(notes):
@@ -138,12 +154,11 @@ def test_an_unusable_cache_folder_still_ranks(notes, home):
 
 def test_past_the_deadline_stale_notes_are_left_out_and_it_says_so(notes, tmp_path):
     time.sleep(0.1)
-    kept, warnings = Index(Sources((notes,)), tmp_path / "index"), []
-    kept.use(lambda _: None, [])
+    taken(notes, tmp_path)
     write(notes, {"tabs.md": "\n\nmoved down\n"})
-    found = kept.use(lambda opened: [file.name for file in opened.corpus.files], warnings, Deadline.after(0))
-    assert found == ["fonts.md", "lunch.md"]
-    assert "2 of 3 notes" in warnings[0]
+    found = taken(notes, tmp_path, run := Run(Deadline.after(0)))
+    assert [file.name for file in found.corpus.files] == ["fonts.md", "lunch.md"]
+    assert "2 of 3 notes" in run.warnings[0]
 
 
 def test_watch_indexes_ahead_of_time(notes):
@@ -160,14 +175,7 @@ def test_watch_indexes_ahead_of_time(notes):
 
 
 def test_a_note_too_big_for_the_deadline_waits_and_holds_up_no_other(notes, tmp_path):
-    class OneSecond(Deadline):
-        remaining = 1
-
-        def share(self, fraction):
-            return self
-
     write(notes, {"log.md": "word " * 1_000_000})
-    warnings = []
-    changes = Index(Sources((notes,)), tmp_path / "index").use(lambda opened: opened.changes, warnings, OneSecond(0))
-    assert changes.files_read == 3
-    assert "3 of 4 notes" in warnings[0]
+    always_a_second = Run(Deadline(1, lambda: 0))
+    assert taken(notes, tmp_path, always_a_second).changes.files_read == 3
+    assert "3 of 4 notes" in always_a_second.warnings[0]

@@ -4,13 +4,11 @@ import json
 from pathlib import Path
 
 import pytest
-from agents import AIR, SEA
-from helpers import hook_prompt, memhint, memhint_json, recorded, scripted, write
+from agents import AIR, NOTES, SEA
+from helpers import hook_event, hook_prompt, memhint, memhint_json, recorded, write
+from stand_ins import StandInJudge, report_on
 from transcripts import ClaudeTranscript
 
-from memory_index.base.deadline import NO_DEADLINE
-from ranker.hook.job import Job
-from ranker.hook.worker import work
 from ranker.records import debug, history
 from ranker.settings.edit import set_value
 
@@ -114,12 +112,13 @@ def test_feedback_turns_the_last_run_into_a_case(memory, tmp_path):
     assert (case["query"], case["relevant"], case["labels"]) == (AIR, {"sea.md": 2}, "feedback")
 
 
-def test_doctor_says_how_often_the_judge_changed_the_hint(memory, tiny, monkeypatch):
-    reranker, changed = str(tiny("qwen3", rank_head=True)), []
-    for favourite in ("zeppelin", "ballast"):
-        scripted(monkeypatch, lambda text, word=favourite: 3.0 if word in text else -3.0)
-        changed.append(work(Job("pi", ".", AIR, "cold", judge=reranker), NO_DEADLINE).record["judge_changed_hint"])
-    assert changed == [False, True]
+@pytest.mark.parametrize(("favourite", "has_changed"), [("zeppelin", False), ("ballast", True)])
+def test_a_report_knows_whether_the_judge_changed_the_hint(memory, favourite, has_changed):
+    judge = StandInJudge(lambda text: 3.0 if favourite in text else -3.0)
+    assert report_on(memory, AIR, judge).judge_changed_hint() is has_changed
+
+
+def test_doctor_says_how_often_the_judge_changed_the_hint(memory, tiny):
     hook_prompt(AIR, "--judge", tiny())
     assert "changed the hint in 0 of the 1 runs" in memhint("doctor", status=1).stdout
 
@@ -159,3 +158,15 @@ def test_a_failed_hook_leaves_a_bundle_and_old_bundles_are_pruned(memory, sabota
     assert "crashed" in Path(failed, "report.txt").read_text()
     assert len(list(debug.folder().iterdir())) == debug.KEPT_BUNDLES
     assert "no finished ranking" in memhint("compare", failed, status=1).stderr
+
+
+def test_compare_reproduces_a_hooks_state_and_knows_when_a_deadline_cut_it_short(memory, tmp_path):
+    path = ClaudeTranscript().read(memory / "air.md").save(tmp_path / "t.jsonl")
+    memhint("hook", "claude-code", stdin=hook_event("SessionStart", source="startup"))
+    hook_prompt(f"{AIR}\n[user]\nname = 1\n[server]\n{SEA}", transcript_path=str(path), env=DEBUG)
+    again = memhint_json("compare", next(debug.folder().iterdir()))
+    assert again["now"]["results"] == again["bundle"]["results"]
+    assert "air.md" not in json.dumps(again["now"])
+
+    memhint("rank", AIR, "--memory", write(tmp_path / "new", NOTES), "--deadline", "0.001", env=DEBUG)
+    assert "cut short by its deadline" in memhint("compare", next(debug.folder().glob("*-rank-*"))).stderr

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -13,9 +14,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcp import Client, StdioServerParameters
 
-from ranker.hosts.claude_code.transcript import read_conversation
+from ranker.hosts import HOSTS
 from ranker.settings.config import load_settings
 from ranker.settings.edit import set_value
+from ranker.state import Kind
+from ranker.transcripts.conversation import Conversation
 
 
 def context(reply):
@@ -88,7 +91,21 @@ JSON = st.recursive(
 def test_any_other_lines_in_a_transcript_are_passed_over(tmp_path, lines):
     asked = json.dumps({"type": "user", "message": {"content": AIR}}).encode()
     (tmp_path / "t.jsonl").write_bytes(b"\n".join([*lines, asked, asked[:20]]))
-    assert read_conversation(tmp_path / "t.jsonl").state.endswith(f"[user]\n{AIR}")
+    event = json.loads(hook_event("SessionStart", source="compact", transcript_path=str(tmp_path / "t.jsonl")))
+    assert Conversation(HOSTS["claude-code"].parse(event).steps).state(Kind.COMPACTION).request == AIR
+
+
+def test_pis_hook_still_takes_a_state_as_text_with_the_notes_in_context(memory):
+    event = {
+        "cwd": str(memory),
+        "kind": "compaction",
+        "text": f"{AIR}\n\n[user]\n{SEA} {AIR}",
+        "in_context": ["air.md"],
+    }
+    announced, reply = map(json.loads, memhint("hook", "pi", stdin=json.dumps(event)).stdout.splitlines())
+    assert announced == {"deadline": 60}
+    assert "sea.md" in reply["hint"]
+    assert "air.md" not in reply["hint"]
 
 
 THEIRS = {
@@ -103,7 +120,8 @@ def test_install_keeps_other_settings_can_be_repeated_and_is_undone(memory, tmp_
     link.parent.mkdir(parents=True)
     link.symlink_to(real)
     before = real.read_bytes()
-    assert "+" in memhint("install", "claude-code", "--dry-run", "--memory", tmp_path).stdout
+    planned = memhint("install", "claude-code", "--dry-run", "--memory", tmp_path).stdout
+    assert re.search(r'^\+ +"command": .* hook claude-code', planned, re.MULTILINE)
     assert (real.read_bytes(), load_settings().config.memory) == (before, [str(memory)])
 
     shown = memhint("install", "claude-code").stdout
@@ -157,7 +175,9 @@ def test_doctor_names_a_fix_for_each_problem(home):
         if one["status"] == "problem"
     }
     assert set(problems) == {"embedder", "folders", "hooks"}
-    assert all("memhint " in message for message in problems.values())
+    assert "Run: memhint models pull minilm-l6" in problems["embedder"]
+    assert "memhint config set memory DIR" in problems["folders"]
+    assert "Run: memhint install pi|claude-code" in problems["hooks"]
 
 
 def test_a_real_mcp_client_ranks_memory(memory):

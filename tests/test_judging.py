@@ -1,5 +1,6 @@
 """Judges as a user meets them: named, broken, missing or out of time."""
 
+import math
 import os
 import re
 import signal
@@ -7,10 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import EXAMPLES, memhint, memhint_json, names, rank, scripted, write
+from helpers import EXAMPLES, hinted_names, memhint, memhint_json, names, rank, write
+from stand_ins import StandInEmbedder, StandInJudge, report_on
 from tiny_models import write_model
 
-from ranker.judges.local import LocalJudge
+from memory_index.base.deadline import Deadline
+from memory_index.base.run import Run
+from ranker.hub.spec import parse_spec
+from ranker.judges import Verdict, checked
+from ranker.judges.policy import AS_A_HOOK, PATIENT, Caller, choose_judge
+from ranker.settings.config import Config
+from ranker.state import Kind, Role, State, Turn
 
 
 @pytest.mark.parametrize(
@@ -18,63 +26,107 @@ from ranker.judges.local import LocalJudge
 )
 @pytest.mark.parametrize("strategy", ["cascade", "descriptions"])
 def test_every_family_judges_with_both_strategies(notes, tiny, model, strategy):
-    state = "when does the canteen close? " * 6
-    rank(notes, "warm up", judge=tiny(**model), strategy=strategy)
-    run = rank(notes, state, judge=tiny(**model), strategy=strategy).judge
-    assert (run.name, run.judged, run.evidence) == (tiny(**model).name, 3, "unmeasured")
-    assert run.prefix_tokens > 128
-    assert run.prefix_tokens / 2 < run.decoded_tokens < 2 * run.prefix_tokens + 150
+    def judged(repeats):
+        return rank(notes, "when does the canteen close? " * repeats, judge=tiny(**model), strategy=strategy).judge
+
+    judged(1)  # the canaries, and all else that is done only once
+    short, long = judged(3), judged(6)
+    assert (long.name, long.judged, long.evidence) == (tiny(**model).name, 3, "unmeasured")
+    # A longer state costs its own tokens once, and not once for each note.
+    assert long.decoded_tokens - short.decoded_tokens == long.prefix_tokens - short.prefix_tokens > 50
 
 
-def test_the_descriptions_strategy_shows_every_description_and_uses_the_judge_alone(notes, tiny, monkeypatch):
+def test_the_descriptions_strategy_shows_every_description_and_uses_the_judge_alone(notes):
     write(notes, {"air.md": "# A\nzeppelin one.\n# B\nzeppelin two.\n# C\nzeppelin three.\n"})
-    seen = {}
-    score = LocalJudge.score
-
-    def record(judge, state, shown, deadline):
-        verdict = score(judge, state, shown, deadline)
-        seen.update(zip(shown, verdict.scores, strict=True) if state == "zeppelin" else {})
-        return verdict
-
-    monkeypatch.setattr(LocalJudge, "score", record)
-    ranking = rank(notes, "zeppelin", judge=tiny(), strategy="descriptions")
-    assert len(seen) == ranking.judge.judged == 6
+    judge = StandInJudge(lambda text: 2.0 if "spaces" in text else len(text) / 100, family="small")
+    ranking = report_on(notes, "zeppelin", judge, strategy="descriptions").ranking
+    assert len(judge.asked[0][1]) == ranking.judge.judged == 6
     assert names(ranking).count("air.md") == 2
-    assert max(seen, key=seen.get).endswith(ranking.results[0].description)
-    assert ranking.results[0].score == pytest.approx(1 / (1 + np.exp(-max(seen.values()))))
+    assert names(ranking)[0] == "tabs.md"
+    assert ranking.results[0].score == pytest.approx(1 / (1 + np.exp(-2)))
+
+
+def test_when_the_descriptions_strategy_falls_back_search_still_has_its_embedder(notes):
+    judge, embedder = StandInJudge(lambda text: math.nan), StandInEmbedder("canteen food", "typeface", "indent")
+    ranking = report_on(notes, "food", judge, embedder, strategy="descriptions").ranking
+    assert names(ranking)[0] == "lunch.md"
+    assert "by search instead" in ranking.warnings[-1]
 
 
 CANTEEN = "when does the canteen close on holidays"
 
 
-def test_a_reranker_leads_the_order_and_decides_silence(notes, tiny, monkeypatch):
-    reranker = tiny("qwen3", rank_head=True)
-    scripted(monkeypatch, lambda text: 2.0 if "typeface" in text else -4.0)
-    ranking = rank(notes, CANTEEN, judge=reranker)
-    assert [Path(result.path).name for result in ranking.results if result.hinted] == ["fonts.md"]
-    scripted(monkeypatch, lambda text: -2.0 - len(text) / 100)
-    assert rank(notes, CANTEEN, judge=reranker).hint is None
+def test_a_reranker_leads_the_order_and_decides_silence(notes):
+    fond = StandInJudge(lambda text: 2.0 if "typeface" in text else -4.0)
+    assert hinted_names(report_on(notes, CANTEEN, fond).ranking) == ["fonts.md"]
+    assert report_on(notes, CANTEEN, StandInJudge(lambda text: -2.0 - len(text) / 100)).ranking.hint is None
 
 
-@pytest.mark.parametrize(("model", "knows_canaries"), [({}, True), ({"family": "qwen3", "rank_head": True}, False)])
-def test_a_small_judge_or_one_that_missed_its_canaries_only_advises(notes, tiny, monkeypatch, model, knows_canaries):
-    scripted(monkeypatch, lambda text: 9.0 if "typeface" in text else -9.0, knows_canaries)
-    ranking = rank(notes, CANTEEN, judge=tiny(**model))
+@pytest.mark.parametrize(("family", "knows_canaries"), [("small", True), ("reranker", False)])
+def test_a_small_judge_or_one_that_missed_its_canaries_only_advises(notes, family, knows_canaries):
+    judge = StandInJudge(lambda text: 9.0 if "typeface" in text else -9.0, family, knows_canaries)
+    ranking = report_on(notes, CANTEEN, judge).ranking
     assert names(ranking)[0] == "lunch.md"
     assert ranking.judge.judged == 3
     assert any("0 of 6 canary" in warning for warning in ranking.warnings) != knows_canaries
 
 
-def test_a_judge_cut_short_says_how_far_it_came(notes, tiny, monkeypatch):
+@pytest.mark.parametrize(("pairs_in_time", "leads"), [(0, False), (1, False), (4, False), (5, True), (6, True)])
+def test_a_judge_leads_only_once_it_has_passed_five_canary_pairs(pairs_in_time, leads):
+    class Hurried(StandInJudge):
+        def score(self, state, candidates, *_):
+            self.asked.append(state)
+            return super().score(state, candidates) if len(self.asked) <= pairs_in_time else Verdict([None] * 2, 0, 0)
+
+    assert checked.check(Hurried(None), Run(Deadline(9, lambda: 0)), is_named=True).leads is leads
+    assert checked.check(StandInJudge(None), Run(), is_named=True).leads
+
+
+def test_a_judge_cut_short_says_how_far_it_came(notes):
     write(notes, {"zoo.md": "The zoo is shut.\n"})
-    scripted(monkeypatch, lambda text: None if "zoo" in text else len(text) / 100)
-    ranking = rank(notes, CANTEEN, judge=tiny("qwen3", rank_head=True))
+    ranking = report_on(notes, CANTEEN, StandInJudge(lambda text: None if "zoo" in text else len(text) / 100)).ranking
     assert (ranking.judge.judged, names(ranking)[-1]) == (3, "zoo.md")
     assert "3 of 4" in ranking.warnings[0]
-    scripted(monkeypatch, lambda text: None)
-    ranking = rank(notes, CANTEEN, judge=tiny("qwen3", rank_head=True))
+    ranking = report_on(notes, CANTEEN, StandInJudge(lambda text: None)).ranking
     assert (ranking.judge, names(ranking)[0]) == (None, "lunch.md")
     assert "too little time" in ranking.warnings[0]
+
+
+def test_a_judge_that_reads_only_part_of_a_long_state_still_gets_the_request(notes):
+    judge, calls = StandInJudge(len, family="small"), "\n".join(f"* bash make step{at}" for at in range(200))
+    report_on(notes, State(Kind.COMPACTION, "Goal. " * 99, (Turn(Role.USER, CANTEEN), Turn(Role.TOOLS, calls))), judge)
+    assert judge.asked[0][0].endswith(CANTEEN)
+
+
+RERANKER, FALLBACK = "qwen3-reranker-0.6b", "smollm2-360m"
+URL, SHARED = "http://127.0.0.1:9", {"judge": "http://127.0.0.1:9", "judge_shared": True}
+HOOK, FIRST_MESSAGE = Caller(is_waiting=True), Caller(is_waiting=True, context_is_new=True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "caller", "on_disk", "tried", "downloads", "said"),
+    [
+        ({"judge": "none"}, PATIENT, [RERANKER], [], None, ""),
+        ({}, PATIENT, [], [RERANKER, FALLBACK], "unless-failed-lately", ""),
+        ({}, Caller(), [FALLBACK], [RERANKER, FALLBACK], "never", ""),
+        ({}, HOOK, [RERANKER, FALLBACK], [RERANKER], "never", ""),
+        ({}, HOOK, [FALLBACK], [], None, "no measured gain"),
+        ({}, AS_A_HOOK, [], [RERANKER], "never", ""),
+        ({}, Caller(takes_default=False), [RERANKER], [], None, ""),
+        ({"judge": FALLBACK}, HOOK, [], [FALLBACK], "never", ""),
+        ({"judge": FALLBACK}, AS_A_HOOK, [], [FALLBACK], "unless-failed-lately", ""),
+        ({"judge": URL}, HOOK, [], [URL], None, ""),
+        (SHARED, FIRST_MESSAGE, [RERANKER], [URL], None, ""),
+        (SHARED, HOOK, [RERANKER], [RERANKER], "never", "shared with the agent"),
+        (SHARED, PATIENT, [FALLBACK], [RERANKER, FALLBACK], "never", "shared with the agent"),
+        (SHARED, PATIENT, [], [], None, "shared with the agent"),
+    ],
+)
+def test_which_judge_is_chosen(settings, caller, on_disk, tried, downloads, said):
+    choice = choose_judge(Config(**settings), caller, on_disk)
+    assert choice.specs == tuple(map(parse_spec, tried))
+    assert downloads in (None, choice.downloads)
+    assert [said in notice.message for notice in choice.notices] == [True] * bool(said)
 
 
 def always_no(tensors):
@@ -116,7 +168,7 @@ def test_an_unusable_model_gives_a_stated_fallback(notes, tmp_path, cause):
     UNUSABLE[cause](tmp_path / "model.gguf")
     ranking = rank(notes, CANTEEN, judge=tmp_path / "model.gguf", strategy="descriptions")
     assert (ranking.judge, names(ranking)[0]) == (None, "lunch.md")
-    assert re.search(f"No judge ran.*{cause}", ranking.warnings[0])
+    assert re.search(f"No judge ran.*{cause}", "\n".join(ranking.warnings))
 
 
 @pytest.mark.parametrize(

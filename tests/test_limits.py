@@ -1,6 +1,7 @@
 """Past a limit there is a clear refusal or skip, and below it awkward input works, under a cap on memory and CPU."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -61,8 +62,12 @@ def test_too_many_notes_are_refused(memory, monkeypatch):
         rank(memory, AIR)
 
 
-@pytest.mark.parametrize("name", ["config.toml", "descriptions.json"])
-def test_endless_nesting_in_a_setting_file_is_named(memory, home, name):
+@pytest.mark.parametrize(
+    ("name", "status", "said"), [("config.toml", 1, "not valid TOML"), ("descriptions.json", 0, "")]
+)
+def test_endless_nesting_in_a_setting_file_is_named(memory, home, name, status, said):
     write(home, {name: "a = " * name.endswith("toml") + "[" * 100_000})
     done = capped("rank", AIR)
-    assert (name.encode() in done.stderr, b"Traceback" in done.stderr) == (True, False)
+    assert done.returncode == status
+    assert re.search(rf"{name}.*{said}.*recursion", done.stderr.decode())
+    assert b"Traceback" not in done.stderr

@@ -14,6 +14,7 @@ from llama_process import llama_server
 
 from memory_index.base.deadline import NO_DEADLINE
 from ranker.hub.catalogue import Profile
+from ranker.hub.spec import parse_spec
 from ranker.judges.local import LocalJudge
 from ranker.judges.servers.judge import ServerJudge
 from ranker.llama.model import Model
@@ -49,7 +50,7 @@ def in_process(path, state=STATE):
 @pytest.mark.parametrize("family", ["llama", "qwen35", "gemma3"])
 def test_scores_equal_those_in_process_and_the_prefix_is_evaluated_once(tiny, family):
     local, branch_tokens = in_process(tiny(family))
-    with serve(tiny(family), "-np", "1") as url, closing(ServerJudge(url, "cascade", NO_DEADLINE)) as judge:
+    with serve(tiny(family), "-np", "1") as url, closing(ServerJudge(parse_spec(url), NO_DEADLINE)) as judge:
         verdict = judge.score(STATE, SHOWN)
         assert verdict.scores == pytest.approx(local.scores, abs=0.02)
         assert verdict.prefix_tokens == local.prefix_tokens
@@ -61,7 +62,7 @@ def test_a_real_model_scores_alike_and_the_other_slot_stays_cached(real_models, 
     model, state = real_models["smollm2-135m"], STATE[:180]
     local, branch_tokens = in_process(model, state)
     conversation = "The agent has been reading the billing code for an hour. " * 10
-    with serve(model, "-np", "2") as url, closing(ServerJudge(url + path, "cascade", NO_DEADLINE)) as judge:
+    with serve(model, "-np", "2") as url, closing(ServerJudge(parse_spec(url + path), NO_DEADLINE)) as judge:
         before = agent_sends(url, conversation)
         verdict = judge.score(state, SHOWN)
         assert verdict.scores == pytest.approx(local.scores, abs=0.4)

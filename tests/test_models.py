@@ -13,7 +13,8 @@ from ranker import storage
 from ranker.errors import ModelError
 from ranker.hub.catalogue import catalogue
 from ranker.hub.convert import convert
-from ranker.hub.fetch import fetch, locate
+from ranker.hub.fetch import fetch
+from ranker.hub.spec import local_model, parse_spec
 from ranker.llama.fork import Forker
 from ranker.llama.model import Model
 from ranker.llama.readouts import Likelihood
@@ -31,7 +32,7 @@ def test_a_converted_checkpoint_scores_as_the_gguf_of_the_same_weights(tiny, tmp
     folder = write(tmp_path / "checkpoint", checkpoint(family))
     convert(folder, tmp_path / "exact.gguf", "tiny", "F32")
     assert likelihoods(tmp_path / "exact.gguf") == pytest.approx(likelihoods(tiny(family)), abs=1e-4)
-    quantised = fetch(locate(str(folder)), "always")
+    quantised = fetch(parse_spec(str(folder)), "always")
     assert gguf.GGMLQuantizationType.Q8_0 in {tensor.tensor_type for tensor in gguf.GGUFReader(quantised).tensors}
     assert likelihoods(quantised) == pytest.approx(likelihoods(tiny(family)), abs=0.05)
 
@@ -65,7 +66,7 @@ def test_an_interrupted_download_resumes_and_appears_only_when_whole(hub, tiny):
 def test_a_corrupt_download_is_refused(hub, tiny):
     hub.repositories["lab/tiny"], hub.corrupt = {"tiny.gguf": tiny().read_bytes()}, True
     with pytest.raises(ModelError, match="checksum"):
-        fetch(locate("lab/tiny"), "always")
+        fetch(local_model(parse_spec("lab/tiny")), "always")
     assert not [path for path in storage.models().rglob("*") if path.suffix in (".gguf", ".part")]
 
 
@@ -118,7 +119,7 @@ def test_every_catalogue_model_is_pinned():
 @pytest.mark.parametrize("damage", [lambda data: data[:9000], lambda data: b"", lambda data: data[:-99] + bytes(99)])
 def test_a_damaged_download_stops_no_ranking_and_pull_mends_it(hub, tiny, notes, damage):
     hub.repositories["lab/tiny"] = {"tiny.gguf": (whole := tiny().read_bytes())}
-    path = fetch(locate("lab/tiny"), "always")
+    path = fetch(local_model(parse_spec("lab/tiny")), "always")
     path.write_bytes(damage(whole))
     ranking = rank(notes, "canteen", judge="lab/tiny")
     assert ranking.judge or "memhint models pull" in ranking.warnings[0]

@@ -159,11 +159,11 @@ def test_overrides_suites_and_host_settings_read_the_same_however_they_were_save
     assert blocks(notes, "café.md")[0]["description"] == "Brûlée"
     case = {"query": "crème brûlée", "relevant": {"café.md": 2}}
     suite = write(tmp_path / "suite", {"memory/café.md": NOTE, "cases.jsonl": saved(case)})
-    assert [(one.relevant, normalise(one.query)) for one in load_suite(suite)[0].cases] == [
+    assert [(one.relevant, normalise(one.state.given)) for one in load_suite(suite)[0].cases] == [
         ({"café.md": 2}, case["query"])
     ]
     write(Path.home(), {".claude/settings.json": saved({"model": "ôpus"}, indent=2)})
-    assert normalise(json.loads(claude_install.plan(None, Config()).after)["model"]) == "ôpus"
+    assert normalise(json.loads(claude_install.plan(None, Config())[0].after)["model"]) == "ôpus"
 
 
 @pytest.mark.parametrize(

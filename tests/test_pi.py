@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 from agents import AIR, SEA, Pi, assert_each_extends_the_last, hinted, hints
-from helpers import eventually, is_gone, memhint, memhint_json, recorded, worker_id
+from helpers import COMMAND, eventually, is_gone, memhint, memhint_json, recorded, worker_id
 
-from ranker.hosts import COMMAND
 from ranker.settings.edit import set_value
 
 

@@ -10,7 +10,8 @@ import pytest
 from helpers import loopback_server, memhint, memhint_json, names, rank, write
 
 from memory_index.base.deadline import NO_DEADLINE
-from ranker.backends.http import Address, Connection
+from ranker.backends.http import key_for
+from ranker.hub.spec import parse_spec
 from ranker.judges import canaries
 from ranker.judges.servers.judge import ServerJudge
 
@@ -54,7 +55,8 @@ class Service:
         if "chat_template_kwargs" in body:
             return request.reply({"error": {"message": "Unrecognized request argument: chat_template_kwargs"}}, 400)
         yes = self.opinion(*body["messages"][0]["content"].split("Answer only Yes or No."))
-        top = [{"token": "Yes", "logprob": math.log(yes)}, {"token": " no", "logprob": math.log(1 - yes)}]
+        odds = {"Perhaps": 1} if yes is None else {"Yes": yes, " no": 1 - yes}
+        top = [{"token": token, "logprob": math.log(share)} for token, share in odds.items()]
         return request.reply({"choices": [{"logprobs": {"content": [{"top_logprobs": top}]}}]})
 
 
@@ -141,7 +143,7 @@ def test_a_constant_server_is_disabled_until_it_is_mended(service, notes):
 
 def test_jev_requests_keep_within_its_limits(jev):
     jev.longest_state = 3000
-    with closing(ServerJudge(f"{jev.url}#jev-1.13.0", "descriptions", NO_DEADLINE)) as judge:
+    with closing(ServerJudge(parse_spec(f"{jev.url}#jev-1.13.0"), NO_DEADLINE)) as judge:
         verdict = judge.score("GOAL " + "work " * 9000 + "NEWEST", ["short"] * 150 + ["long " * 900] * 150)
     assert (None not in verdict.scores, verdict.state_was_cut) == (True, True)
     assert (jev.bodies[-1]["model"], jev.bodies[-1]["state"][:4], jev.bodies[-1]["state"][-6:]) == (
@@ -162,7 +164,7 @@ def test_the_first_chat_request_goes_alone_and_the_rest_eight_at_a_time():
         flying.remove(text)
         return 0.5
 
-    with running("/v1") as service, closing(ServerJudge(service.url, "cascade", NO_DEADLINE)) as judge:
+    with running("/v1") as service, closing(ServerJudge(parse_spec(service.url), NO_DEADLINE)) as judge:
         service.opinion = slowly
         assert None not in judge.score("state", [f"note {at}" for at in range(25)]).scores
     assert (seen[:2], max(seen)) == ([1, 1], 8)
@@ -198,9 +200,16 @@ def test_a_server_that_is_down_gives_a_warning_and_a_key_in_its_url_an_error(not
             assert ("MEMHINT_API_KEY" in said, KEY in said) == (True, False)
 
 
-def test_a_services_own_key_is_chosen_by_its_host(monkeypatch):
+@pytest.mark.parametrize(("host", "key"), [("api.typesafe.ai", "t"), ("openrouter.ai", "o"), ("localhost", "")])
+def test_a_services_own_key_is_chosen_by_its_host(monkeypatch, host, key):
     monkeypatch.setenv("TYPESAFE_API_KEY", "t")
     monkeypatch.setenv("OPENROUTER_API_KEY", "o")
-    for host, key in (("api.typesafe.ai", "Bearer t"), ("openrouter.ai", "Bearer o"), ("localhost", None)):
-        with closing(Connection(Address.parse(f"https://{host}/v1/systemone"))) as unused:
-            assert unused._client.headers.get("Authorization") == key
+    assert key_for(host)[1] == key
+
+
+def test_an_answer_that_is_neither_yes_nor_no_is_not_blamed_on_the_deadline(notes):
+    write(notes, {"zoo.md": "The zoo is shut.\n"})
+    with running("/v1") as service:
+        service.opinion = lambda state, text: None if "zoo" in text else opinion(state, text)
+        ranking = rank(notes, CANTEEN, judge=service.url)
+    assert ranking.warnings == ["The judge answered neither yes nor no for 1 of 4 candidates."]

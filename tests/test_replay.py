@@ -16,20 +16,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transcripts import HOSTS, ClaudeTranscript, PiTranscript
 
+from memory_index.base.run import Run
 from ranker.evaluate.checkpoints import checkpoints_of
-from ranker.transcripts.branches import read_steps
-from ranker.transcripts.events import Call
+from ranker.hosts.discovery import read_transcript
+from ranker.transcripts.events import call_of
 from ranker.transcripts.reads import files_read
 
 
 def found(path):
     """Each checkpoint's kind and the names of the files read."""
-    return [(one.kind, [Path(read).name for read in one.read]) for one in checkpoints_of("", read_steps(path, []))]
+    return [
+        (one.state.kind, [Path(read).name for read in one.read])
+        for one in checkpoints_of("", read_transcript(path, Run()))
+    ]
 
 
 def session(host, memory, day=0):
     log = host(day).say("hi").say("Hello.", "assistant").say(AIR).read(memory / "air.md").read("README.md")
-    log.read(memory / "tabs.md", is_error=True).compact(SEA).hint(memory / "sea.md", memory / "fonts.md")
+    log.read(memory / "tabs.md", is_error=True).say(f"{SEA} {SEA}").compact(SEA).hint(
+        memory / "sea.md", memory / "fonts.md"
+    )
     return log.say("go on").run(f"cd {memory} && cat sea.md gone.md")
 
 
@@ -143,13 +149,13 @@ def test_any_lines_before_a_session_leave_it_readable(tmp_path, lines):
 )
 def test_reads_through_the_shell(command, read):
     project = write(Path.cwd(), {"notes/x.md": "x"})
-    paths = files_read(Call("", "Bash", {"command": command}), str(project))
+    paths = files_read(call_of("", "Bash", {"command": command}), str(project))
     assert [path for path in paths if path.endswith(".md")] == [str(project / name) for name in read]
 
 
 @given(st.text("cat d.m*;|&<>'\"\\\n$(){}-~\0for in", max_size=40))
 def test_no_command_line_raises(command):
-    assert all(map(os.path.isabs, files_read(Call("", "bash", {"command": command}), str(Path.cwd()))))
+    assert all(map(os.path.isabs, files_read(call_of("", "bash", {"command": command}), str(Path.cwd()))))
 
 
 def test_memory_does_not_grow_with_a_transcripts_output_and_a_huge_line_is_skipped(tmp_path, monkeypatch):
@@ -157,13 +163,14 @@ def test_memory_does_not_grow_with_a_transcripts_output_and_a_huge_line_is_skipp
     log = PiTranscript().say(AIR).run("yes", "y" * 5_000_000)
     for _ in range(300):
         log.run("make", "x" * 100_000)
-    path, warnings = log.read("a.md").save(tmp_path / "t.jsonl"), []
+    path, run = log.read("a.md").save(tmp_path / "t.jsonl"), Run()
     tracemalloc.start()
-    (checkpoint,) = checkpoints_of("", read_steps(path, warnings))
+    (checkpoint,) = checkpoints_of("", read_transcript(path, run))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (len(checkpoint.read), peak < path.stat().st_size / 5) == (1, True)
-    assert "line 4: skipped" in warnings[0]
+    assert len(checkpoint.read) == 1
+    assert peak < path.stat().st_size / 5
+    assert "line 4: skipped" in run.warnings[0]
 
 
 def test_by_default_it_reads_this_projects_sessions_and_baselines_know_only_the_past(memory):

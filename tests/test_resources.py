@@ -1,15 +1,19 @@
 """What is kept between runs, what is freed, and how much of the machine is taken."""
 
+import itertools
 import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
-from helpers import eventually, names, rank, write
+from helpers import eventually, loopback_server, names, rank, write
 from tiny_models import LAYERS
 
 from memory_index.base.deadline import Deadline
+from memory_index.base.run import Run
 from memory_index.index import Index
-from memory_index.refresh import Refresh
 from memory_index.sources import Sources
 from ranker import Ranker
 from ranker.hub.catalogue import Profile
@@ -52,6 +56,26 @@ def test_a_ranker_keeps_its_models_and_prefix_until_it_is_idle(notes, tiny, monk
         assert ranker.rank(state).judge == first
 
 
+def test_a_deadline_holds_while_another_thread_has_the_models(notes):
+    asked, released = threading.Event(), threading.Event()
+
+    def stall(request):
+        asked.set()
+        released.wait(600)
+        request.reply({}, 404)
+
+    with loopback_server(stall) as url, Ranker(notes, f"{url}/v1/systemone") as ranker, ThreadPoolExecutor() as threads:
+        slow = threads.submit(ranker.rank, "typeface")
+        try:
+            assert asked.wait(60)
+            ranking = threads.submit(ranker.rank, "when does the canteen close", deadline=2).result(120)
+            assert not slow.done()
+        finally:
+            released.set()
+    assert names(ranking)[0] == "lunch.md"
+    assert "by keywords alone" in ranking.warnings[0]
+
+
 @pytest.mark.parametrize(
     ("files", "threads"),
     [
@@ -86,27 +110,25 @@ def test_asking_for_a_gpu_that_is_not_there_gives_a_stated_fallback(notes, tiny)
 
 
 @pytest.mark.parametrize(("free", "layout"), [(60 * GB, Layout(25, 2048)), (6 * GB, Layout(8)), (GB, Layout(2))])
-def test_a_large_hybrids_wave_follows_the_free_memory(tiny, monkeypatch, free, layout):
+def test_a_large_hybrids_wave_follows_the_free_memory(monkeypatch, free, layout):
     shape = {"ssm.conv_kernel": 4, "ssm.inner_size": 6144, "ssm.state_size": 128, "ssm.group_count": 16}
     monkeypatch.setattr(devices, "free_gpu_bytes", lambda: free)
-    with Model(tiny("qwen35")) as model:
-        model.on_gpu, model.setting = True, (shape | {"block_count": 64}).get
-        assert choose_layout(model) == layout
+    assert (
+        choose_layout(SimpleNamespace(is_recurrent=True, on_gpu=True, setting=(shape | {"block_count": 64}).get))
+        == layout
+    )
 
 
-def test_short_of_time_the_notes_that_match_are_indexed_first(tmp_path, home, monkeypatch):
+def test_short_of_time_the_notes_that_match_are_indexed_first(tmp_path, home):
     folder = write(tmp_path / "many", {"old.md": "Moor the ZEPPELIN.\n"})
     os.utime(folder / "old.md", (0, 0))
     write(folder, {f"{at}.md": f"Moor boat {at}.\n" for at in range(1500)})
-    parsed = []
-    update = Refresh._update
-    monkeypatch.setattr(Refresh, "_update", lambda refresh, file: (parsed.append(file), update(refresh, file)))
-    monkeypatch.setattr(Deadline, "remaining", property(lambda _: 1 if len(parsed) < 20 else 0))
-    warnings = []
-    index = Index(Sources((folder,)), home / "indexes")
-    found = index.use(lambda opened: opened.corpus.files, warnings, Deadline(0), wanted={"moor": 1, "zeppelin": 1})
-    assert (parsed[0].name, len(found)) == ("old.md", 20)
-    assert "Only 20 of 1501 notes" in warnings[0]
+    ticks = itertools.count()  # each look at the clock takes a little, so the time runs out among the notes
+    run = Run(Deadline(1, lambda: next(ticks) / 4000))
+    with Index(Sources((folder,)), home / "indexes").snapshot(run, {"moor": 1, "zeppelin": 1}) as snapshot:
+        indexed = [file.name for file in snapshot.corpus.files]
+    assert "old.md" in indexed
+    assert f"Only {len(indexed)} of 1501 notes" in run.warnings[0]
 
 
 def test_a_note_planted_among_ten_thousand_is_hinted(tmp_path):

@@ -1,17 +1,23 @@
 import re
 import subprocess
 import textwrap
+from dataclasses import replace
 
 import pytest
-from helpers import COMMAND, best, memhint, memhint_json, names, rank, write
+from helpers import COMMAND, best, hinted_names, memhint, memhint_json, names, rank, write
 from hypothesis import given
 from hypothesis import strategies as st
+from stand_ins import StandInJudge, report_on
 
 from memory_index.parse.hint_text import CLOSING, OPENING, strip_hints
 from ranker import MemhintError, Ranker, Result
 from ranker.hint import compose
 from ranker.settings.edit import set_value
+from ranker.state import Kind, Role, State, Turn
 from ranker.state.clean import clean
+from ranker.state.query import Query
+from ranker.transcripts.conversation import Conversation
+from ranker.transcripts.events import Compacted, Said, Step
 
 HINT = f"{OPENING}\n- /m/lunch.md:1-2 (0.91) Lunch: The canteen closes early on holidays.\n{CLOSING}"
 REQUEST = "fix the login test"
@@ -32,8 +38,8 @@ REQUEST = "fix the login test"
     ],
 )
 def test_old_hints_and_boilerplate_go_and_the_request_stays(noise):
-    assert clean(f"{noise}\n{REQUEST}", "compaction").strip("> \n") == REQUEST
-    assert clean(f"{REQUEST}\n{noise}", "cold").strip("> \n") == REQUEST
+    assert clean(f"{noise}\n{REQUEST}", is_summary=True).strip("> \n") == REQUEST
+    assert clean(f"{REQUEST}\n{noise}").strip("> \n") == REQUEST
 
 
 @pytest.mark.parametrize(
@@ -46,7 +52,7 @@ def test_old_hints_and_boilerplate_go_and_the_request_stays(noise):
     ],
 )
 def test_a_note_in_a_list_of_files_read_is_no_evidence_but_code_is(listing):
-    cleaned = clean(f"{REQUEST}\n{listing}\nNext, update deploy.md.", "compaction")
+    cleaned = clean(f"{REQUEST}\n{listing}\nNext, update deploy.md.", is_summary=True)
     assert "lunch" not in cleaned
     assert "app.py" in cleaned
     assert "deploy.md" in cleaned
@@ -162,9 +168,17 @@ def test_bad_input_names_its_cause(arguments, status, message):
     assert done.stdout == ""
 
 
-@pytest.mark.parametrize("wrong", [{"text": ""}, {"kind": "warm"}, {"top": 0}, {"deadline": -1}])
-def test_the_api_refuses_wrong_arguments(notes, wrong):
-    with Ranker(notes, judge="none") as ranker, pytest.raises(MemhintError, match=f"{next(iter(wrong))}"):
+@pytest.mark.parametrize(
+    ("wrong", "said"),
+    [
+        ({"text": ""}, "state is empty"),
+        ({"kind": "warm"}, "kind is 'warm'"),
+        ({"top": 0}, "top is 0"),
+        ({"deadline": -1}, "deadline is -1"),
+    ],
+)
+def test_the_api_refuses_wrong_arguments(notes, wrong, said):
+    with Ranker(notes, judge="none") as ranker, pytest.raises(MemhintError, match=said):
         ranker.rank(**{"text": "x"} | wrong)
 
 
@@ -187,7 +201,49 @@ def test_a_crowd_of_one_line_notes_does_not_bury_or_silence_an_ordinary_one(note
 
 @pytest.mark.parametrize("tag", ["read-files", "modified-files"])
 def test_the_file_lists_that_end_a_summary_are_not_the_newest_work(tag):
-    assert clean(f"{REQUEST}\n\n<{tag}>\nold/work.py\n</{tag}>", "compaction").split() == [
+    assert clean(f"{REQUEST}\n\n<{tag}>\nold/work.py\n</{tag}>", is_summary=True).split() == [
         "old/work.py",
         *REQUEST.split(),
     ]
+
+
+def test_pi_vccs_entry_numbers_go_from_a_summary_but_an_issue_number_stays_in_a_message():
+    assert State.from_text("Fix the crash (#1234)", Kind.COLD).request == "Fix the crash (#1234)"
+    steps = [Step([Said("user", "Fix the crash (#1234)"), Compacted("* bash make (#77)")], "/")]
+    assert Conversation(steps).state(Kind.COMPACTION).text == "* bash make\n[user]\nFix the crash (#1234)"
+
+
+PIECES = st.sampled_from(
+    ["[user]\n", "[USER]: ", "[assistant] ", "[tools]\n", "[note]", "\n", "\n\n", "fix it", "é", " "]
+)
+
+
+@given(st.lists(PIECES).map("".join), st.sampled_from(Kind))
+def test_a_state_loses_no_word_and_knows_where_its_turns_stand(text, kind):
+    state = State.from_text(text, kind)
+    assert re.findall("fix|é|note", state.text) == re.findall("fix|é|note", text)
+    for role in Role:
+        assert [state.text[start:end] for start, end in state.spans(role)] == [
+            turn.text for turn in state.turns if turn.role is role
+        ]
+
+
+def test_a_label_inside_the_request_does_not_end_it():
+    asked = "why is this ignored?\n[server]\nport = 80\nIt is about the zeppelin."
+    query = Query(State(Kind.COMPACTION, turns=(Turn(Role.USER, asked), Turn(Role.ASSISTANT, "Let me see. " * 200))))
+    assert query.term_weights["zeppelin"] > 0.9
+
+
+def test_a_note_that_the_agent_can_see_costs_the_others_neither_score_nor_shortlist(notes):
+    write(
+        notes,
+        {"air.md": "# Mooring\nMoor the zeppelin at the mast in a storm.\n", "mast.md": "The mast sways in a storm.\n"},
+    )
+    state = replace(
+        State.from_text("moor the zeppelin at the mast in a storm", Kind.COLD),
+        visible=frozenset([str(notes / "air.md")]),
+    )
+    assert hinted_names(report_on(notes, state).ranking) == ["mast.md"]
+    report_on(notes, state, judge := StandInJudge(len))
+    assert not any("zeppelin" in shown for shown in judge.asked[0][1])
+    assert report_on(notes, replace(state, visible=frozenset(map(str, notes.iterdir())))).ranking.results == []

@@ -6,17 +6,20 @@ from pathlib import Path
 
 import pytest
 from agents import SEA
-from helpers import memhint, memhint_json, names, rank, scripted, write
+from helpers import memhint, memhint_json, names, rank, write
+from stand_ins import StandInJudge, workspace_with
 from transcripts import TOPICS, sessions
 
-from ranker.evaluate.checkpoints import find_checkpoints
-from ranker.evaluate.prepare import prepare, use_bank
-from ranker.evaluate.replay import label
-from ranker.evaluate.tune import Tuner
-from ranker.records.tuning import Tuning
+from memory_index.base.run import Run
+from memory_index.sources import Sources
+from ranker.evaluate.pinned import pin
+from ranker.evaluate.replay import read_history
+from ranker.evaluate.tune import Tuner, fit_tuning
+from ranker.hosts.discovery import find_sources
+from ranker.records.tuning import adopt, stored_tuning, undo
+from ranker.scoring.prior import UNTUNED, Tuning
 from ranker.settings.config import load_settings
 from ranker.settings.edit import set_value
-from ranker.workspace import Workspace
 
 
 @pytest.fixture(autouse=True)
@@ -24,29 +27,56 @@ def topics(memory):
     write(memory, {f"{topic}.md": f"# {topic}\nHow the {topic} is repaired.\n" for topic in TOPICS})
 
 
-def with_tuner(logs, job, judge="none"):
-    settings = load_settings().overridden(judge=judge)
-    bank = label(find_checkpoints(list(logs.iterdir()), [], [], lambda *_: None), settings.sources(), []).bank
-    with Workspace(settings.config) as workspace:
-        trials, seat = prepare(workspace, [bank], []), workspace.hook_judge([])
-        return use_bank(workspace, bank, lambda index: job(Tuner(workspace, index, seat, []), trials), [])
+def history_in(logs):
+    return read_history([logs], Path.cwd(), find_sources(load_settings()), Run()).collection
 
 
-def test_a_habit_is_learned_used_and_undone(memory, tmp_path):
-    logs = sessions(tmp_path, lambda log, *_: log.read(memory / "tabs.md"))
-    before = rank(memory, "repair the keel")
-    assert "would be adopted" in memhint("tune", logs, "--dry-run").stdout
-    assert rank(memory, "repair the keel").results == before.results
-    fit = memhint_json("tune", logs)
-    assert (fit["adopted"], fit["ranking"]["gain"]["low"] > 0) == (True, True)
+def fitted(logs, judge=None):
+    with workspace_with(judge) as workspace:
+        return fit_tuning(workspace, history_in(logs), Run())
+
+
+@pytest.fixture
+def habit(memory, tmp_path):
+    return sessions(tmp_path, lambda log, *_: log.read(memory / "tabs.md"))
+
+
+def test_a_habit_is_learned_and_ranks_beside_the_topic(memory, habit):
+    fit = memhint_json("tune", habit)
+    assert fit["adopted"]
+    assert fit["ranking"]["gain"]["low"] > 0
     assert set(names(rank(memory, "repair the keel"))[:2]) == {"keel.md", "tabs.md"}
+    explained = memhint_json("rank", "repair the keel", "--explain")["results"]
+    assert {Path(one["path"]).name for one in explained if one["explanation"]["shares"].get("prior")} == {"tabs.md"}
+    assert memhint_json("replay", habit)["arms"]["tuned"]["groups"]["unhinted"]["hit@3"]["mean"] > 0.8
+
+
+def test_a_habit_neither_silences_a_match_nor_earns_a_hint_alone(memory, habit):
+    memhint("tune", habit)
     assert "sea.md" in rank(memory, SEA).hint
     assert rank(memory, "write a sonnet about glaciers").hint is None
-    assert "prior" in memhint("rank", "repair the keel", "--explain").stdout
-    assert memhint_json("replay", logs)["arms"]["tuned"]["groups"]["unhinted"]["hit@3"]["mean"] > 0.8
+
+
+def test_a_dry_run_changes_nothing_and_a_tuning_can_be_undone(memory, habit):
+    before = rank(memory, "repair the keel").results
+    assert "would be adopted" in memhint("tune", habit, "--dry-run").stdout
+    assert rank(memory, "repair the keel").results == before
+    memhint("tune", habit)
     assert "untuned again" in memhint("tune", "--undo").stdout
-    assert rank(memory, "repair the keel").results == before.results
+    assert rank(memory, "repair the keel").results == before
     assert "no tuning to undo" in memhint("tune", "--undo").stdout
+
+
+def test_a_tuning_still_holds_when_a_folder_is_added_but_not_for_other_notes(memory, tmp_path):
+    adopt(Sources((memory,)), habitual := Tuning(often=3))
+    assert stored_tuning(Sources((tmp_path / "new", memory)), Run()) == habitual
+    assert stored_tuning(Sources((tmp_path / "new", tmp_path / "other")), Run()) is UNTUNED
+    assert (
+        undo(Sources((tmp_path / "new", memory)))
+        is stored_tuning(Sources((memory, tmp_path / "new")), Run())
+        is UNTUNED
+    )
+    assert stored_tuning(Sources((memory,)), Run()) == habitual
 
 
 def test_with_too_little_history_it_says_so_and_changes_nothing(memory, tmp_path, home):
@@ -59,15 +89,17 @@ def test_reads_that_our_hint_caused_teach_nothing(memory, tmp_path):
     def act(log, topic, day):
         return log.hint(memory / "tabs.md").read(memory / "tabs.md").read(memory / f"{topic}.md")
 
-    fit = with_tuner(sessions(tmp_path, act), Tuner.fit)
+    fit = fitted(sessions(tmp_path, act))
     assert (fit.usable, fit.winner) == (36, None)
     assert str(memory / "tabs.md") not in fit.tried.reads
 
 
 def test_a_habit_that_has_ended_is_not_adopted(memory, tmp_path):
     logs = sessions(tmp_path, lambda log, topic, day: log.read(memory / ("tabs.md" if day < 21 else f"{topic}.md")))
-    fit = with_tuner(logs, Tuner.fit)
-    assert (fit.tried.often + fit.tried.lately > 0, fit.ranking.won, fit.winner) == (True, False, None)
+    fit = fitted(logs)
+    assert fit.tried.often + fit.tried.lately > 0
+    assert not fit.ranking.won
+    assert fit.winner is None
 
 
 def test_the_bar_is_raised_when_weak_matches_are_never_read_but_not_for_another_judge(memory, tmp_path, tiny):
@@ -84,25 +116,21 @@ def test_the_bar_is_raised_when_weak_matches_are_never_read_but_not_for_another_
     assert [bool(hint) for hint in (*hinted, rank(memory, "a sonnet about a keel").hint)] == [False, True, True]
 
 
-def test_a_judge_that_misleads_loses_weight(memory, tmp_path, tiny, monkeypatch):
-    scripted(monkeypatch, lambda text: 0.0 if "repaired" in text else 1.0)
+def test_a_judge_that_misleads_loses_weight(memory, tmp_path):
     logs = sessions(tmp_path, lambda log, topic, day: log.read(memory / f"{topic}.md"))
-    assert with_tuner(logs, Tuner.fit, str(tiny("qwen3", rank_head=True))).winner.judge_trust < 1
+    assert fitted(logs, StandInJudge(lambda text: 0.0 if "repaired" in text else 1.0)).winner.judge_trust < 1
 
 
+@pytest.mark.slow
 def test_on_shuffled_labels_it_adopts_in_at_most_5_of_100_tries(memory, tmp_path):
-    notes = list(map(str, memory.iterdir()))
-
-    def tries(tuner, trials):
-        fits = []
-        for seed in range(100):
-            chance = random.Random(seed)
-            labels = [{chance.choice(notes): 2} if at % 5 else {} for at in range(len(trials))]
-            cases = [one.case.model_copy(update={"relevant": given}) for one, given in zip(trials, labels, strict=True)]
-            fits.append(tuner.fit([replace(one, case=case) for one, case in zip(trials, cases, strict=True)]))
-        return fits
-
-    fits = with_tuner(sessions(tmp_path, lambda log, *_: log), tries)
+    notes, past, fits = list(map(str, memory.iterdir())), history_in(sessions(tmp_path, lambda log, *_: log)), []
+    with workspace_with() as workspace, pin(workspace, past, Run()) as pinned:
+        for chance in map(random.Random, range(100)):
+            cases = [
+                replace(case, relevant={chance.choice(notes): 2} if at % 5 else {})
+                for at, case in enumerate(past.cases)
+            ]
+            fits.append(Tuner(pinned, None, Run()).fit(cases))
     assert sum(fit.ranking is not None for fit in fits) > 30  # the earlier cases often suggest a change
     assert sum(fit.winner is not None for fit in fits) <= 5
 

@@ -1,1 +1,1 @@
-"""What every other module needs: errors, deadlines, text, paths and arrays."""
+"""What every other module needs: errors, deadlines, runs, text, paths and arrays."""

@@ -10,7 +10,7 @@ Ints = NDArray[np.integer[Any]]
 
 
 def unit(vectors: Floats) -> Floats:
-    """Each row scaled to length 1."""
+    """Scale each row to length 1."""
     scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
     return scaled
 
@@ -20,7 +20,7 @@ def sigmoid(log_odds: Floats | float) -> Floats:
 
 
 def standardise(values: Floats) -> Floats:
-    """Z-scores, with 0 for whatever is unknown (NaN) or the same everywhere."""
+    """Compute z-scores, with 0 for whatever is unknown (NaN) or the same everywhere."""
     known = values[~np.isnan(values)]
     if not known.size or known.std() < 1e-9:
         return np.zeros(len(values))

@@ -18,10 +18,6 @@ class NoStateError(UsageError):
     """There is no text to rank the notes against."""
 
 
-class Shortfall(str):
-    """A warning that a model which the user counts on did not run. A hook tells these, and keeps others to its log."""
-
-
 class NoMemoryError(MemhintError):
     """There is no memory folder yet."""
 

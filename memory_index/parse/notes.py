@@ -6,12 +6,15 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from memory_index.base.text import one_line
 from memory_index.parse import describe
 from memory_index.parse.frontmatter import Fields, split_front_matter
 from memory_index.parse.markdown import Section, outline, pieces
 from memory_index.parse.toc import Entry
+
+DescribedBy = Literal["user", "author", "model", "extract"]
 
 PASSAGE_BYTES = 800
 _CARD_FIELDS = ("title", "name", "description", "summary", "read_when", "tags")
@@ -28,7 +31,7 @@ class Block:
     start_line: int
     end_line: int
     description: str
-    described_by: str  # user, author, model or extract
+    described_by: DescribedBy
     text: str
 
     @property
@@ -57,8 +60,8 @@ class NoteContext:
     overrides: list[Override] = field(default_factory=list)
 
 
-def build_note(name: Path, lines: list[str], context: NoteContext, written: DescriptionLookup | None = None) -> Note:
-    """`name` is the note's path inside its folder."""
+def build_note(name: Path, lines: list[str], context: NoteContext, described: DescriptionLookup | None = None) -> Note:
+    """Parse a note. `name` is its path inside its folder."""
     # A listing line counts for the note that it lists, so a table of contents cannot crowd that note out.
     listing = set(context.listing_lines)
     lines = ["" if number in listing else line for number, line in enumerate(lines)]
@@ -78,11 +81,12 @@ def build_note(name: Path, lines: list[str], context: NoteContext, written: Desc
         heading = " > ".join(section.headings)
         parts[heading] += 1
         edited = [text for at, part, text in context.overrides if at == heading and part in (None, parts[heading])]
+        source: DescribedBy
         if edited:
             description, source = describe.shorten(edited[-1]), "user"
         elif authored:
             description, source = authored, "author"
-        elif written and (by_model := written(_digest(heading, section.text))):
+        elif described and (by_model := described(_digest(heading, section.text))):
             description, source = by_model, "model"
         else:
             description, source = describe.extracted(fields, section.text), "extract"

@@ -1,15 +1,19 @@
 """One-line descriptions of blocks, written by a local model or by an OpenAI-compatible server."""
 
 from difflib import SequenceMatcher
+from pathlib import Path
 from typing import Protocol
 
 from memory_index.base.deadline import NO_DEADLINE
-from memory_index.base.progress import Progress
+from memory_index.base.run import Progress
 from memory_index.base.text import without_markers
 from memory_index.parse.describe import shorten
-from ranker.backends.http import Address, Connection, is_url
+from ranker.backends.chat import ChatClient
+from ranker.backends.http import Connection
 from ranker.errors import ModelError
-from ranker.hub.fetch import fetch, locate
+from ranker.hub.catalogue import ModelSource
+from ranker.hub.fetch import fetch
+from ranker.hub.spec import ModelSpec, Server, local_model
 from ranker.llama.fork import Forker
 from ranker.llama.layout import Layout
 from ranker.llama.model import open_model
@@ -36,30 +40,32 @@ class Describer(Protocol):
     def close(self) -> None: ...
 
 
-def open_describer(spec: str, device: str, progress: Progress) -> Describer:
-    return _Server(spec) if is_url(spec) else _Local(spec, device, progress)
+def open_describer(spec: ModelSpec, device: str, progress: Progress) -> Describer:
+    return _Server(spec) if isinstance(spec, Server) else _Local(local_model(spec), device, progress)
 
 
 def first_line(answer: str) -> str:
-    """Empty, so that the extracted description stays, if the model only echoed the example."""
+    """Take the answer's first line. It is empty if the model only echoed the example, so the extracted one stays."""
     line = shorten(answer.rpartition("</think>")[2].strip().split("\n")[0].strip("\"'*#> "))
     echo = SequenceMatcher(None, line.split(), _EXAMPLE[1].split()).find_longest_match()
     return "" if echo.size >= _ECHO_WORDS else line
 
 
 class _Local:
-    def __init__(self, spec: str, device: str, progress: Progress) -> None:
-        self._model = model = open_model(fetch(locate(spec), "unless-failed-lately", progress), device)
+    def __init__(self, spec: ModelSource | Path, device: str, progress: Progress) -> None:
+        self._model = model = open_model(fetch(spec, "unless-failed-lately", progress), device)
         try:
             if model.is_encoder or model.has_rank_head:
-                raise ModelError(f"{spec} cannot write text, so it cannot describe notes.")
+                raise ModelError(f"{spec.name} cannot write text, so it cannot describe notes.")
             head, self._tail = map(
                 model.tokenise_markup, render_chat(model, [*_EXAMPLE, _INSTRUCTION + SLOT]).split(SLOT)
             )
             self._head = model.with_bos(head)
             self._room = min(_NOTE_TOKENS, model.context_length - len(self._head) - len(self._tail) - _ANSWER_TOKENS)
             if self._room < _ANSWER_TOKENS:
-                raise ModelError(f"{spec} has a context of {model.context_length} tokens, too few to describe a note.")
+                raise ModelError(
+                    f"{spec.name} has a context of {model.context_length} tokens, too few to describe a note."
+                )
         except ModelError:
             model.close()
             raise
@@ -80,28 +86,19 @@ class _Local:
 
 
 class _Server:
-    """The spec is the server's base URL, with `#model-name` after it where the server has several models."""
-
-    def __init__(self, spec: str) -> None:
-        address = Address.parse(spec, may_hold_login=True)
-        self._connection, self._base, self._model = Connection(address), address.api_base, address.model
+    def __init__(self, server: Server) -> None:
+        self._connection = Connection(server)
+        self._chat: ChatClient | None = None
 
     def answer(self, section: str) -> str:
         # The server parses chat markers wherever they stand.
         turns = [*_EXAMPLE, _INSTRUCTION + without_markers(section)]
         try:
-            self._model = self._model or self._connection.ask(f"{self._base}/models", NO_DEADLINE)["data"][0]["id"]
-            request = {
-                "model": self._model,
-                "messages": [{"role": ("user", "assistant")[at % 2], "content": turn} for at, turn in enumerate(turns)],
-                "max_tokens": 2 * _ANSWER_TOKENS,
-                "temperature": 0,
-                "chat_template_kwargs": {"enable_thinking": False},
-            }
-            reply = self._connection.ask(f"{self._base}/chat/completions", NO_DEADLINE, request)
+            self._chat = self._chat or ChatClient(self._connection, NO_DEADLINE)
+            reply = self._chat.complete(turns, NO_DEADLINE, max_tokens=2 * _ANSWER_TOKENS)
             return str(reply["choices"][0]["message"]["content"] or "")
         except (LookupError, TypeError) as error:
-            origin = self._connection.address.origin
+            origin = self._connection.server.origin
             raise ModelError(f"{origin} does not answer as an OpenAI-compatible server does.") from error
 
     def close(self) -> None:

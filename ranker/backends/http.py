@@ -6,24 +6,20 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import unquote, urlsplit
 
 from memory_index.base.deadline import Deadline
 from memory_index.base.text import one_line
 from ranker.errors import ModelError, OutOfTimeError
+from ranker.hub.spec import GENERAL_KEY, Server
 
 if TYPE_CHECKING:
     import httpx
 
 T = TypeVar("T")
 
-CHAT = "/chat/completions"
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # A service's own key goes to that service alone.
 _SERVICE_KEYS = {"api.typesafe.ai": "TYPESAFE_API_KEY", "openrouter.ai": "OPENROUTER_API_KEY"}
-_GENERAL_KEY = "MEMHINT_API_KEY"
 _RETRIES = 2
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 10
@@ -39,71 +35,28 @@ class RefusedError(ModelError):
         self.body = body
 
 
-@dataclass(frozen=True)
-class Address:
-    """A spec of the form `URL` or `URL#model`."""
-
-    origin: str
-    host: str
-    port: int
-    path: str
-    model: str
-    login: tuple[str, str] | None = field(default=None, repr=False)
-
-    @classmethod
-    def parse(cls, spec: str, may_hold_login: bool = False) -> "Address":
-        """A judge's URL may hold no secret, because it is shown and recorded."""
-        try:
-            parts = urlsplit(spec)
-            port = parts.port or (443 if parts.scheme == "https" else 80)
-        except ValueError:
-            raise ModelError("The server's URL is not valid. It should look like http://127.0.0.1:8080.") from None
-        if ("@" in parts.netloc and not may_hold_login) or parts.query or not parts.hostname:
-            raise ModelError(f"A server's URL needs a host, and no password or query. A key goes in {_GENERAL_KEY}.")
-        origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-        login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
-        return cls(origin, parts.hostname, port, parts.path.rstrip("/"), parts.fragment, login)
-
-    @property
-    def api_base(self) -> str:
-        """The path that an OpenAI-compatible server's endpoints begin with."""
-        return self.path.removesuffix(CHAT) if self.path.endswith(("/v1", CHAT)) else f"{self.path}/v1"
-
-    @property
-    def is_local(self) -> bool:
-        return self.host in _LOOPBACK
-
-    def is_same_server(self, other: "Address") -> bool:
-        return self.port == other.port and (self.host == other.host or (self.is_local and other.is_local))
-
-
-def is_url(spec: str) -> bool:
-    return spec.lower().startswith(("http://", "https://"))
-
-
-def same_server(spec: str, other: str) -> bool:
-    with suppress(ModelError):
-        return is_url(spec) and is_url(other) and Address.parse(spec).is_same_server(Address.parse(other))
-    return False
+def key_for(host: str) -> tuple[str, str]:
+    """Name the variable that holds a host's key, and read the key."""
+    name = _SERVICE_KEYS.get(host, GENERAL_KEY)
+    return name, (os.environ.get(name) or os.environ.get(GENERAL_KEY, "")).strip()
 
 
 class Connection:
-    def __init__(self, address: Address) -> None:
+    def __init__(self, server: Server) -> None:
         import httpx
 
-        self.address = address
-        self._key_name = _SERVICE_KEYS.get(address.host, _GENERAL_KEY)
-        self._key = (os.environ.get(self._key_name) or os.environ.get(_GENERAL_KEY, "")).strip()
+        self.server = server
+        self._key_name, self._key = key_for(server.host)
         if not (self._key.isascii() and self._key.isprintable()):
             raise ModelError(f"{self._key_name} holds characters that no key has.")
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
         try:
             # What is meant for this machine must not go out through a proxy.
             self._client = httpx.Client(
-                base_url=address.origin, headers=headers, auth=address.login, trust_env=not address.is_local
+                base_url=server.origin, headers=headers, auth=server.login, trust_env=not server.is_local
             )
         except (httpx.InvalidURL, ImportError, ValueError, OSError) as error:
-            raise ModelError(f"Cannot connect to {address.origin}: {error}") from None
+            raise ModelError(f"Cannot connect to {server.origin}: {error}") from None
 
     def close(self) -> None:
         self._client.close()
@@ -121,12 +74,12 @@ class Connection:
         try:
             return reply.json()
         except (ValueError, RecursionError):
-            raise RefusedError(f"{self.address.origin}{path} did not answer in JSON.", 200, "") from None
+            raise RefusedError(f"{self.server.origin}{path} did not answer in JSON.", 200, "") from None
 
     def _send(self, path: str, deadline: Deadline, body: object, query: dict[str, str] | None) -> "httpx.Response":
         import httpx
 
-        late = OutOfTimeError(f"{self.address.origin} did not answer in time.")
+        late = OutOfTimeError(f"{self.server.origin} did not answer in time.")
         if not (seconds := min(deadline.remaining, _ANSWER_SECONDS)):
             raise late
         timeout = httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
@@ -138,14 +91,14 @@ class Connection:
         except (TimeoutError, httpx.ReadTimeout, httpx.WriteTimeout):
             raise late from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise ModelError(f"No connection to {self.address.origin} ({type(error).__name__}).") from None
+            raise ModelError(f"No connection to {self.server.origin} ({type(error).__name__}).") from None
 
     def _refusal(self, reply: "httpx.Response") -> RefusedError:
         body = reply.text.replace(self._key, "[key]") if self._key else reply.text
         status = reply.status_code
         # A refusal of a key often quotes part of it.
         said = _ADVICE[status].format(key=self._key_name) if status in _ADVICE else one_line(body, 240)
-        return RefusedError(f"{self.address.origin} answered {status}. {said}".strip(), status, body)
+        return RefusedError(f"{self.server.origin} answered {status}. {said}".strip(), status, body)
 
 
 def _pause(reply: "httpx.Response", attempt: int) -> float | None:
@@ -158,7 +111,7 @@ def _pause(reply: "httpx.Response", attempt: int) -> float | None:
 
 
 def _in_background(work: Callable[[], T]) -> Future[T]:
-    """On a daemon thread, where an executor's would keep the process from ending."""
+    """Run on a daemon thread, where an executor's would keep the process from ending."""
     result: Future[T] = Future()
 
     def run() -> None:
@@ -172,7 +125,7 @@ def _in_background(work: Callable[[], T]) -> Future[T]:
 
 
 def run_parallel(jobs: Sequence[Callable[[], T]], at_once: int) -> list[T | None]:
-    """The jobs' results, started in order, with None for those that ran out of time. Any other error ends them all."""
+    """Run the jobs in order. One that runs out of time gives None, and any other error ends them all."""
     results: list[T | None] = [None] * len(jobs)
     pending = list(reversed(range(len(jobs))))
 

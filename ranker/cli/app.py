@@ -1,4 +1,4 @@
-"""The command tree. Commands import what they need when they run, so that each starts quickly."""
+"""The command tree. Only the module of the named command is imported, so that each starts quickly."""
 
 from importlib import import_module
 from typing import Annotated
@@ -9,7 +9,7 @@ import typer
 _COMMANDS = {
     "install": "install.install",
     "uninstall": "install.uninstall",
-    "doctor": "hosts.doctor",
+    "doctor": "doctor.doctor",
     "rank": "rank.rank",
     "hint": "rank.hint",
     "index": "index.index",
@@ -48,7 +48,7 @@ def _memhint(
 
 
 def build_app(first_word: str = "") -> typer.Typer:
-    """With the one command that is named, if any: setting up all of them would slow every hint."""
+    """Build the app with the one command that is named, if any: setting up all of them would slow every hint."""
     app = typer.Typer(
         name="memhint",
         callback=_memhint,

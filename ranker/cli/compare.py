@@ -9,15 +9,17 @@ import typer
 
 from memory_index.base.errors import MemhintError, UsageError
 from ranker import pipeline
-from ranker.backends.http import is_url, same_server
 from ranker.cli.options import Json, JudgeSpec, Memory
-from ranker.cli.output import ProgressDisplay, print_json, print_table, say, warn
+from ranker.cli.output import print_json, print_table, say
+from ranker.cli.work import working
+from ranker.hosts.discovery import find_sources
+from ranker.hub.spec import Server, require_model, same_server
+from ranker.judges.policy import Caller
 from ranker.records import debug
 from ranker.records.debug import Bundle
-from ranker.records.tuning import Tuning
-from ranker.request import Request
+from ranker.request import Request, state_of
+from ranker.scoring.prior import Tuning
 from ranker.settings.config import Settings, load_settings, validate
-from ranker.workspace import Workspace, require_model
 
 
 def compare(
@@ -37,18 +39,15 @@ def compare(
     """
     then = debug.read(bundle)
     settings = _settings(then, judge, changes or [])
-    sources = settings.sources(memory or [Path(folder) for folder in then.folders])
-    request = Request(
-        **then.model_dump(include={"text", "kind", "top", "asked_at", "agent_is_waiting"}),
-        in_context=frozenset(then.in_context),
-        tuning=Tuning.model_validate(then.tuning),
-    )
-    with ProgressDisplay() as progress, Workspace(settings.config, progress) as workspace:
-        now = asdict(pipeline.rank(workspace, sources, request).ranking)
-    warn(now["warnings"])
+    sources = find_sources(settings, memory or [Path(folder) for folder in then.folders])
+    state = then.state or replace(state_of(then.text, then.kind), visible=frozenset(then.in_context))
+    caller, tuning = Caller(then.agent_is_waiting, may_download=True), Tuning.model_validate(then.tuning)
+    request = Request(state, sources, caller, then.top, tuning=tuning, asked_at=then.asked_at)
+    with working(settings.config) as (workspace, run):
+        now = asdict(pipeline.rank(workspace, request, run).ranking)
     rows = list(zip_longest(*(map(_cell, ranking["results"]) for ranking in (then.ranking, now)), fillvalue=""))
     is_same = _order(then.ranking) == _order(now)
-    if not is_same and any("deadline" in warning for warning in then.ranking["warnings"]):
+    if not is_same and then.was_cut_short:
         say("The bundle's run was cut short by its deadline, and this one had none.")
     if as_json:
         print_json({"same": is_same, "bundle": then.ranking, "now": now})
@@ -68,8 +67,8 @@ def _settings(bundle: Bundle, judge: str | None, changes: list[str]) -> Settings
     require_model(given.get("judge"))
     own, recorded = load_settings(), validate(bundle.settings, "The bundle")
     # A bundle may come from someone else, and must not choose where notes are sent.
-    if "judge" not in given and is_url(recorded.judge):
-        if not same_server(recorded.judge, own.config.judge):
+    if "judge" not in given and isinstance(recorded.judge_spec, Server):
+        if not same_server(recorded.judge_spec, own.config.judge_spec):
             raise MemhintError(f"The bundle's judge is a server. To send it this run: --judge {recorded.judge}")
         given["judge_shared"] = own.config.judge_shared
     return replace(own, config=recorded).overridden(**given)

@@ -10,10 +10,10 @@ from memory_index.base.paths import absolute
 from ranker import storage
 from ranker.cli.options import Json, durable_spec
 from ranker.cli.output import print_json, print_table, say
-from ranker.settings.config import load_settings, user_file
+from ranker.hub.spec import require_model
+from ranker.settings.config import MODEL_KEYS, load_settings, user_file
 from ranker.settings.edit import set_value
-from ranker.settings.folders import project_root
-from ranker.workspace import require_model
+from ranker.settings.project import project_root
 
 app = typer.Typer(help="Show or change settings.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -61,7 +61,7 @@ def set_(
         words = [str(absolute(Path(word))) for word in words]
         for missing in (word for word in words if not Path(word).exists()):
             say(f"warning: {missing} does not exist yet.")
-    elif key in ("judge", "embedder", "describer"):
+    elif key in MODEL_KEYS:
         words = [durable_spec(word) for word in words]
     if key == "judge":
         require_model(next(iter(words), None))

@@ -6,14 +6,16 @@ from typing import Annotated, Any
 
 import typer
 
-from memory_index.base.errors import UsageError
+from memory_index.base.errors import MemhintError, UsageError
 from memory_index.base.text import printable
 from ranker.cli.options import Html, Json
-from ranker.cli.output import ProgressDisplay, print_json, print_table, warn
-from ranker.evaluate import page, run
+from ranker.cli.output import print_json, print_table
+from ranker.cli.work import working
+from ranker.evaluate import page
+from ranker.evaluate.run import compare, suite_arms
 from ranker.evaluate.suite import load_suite, with_foreign_states
+from ranker.hub.spec import require_model
 from ranker.settings.config import load_settings
-from ranker.workspace import Workspace, require_model
 
 _COLUMNS = {
     "hit@3": ".2f",
@@ -34,7 +36,7 @@ def evaluate(
     ] = False,
     against: Annotated[str, typer.Option(metavar="ARM", help="The arm that the others are paired with.")] = "cascade",
     foreign: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Give each bank N compaction states of the other banks.")
+        int, typer.Option(min=0, metavar="N", help="Give each collection N compaction states of the other collections.")
     ] = 0,
     weights: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Held-out weights, as benchmarks/fit_weights.py writes them.")
@@ -53,20 +55,22 @@ def evaluate(
         require_model(spec)
     if html:
         page.require_page_name(html)
-    banks = with_foreign_states(load_suite(suite), foreign)
-    with ProgressDisplay() as progress, Workspace(config, progress) as workspace:
-        warnings: list[str] = []
-        judges = [spec for spec in dict.fromkeys(judge or [workspace.judge_spec(warnings)]) if spec != "none"]
-        if descriptions and not judges:
-            raise UsageError("--descriptions needs a judge.")
-        report, results = run.evaluate(workspace, banks, run.Plan(judges, descriptions, against, weights), warnings)
-    warn(report["warnings"])
+    collections = with_foreign_states(load_suite(suite), foreign)
+    with working(config) as (workspace, run):
+        compared = suite_arms(workspace, judge, descriptions, weights, run)
+        if against not in compared:
+            raise UsageError(f"There is no arm '{against}' to compare against. The arms are: {', '.join(compared)}.")
+        comparison = compare(workspace, collections, compared, run)
+    if not comparison.cases:
+        raise MemhintError("The suite has no cases.")
+    figures = comparison.figures(against)
+    report = {"cases": len(comparison.cases), "against": against, "arms": figures, "warnings": run.warnings}
     if html:
-        page.write_page(html, "eval", report, results)
+        page.write_page(html, "eval", report, comparison)
     if as_json:
         print_json(report)
     else:
-        print_report(report["arms"], against)
+        print_report(figures, against)
 
 
 def print_report(arms: dict[str, Any], against: str) -> None:

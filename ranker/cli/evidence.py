@@ -1,6 +1,7 @@
 """`memhint evidence`."""
 
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -9,11 +10,12 @@ import typer
 from memory_index.base.paths import expand_home
 from memory_index.base.text import printable
 from ranker.cli.options import Json, JudgeSpec
-from ranker.cli.output import ProgressDisplay, print_json, say, warn
-from ranker.evidence.run import gather, tally
-from ranker.settings.config import load_settings
-from ranker.transcripts.branches import read_steps
-from ranker.workspace import Workspace, require_model
+from ranker.cli.output import print_json, say
+from ranker.cli.work import working
+from ranker.evidence.run import gather
+from ranker.hosts.discovery import read_transcript
+from ranker.judges.policy import PATIENT
+from ranker.settings.config import settings_with
 
 
 def evidence(
@@ -27,17 +29,13 @@ def evidence(
     \b
       memhint evidence session.jsonl --budget 4000
     """
-    require_model(judge)
-    config = load_settings().overridden(judge=judge, evidence_budget=budget).config
-    warnings: list[str] = []
-    with ProgressDisplay() as progress, Workspace(config, progress) as workspace:
-        report = gather(workspace, read_steps(expand_home(transcript), warnings), warnings, "manual")
-    warn(report["warnings"])
+    with working(settings_with(judge, evidence_budget=budget).config) as (workspace, run):
+        found = gather(workspace, read_transcript(expand_home(transcript), run), PATIENT, "manual", run)
     if as_json:
-        print_json(report)
+        print_json(asdict(found))
         return
-    say(tally(report))
+    say(found.tally())
     if sys.stdout.isatty():  # a pipe gets the exact text, and a terminal no escapes
-        print("\n".join(printable(line.expandtabs(4)) for line in report["section"].split("\n")))
+        print("\n".join(printable(line.expandtabs(4)) for line in found.section.split("\n")))
     else:
-        print(report["section"], end="")
+        print(found.section, end="")

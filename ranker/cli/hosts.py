@@ -1,33 +1,28 @@
-"""`memhint hook`, `mcp` and `doctor`."""
+"""`memhint hook` and `memhint mcp`."""
 
 import json
 from contextlib import suppress
-from dataclasses import asdict
 from enum import StrEnum
-from itertools import islice
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import ranker
 from memory_index.base.deadline import Deadline
 from memory_index.base.paths import expand_home
-from ranker.cli.history import run_cells
-from ranker.cli.options import Json, JudgeSpec, Memory
-from ranker.cli.output import print_json, print_table, say
+from ranker.cli.options import JudgeSpec, Memory
+from ranker.cli.output import say
+from ranker.hook.policy import handle
 from ranker.hook.stdin import read_stdin
+from ranker.hosts import HOSTS
 
 _STDIN_SECONDS = 2
-_SHOWN_RUNS = 8
-_RUN_FIELDS = ("time", "host", "kind", "cwd", "outcome", "judge", "problem", "warnings", "seconds")
 
-
-class Host(StrEnum):
-    pi = "pi"
-    claude_code = "claude-code"
-
-
-HostName = Annotated[Host, typer.Argument(help="The agent.")]
+if TYPE_CHECKING:
+    _HostName = str
+else:
+    _HostName = StrEnum("Host", {name: name for name in HOSTS})
+HostName = Annotated[_HostName, typer.Argument(help="The agent.")]
 
 
 def hook(host: HostName, memory: Memory = None, judge: JudgeSpec = None) -> None:
@@ -36,17 +31,15 @@ def hook(host: HostName, memory: Memory = None, judge: JudgeSpec = None) -> None
     \b
       memhint hook claude-code < event.json
     """
-    from ranker.hosts.claude_code import hook as claude_hook
-    from ranker.hosts.pi import hook as pi_hook
-
     event = _parse(read_stdin(Deadline.after(_STDIN_SECONDS), is_whole=lambda data: _parse(data) is not None))
     if event is None:
         say("The hook expects one JSON object on stdin.")
         return
-    folders = [str(expand_home(folder).absolute()) for folder in memory or []]
-    handle = pi_hook.handle if host is Host.pi else claude_hook.handle
-    if reply := handle(event, folders, judge, ranker._PROCESS_STARTED):
-        print(json.dumps(reply), flush=True)
+    if trigger := HOSTS[host].parse(event):
+        folders = [expand_home(folder).absolute() for folder in memory or []]
+        answer = handle(HOSTS[host], trigger, folders, judge, ranker._PROCESS_STARTED)
+        if reply := HOSTS[host].render(trigger, answer):
+            print(json.dumps(reply), flush=True)
 
 
 def _parse(data: bytes) -> dict[str, Any] | None:
@@ -65,25 +58,3 @@ def mcp(memory: Memory = None, judge: JudgeSpec = None) -> None:
     from ranker.hook.mcp import serve
 
     serve(memory, judge)
-
-
-def doctor(as_json: Json = False) -> None:
-    """Check the folders, index, models and hooks, and show the last hook runs. Exits 1 if there is a problem.
-
-    \b
-      memhint doctor --json
-    """
-    from ranker.cli.checks import examine
-    from ranker.records import history
-
-    findings, last = examine(), list(islice(history.runs([]), _SHOWN_RUNS))[::-1]
-    if as_json:
-        runs = [{name: getattr(run, name) for name in _RUN_FIELDS} for run in last]
-        print_json({"findings": [asdict(finding) for finding in findings], "runs": runs})
-    else:
-        print_table([(one.status, one.topic, " ".join(one.message.split())) for one in findings])
-        rows = [(*run_cells(run), run.problem or "") for run in last]
-        print("\nLast hook runs:" if rows else "\nNo hook run is recorded.")
-        print_table(rows)
-    if any(finding.status == "problem" for finding in findings):
-        raise typer.Exit(1)

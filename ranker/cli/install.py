@@ -4,31 +4,34 @@ import difflib
 import shlex
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from memory_index.base.deadline import NO_DEADLINE
-from memory_index.base.errors import MemhintError, NoMemoryError, Shortfall, UsageError
+from memory_index.base.errors import MemhintError, NoMemoryError, UsageError
 from memory_index.base.paths import absolute
+from memory_index.base.run import Run
 from memory_index.base.text import printable
 from ranker import storage
-from ranker.backends.http import is_url, same_server
-from ranker.cli.checks import INSTALLERS
 from ranker.cli.hosts import HostName
-from ranker.cli.index import build, summary
 from ranker.cli.options import DryRun, JudgeSpec, Memory, durable_spec
-from ranker.cli.output import ProgressDisplay, say, warn
-from ranker.hook.job import Job
+from ranker.cli.output import say, warn
+from ranker.cli.work import working
+from ranker.hook.job import HintJob
 from ranker.hook.supervisor import supervise
-from ranker.hosts import Change
-from ranker.hosts.pi.server import configured_servers
-from ranker.hub.catalogue import catalogue
-from ranker.settings.config import Settings, load_settings, user_file
+from ranker.hosts import HOSTS
+from ranker.hosts.discovery import find_sources
+from ranker.hosts.host import Change, Host, Outcome
+from ranker.hub.spec import Keyword, Server, parse_spec, require_model, same_server
+from ranker.indexing import build_index
+from ranker.judges.policy import AS_A_HOOK, PATIENT, choose_judge
+from ranker.settings.config import Config, Settings, load_settings, user_file
 from ranker.settings.edit import set_value
-from ranker.settings.folders import project_root
-from ranker.workspace import Workspace, require_model
+from ranker.settings.project import project_root
+from ranker.state import Kind, State
+from ranker.workspace import Workspace
 
 _Project = Annotated[bool, typer.Option("--project", help="For this project only, not for every project.")]
 _Evidence = Annotated[
@@ -56,18 +59,18 @@ def install(
       memhint install pi --project --memory docs/notes
       memhint install pi --judge http://127.0.0.1:8080 --shared --evidence
     """
-    if evidence is not None and host != "pi":
+    if evidence is not None and not HOSTS[host].keeps_evidence:
         raise UsageError("--evidence works only in Pi. For another transcript, run: memhint evidence TRANSCRIPT")
     require_model(judge)
     settings = load_settings()
     scope = settings.project if project else None
-    change = INSTALLERS[host].plan(scope, settings.config)
-    if host == "pi" and not judge and not dry_run:
-        judge = _offer_pis_server(settings)
-    if shared and not is_url(judge or settings.config.judge):
+    changes = HOSTS[host].plan(scope, settings.config)
+    judge = judge or (None if dry_run else _offer_server(HOSTS[host], settings.config))
+    spec = parse_spec(judge or settings.config.judge)
+    if shared and not isinstance(spec, Server):
         raise UsageError("--shared is about a judge on a server. Name it: --judge URL")
-    if shared is None and judge and is_url(judge) and not same_server(judge, settings.config.judge):
-        shared = any(same_server(judge, server) for server in configured_servers())
+    if shared is None and isinstance(spec, Server) and not same_server(spec, settings.config.judge_spec):
+        shared = any(same_server(spec, server) for one in HOSTS.values() for server in one.servers())
     given = {
         "memory": [str(absolute(folder)) for folder in memory or []],
         "judge_shared": [] if shared is None else [str(shared).lower()],  # first, so that it is never unmarked
@@ -79,14 +82,15 @@ def install(
             if not dry_run:
                 set_value(key, words, scope)
             print(printable(f"{'Would save' if dry_run else 'Saved'} {key} = {', '.join(words)} in {user_file()}"))
-    _apply(change, dry_run, "Already installed in")
+    for change in changes:
+        _apply(change, dry_run, "Already installed in")
     if dry_run:
         return
 
     settings = load_settings()
-    with ProgressDisplay() as progress, Workspace(settings.config, progress) as workspace:
-        _fetch_models(workspace)
-        sample = _index_notes(workspace, settings)
+    with working(settings.config) as (workspace, run):
+        _fetch_models(workspace, run)
+        sample = _index_notes(workspace, settings, run)
     if sample:
         _show_sample(host, settings, sample)
     print(f"Restart {host} to begin. `memhint doctor` checks the set-up at any time.")
@@ -98,21 +102,22 @@ def uninstall(host: HostName, project: _Project = False, dry_run: DryRun = False
     \b
       memhint uninstall pi --project
     """
-    _apply(INSTALLERS[host].plan(project_root(Path.cwd()) if project else None, None), dry_run, "Not installed in")
+    for change in HOSTS[host].plan(project_root(Path.cwd()) if project else None, None):
+        _apply(change, dry_run, "Not installed in")
 
 
-def _offer_pis_server(settings: Settings) -> str | None:
-    server = next(iter(configured_servers()), None)
-    if not server or settings.config.judge != "default":
+def _offer_server(host: Host, config: Config) -> str | None:
+    server = next((server.url for server in host.servers()), None)
+    if not server or config.judge != Keyword.DEFAULT:
         return None
     print(
-        printable(f"Pi uses the model server at {server}.")
+        printable(f"{host.transcript.title} uses the model server at {server}.")
         + " Its model can be the judge, so that no second one is loaded.\nIt would be sent the state and parts of your "
         "notes, only at a first message and right after a compaction."
     )
     if sys.stdin and sys.stdin.isatty():
         return server if typer.confirm("Use it as the judge?") else None
-    print(printable(f"To use it: memhint install pi --judge {shlex.quote(server)}"))
+    print(printable(f"To use it: memhint install {host.name} --judge {shlex.quote(server)}"))
     return None
 
 
@@ -132,43 +137,38 @@ def _apply(change: Change, dry_run: bool, unchanged: str) -> None:
         print("Wrote", place)
 
 
-def _fetch_models(workspace: Workspace) -> None:
-    """Everything that a hook will use, with its first run and its canaries behind it."""
-    config = workspace.config
-    warnings: list[str] = []
-    workspace.embedder(NO_DEADLINE, warnings)
-    # No hook waits for the fallback judge, so that one is not fetched.
-    judge = catalogue().default_judges[0] if config.judge == "default" else config.judge
-    if not config.judge_is_shared:
-        workspace.judge(judge, config.strategy, NO_DEADLINE, warnings)
-    warn(warnings)
+def _fetch_models(workspace: Workspace, run: Run) -> None:
+    """Fetch all that a hook will use, and put its first run and its canaries behind it."""
+    workspace.embedder(PATIENT, run)
+    if not workspace.config.judge_is_shared:
+        choice = choose_judge(workspace.config, AS_A_HOOK, on_disk=())
+        workspace.load_judge(replace(choice, downloads=PATIENT.downloads), run)
 
 
-def _index_notes(workspace: Workspace, settings: Settings) -> str | None:
-    """Returns a text to try the hook on, if there are notes."""
+def _index_notes(workspace: Workspace, settings: Settings, run: Run) -> str | None:
+    """Build the index, and return a text to try the hook on if there are notes."""
     try:
-        sources = settings.sources(only_existing=True)
-        report = build(workspace, sources)
-    except NoMemoryError as error:
-        say(f"warning: there are no notes yet; hints begin when there are. {error}")
-        return None
+        sources = find_sources(settings, only_existing=True)
+        report = build_index(workspace, sources, run)
     except MemhintError as error:
-        warn([str(error)])
+        waiting = "there are no notes yet; hints begin when there are. " if isinstance(error, NoMemoryError) else ""
+        say(f"warning: {waiting}{error}")
         return None
-    warn(warning for warning in report["warnings"] if not isinstance(warning, Shortfall))
     print(printable(f"Memory: {', '.join(map(str, sources.folders))}"))
-    print(summary(report))
-    return max((f"{block['description']}" for block in report["blocks"]), key=len, default=None)
+    print(report.summary())
+    return max((f"{block['description']}" for block in report.blocks), key=len, default=None)
 
 
 def _show_sample(host: str, settings: Settings, text: str) -> None:
-    began = time.monotonic()
-    answer = supervise(Job(host, str(settings.project), text, "cold", cause="sample"), began)
-    seconds = time.monotonic() - began
-    warn([answer.problem] if answer.outcome == "failed" and answer.problem else [])
-    print(f'\nFor the message "{printable(text)}", the agent would get:\n{answer.hint or "no hint"}\n')
+    began = time.perf_counter()
+    answer = supervise(
+        HintJob(str(host), str(settings.project), "sample", state=State.from_text(text, Kind.COLD)), began
+    )
+    seconds = time.perf_counter() - began
+    warn([answer.advice] if answer.outcome is Outcome.FAILED and answer.advice else [])
+    print(f'\nFor the message "{printable(text)}", the agent would get:\n{answer.text or "no hint"}\n')
     print(
         f"That took {seconds:.1f} s, with {printable(answer.judge or 'no judge')}. The wait is never over "
-        f"{settings.default_deadline('cold'):g} s at a first message, or "
-        f"{settings.default_deadline('compaction'):g} s after a compaction."
+        f"{settings.default_deadline(Kind.COLD):g} s at a first message, or "
+        f"{settings.default_deadline(Kind.COMPACTION):g} s after a compaction."
     )

@@ -2,22 +2,22 @@
 
 import math
 from contextlib import closing
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from memory_index.base.deadline import NO_DEADLINE
 from memory_index.base.errors import MemhintError
-from ranker.backends.http import is_url
 from ranker.cli.options import Json
-from ranker.cli.output import ProgressDisplay, print_json, print_table, say, warn
+from ranker.cli.output import print_json, print_table, say
+from ranker.cli.work import working
 from ranker.hub.catalogue import catalogue
-from ranker.hub.fetch import cached_path, fetch, is_damaged_download, locate, recent_failure
+from ranker.hub.fetch import cached_path, is_damaged_download, recent_failure
+from ranker.hub.spec import Keyword, Server, parse_spec
 from ranker.judges import canaries
-from ranker.judges.loading import find_judge, open_judge
+from ranker.judges.loading import find_model, open_judge
+from ranker.judges.policy import PATIENT, choose_judge
 from ranker.llama.model import open_model
-from ranker.settings.config import load_settings
+from ranker.settings.config import Config, load_settings
 
 app = typer.Typer(help="List, download and check models.", no_args_is_help=True, rich_markup_mode=None)
 _Spec = Annotated[
@@ -62,25 +62,18 @@ def pull(spec: _Spec = None) -> None:
       memhint models pull smollm2-360m
     """
     config = load_settings().config
-    embedder = catalogue().default_embedder if config.embedder == "default" else config.embedder
-    progress = ProgressDisplay()
-
-    def get(wanted: str) -> tuple[str, Path, list[str]]:
-        if wanted == "default":
-            return find_judge(wanted, "always", progress)
-        return wanted, fetch(locate(wanted), "always", progress), []
-
-    configured = [name for name in (embedder, config.judge) if name != "none" and not is_url(name)]
-    for wanted in [spec] if spec else configured:
-        with progress:
-            name, path, warnings = get(wanted)
+    embedder = catalogue().default_embedder if config.embedder == Keyword.DEFAULT else config.embedder
+    configured = [name for name in (embedder, config.judge) if name != Keyword.NONE]
+    for wanted in [spec] if spec else [name for name in configured if not isinstance(parse_spec(name), Server)]:
+        specs = choose_judge(Config(judge=wanted), PATIENT, on_disk=()).specs or (parse_spec(wanted),)
+        with working(config) as (_, run):
+            name, path = find_model(specs, "always", run)
             if is_damaged_download(path):
                 say(f"{path} is damaged, and is fetched again.")
                 path.unlink(missing_ok=True)
-                name, path, warnings = get(wanted)
-        warn(warnings)
+                name, path = find_model(specs, "always", run)
         open_model(path, config.device).close()
-        print_table([(name, str(path))])
+        print_table([(name if wanted == Keyword.DEFAULT else wanted, str(path))])
 
 
 @app.command()
@@ -91,15 +84,12 @@ def check(spec: _Spec = None, as_json: Json = False) -> None:
       memhint models check http://127.0.0.1:8080
     """
     config = load_settings().config
-    if (wanted := spec or config.judge) == "none":
+    if (wanted := spec or config.judge) == Keyword.NONE:
         raise MemhintError("No judge is configured. Name one: memhint models check SPEC")
     if not spec and config.judge_is_shared:
         raise MemhintError(f"The agent shares this server. To check it all the same: memhint models check {wanted}")
-    with ProgressDisplay() as progress:
-        judge, warnings = open_judge(
-            wanted, config.strategy, config.device, "unless-failed-lately", NO_DEADLINE, progress
-        )
-    warn(warnings)
+    with working(config) as (_, run):
+        judge = open_judge(choose_judge(Config(judge=wanted), PATIENT, on_disk=()), config.device, run)
     with closing(judge):
         name, report = judge.name, canaries.check(judge, again=True)
     if len(report.scores) < len(canaries.PAIRS):
@@ -117,7 +107,6 @@ def check(spec: _Spec = None, as_json: Json = False) -> None:
         print_table([("STATE", "RELEVANT", "IRRELEVANT", ""), *rows], numbers_from=1)
         about = f"{judge.profile.readout} readout, {judge.profile.provenance}"
         print_table([(f"{name} ({about}) passed {report.passed} of {len(rows)} canary pairs.",)])
-    if report.fault:
-        raise MemhintError(f"{name} is disabled, because {report.fault}. Its file may be badly converted.")
+    report.require_no_fault(name)
     if not report.is_sound:
         say("warning: it still runs, but only advises: it neither orders the shortlist nor decides silence.")

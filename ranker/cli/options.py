@@ -5,6 +5,9 @@ from typing import Annotated
 
 import typer
 
+from ranker.errors import ModelError
+from ranker.hub.spec import Unusable, parse_spec
+
 Memory = Annotated[
     list[Path] | None,
     typer.Option(metavar="DIR", help="A memory folder; repeat for more. Default: the config, else the agents' own."),
@@ -21,11 +24,7 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change,
 
 
 def durable_spec(spec: str) -> str:
-    """A model spec that means the same from any working directory."""
-    from ranker.backends.http import is_url
-    from ranker.hub.fetch import locate
-
-    if spec in ("none", "default") or is_url(spec):
-        return spec
-    model = locate(spec)
+    """Spell a model's spec so that it means the same from any working directory."""
+    if isinstance(model := parse_spec(spec, may_hold_login=True), Unusable):
+        raise ModelError(model.reason)
     return str(model) if isinstance(model, Path) else spec

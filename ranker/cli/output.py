@@ -35,7 +35,7 @@ def print_json(value: object) -> None:
 
 
 def print_table(rows: Sequence[Sequence[str]], numbers_from: int = 99) -> None:
-    """Aligned columns that are never wrapped or cut. Those from `numbers_from` on align right."""
+    """Print aligned columns that are never wrapped or cut. Those from `numbers_from` on align right."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:

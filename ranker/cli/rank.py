@@ -2,38 +2,32 @@
 
 import sys
 from dataclasses import asdict
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import ranker
-from memory_index.base.deadline import NO_DEADLINE, Deadline
+from memory_index.base.deadline import NO_DEADLINE, Deadline, Share
 from memory_index.base.errors import NoStateError, UsageError
 from memory_index.base.text import WRONG_ENCODING, decode, printable
 from ranker import pipeline
 from ranker.cli.options import Json, JudgeSpec, Memory
-from ranker.cli.output import ProgressDisplay, print_json, say, warn
+from ranker.cli.output import print_json, say
+from ranker.cli.work import working
 from ranker.hook.stdin import read_stdin
-from ranker.request import Report, Request, require_seconds
+from ranker.hosts.discovery import find_sources
+from ranker.judges.policy import Caller
+from ranker.request import Request, require_seconds, state_of
 from ranker.results import Ranking
-from ranker.scoring.explain import locate_note
-from ranker.settings.config import load_settings
-from ranker.workspace import Workspace, require_model
+from ranker.scoring.report import Reason
+from ranker.scoring.retrieve import POOL_NOTES
+from ranker.scoring.why_not import explain_fate, locate_note
+from ranker.settings.config import Strategy, settings_with
+from ranker.state import Kind, State
 
 _BAR_CELLS = 10
 _SECONDS_TO_FINISH = 0.15  # printing, freeing the models and leaving the interpreter
-
-
-class Kind(StrEnum):
-    cold = "cold"
-    compaction = "compaction"
-
-
-class Strategy(StrEnum):
-    cascade = "cascade"
-    descriptions = "descriptions"
 
 
 _Text = Annotated[str, typer.Argument(metavar="[TEXT | -]", help="The agent's state; - reads it from stdin.")]
@@ -48,7 +42,7 @@ _Seconds = Annotated[
 def rank(
     text: _Text = "-",
     memory: Memory = None,
-    kind: _Kind = Kind.cold,
+    kind: _Kind = Kind.COLD,
     judge: JudgeSpec = None,
     strategy: _Strategy = None,
     top: _Top = 10,
@@ -64,24 +58,29 @@ def rank(
       memhint rank - --kind compaction --json < summary.md
       memhint rank "the webhook fires twice" --explain --why-not deploys.md
     """
-    report = _run(text, memory, kind, judge, strategy, top, deadline, for_agent=False, why_not=why_not)
+    settings = settings_with(judge, strategy=strategy)
+    sources, ends = find_sources(settings, memory), _deadline(deadline)
+    caller, depth = Caller(may_download=deadline is None), 2 * POOL_NOTES if why_not else 0
+    request = Request(_read_state(text, kind, ends), sources, caller, top, depth, mode="rank")
+    with working(settings.config, ends) as (workspace, run):
+        report = pipeline.rank(workspace, request, run)
+    fate = None if why_not is None else explain_fate(locate_note(why_not, sources.folders), sources, report, run)
+    reasons = report.reasons() if explain else []
     if as_json:
-        printed: dict[str, Any] = asdict(report.ranking) | (
-            {"why_not": asdict(report.why_not)} if report.why_not else {}
-        )
-        for result, reason in zip(printed["results"], report.reasons if explain else [], strict=False):
+        printed: dict[str, Any] = asdict(report.ranking) | ({"why_not": asdict(fate)} if fate else {})
+        for result, reason in zip(printed["results"], reasons, strict=False):
             result["explanation"] = asdict(reason)
         print_json(printed)
         return
-    _print_ranking(report, explain)
-    if report.why_not:
-        print(f"\n{printable(f'{why_not} ({report.why_not.stage}): {report.why_not.message}')}")
+    _print_ranking(report.ranking, reasons)
+    if fate:
+        print(f"\n{printable(f'{why_not} ({fate.stage}): {fate.message}')}")
 
 
 def hint(
     text: _Text = "-",
     memory: Memory = None,
-    kind: _Kind = Kind.cold,
+    kind: _Kind = Kind.COLD,
     judge: JudgeSpec = None,
     strategy: _Strategy = None,
     top: _Top = 10,
@@ -93,8 +92,13 @@ def hint(
     \b
       memhint hint "the webhook fires twice" --memory notes
     """
+    settings = settings_with(judge, strategy=strategy)
+    sources = find_sources(settings, memory)
+    ends = _deadline(settings.default_deadline(kind) if deadline is None else deadline)
     try:
-        ranking = _run(text, memory, kind, judge, strategy, top, deadline, for_agent=True).ranking
+        request = Request(_read_state(text, kind, ends), sources, Caller(is_waiting=True), top, mode="hint")
+        with working(settings.config, ends) as (workspace, run):
+            ranking = pipeline.rank(workspace, request, run).ranking
     except NoStateError as error:
         say(str(error))
         ranking = Ranking([], None, None, {}, [str(error)])
@@ -104,54 +108,27 @@ def hint(
         print(ranking.hint)
 
 
-def _run(
-    text: str,
-    memory: list[Path] | None,
-    kind: Kind,
-    judge: str | None,
-    strategy: Strategy | None,
-    top: int,
-    seconds: float | None,
-    for_agent: bool,
-    why_not: str | None = None,
-) -> Report:
+def _deadline(seconds: float | None) -> Deadline:
     require_seconds(seconds)
-    require_model(judge)
-    settings = load_settings().overridden(judge=judge, strategy=strategy and strategy.value)
-    sources = settings.sources(memory)
-    if seconds is None and for_agent:
-        seconds = settings.default_deadline(kind)
-    deadline = NO_DEADLINE if seconds is None else Deadline(ranker._PROCESS_STARTED + seconds - _SECONDS_TO_FINISH)
+    return NO_DEADLINE if seconds is None else Deadline(ranker._PROCESS_STARTED + seconds - _SECONDS_TO_FINISH)
+
+
+def _read_state(text: str, kind: Kind, deadline: Deadline) -> State:
     if text == "-" and sys.stdin and sys.stdin.isatty():
         raise UsageError("Give the state as an argument, or pipe it in.")
-    given = read_stdin(deadline.share(0.5)) if text == "-" else text.encode(errors="surrogateescape")
+    given = read_stdin(deadline.share(Share.STDIN)) if text == "-" else text.encode(errors="surrogateescape")
     try:
-        text = decode(given)
+        return state_of(decode(given), kind)
     except UnicodeError:
         raise NoStateError(f"Cannot read the state: {WRONG_ENCODING}") from None
-    note = None if why_not is None else str(locate_note(why_not, sources.folders))
-    request = Request(
-        text,
-        kind.value,
-        top,
-        deadline,
-        "hint" if for_agent else "rank",
-        agent_is_waiting=for_agent,
-        why_not=note,
-    )
-    with ProgressDisplay() as progress, Workspace(settings.config, progress) as workspace:
-        report = pipeline.rank(workspace, sources, request)
-    warn(report.ranking.warnings)
-    return report
 
 
-def _print_ranking(report: Report, explain: bool) -> None:
+def _print_ranking(ranking: Ranking, reasons: list[Reason]) -> None:
     from rich.console import Console
     from rich.text import Text
 
     console = Console(highlight=False, soft_wrap=True)
-    ranking = report.ranking
-    for result, reason in zip(ranking.results, report.reasons, strict=True):
+    for at, result in enumerate(ranking.results):
         filled = round(result.score * _BAR_CELLS)
         place = f"{printable(_shortened(result.path))}:{result.start_line}-{result.end_line}"
         console.print(
@@ -166,7 +143,7 @@ def _print_ranking(report: Report, explain: bool) -> None:
         about = Text(" " * (_BAR_CELLS + 9) + result.description, "dim")
         about.truncate(max(console.width, 100), overflow="ellipsis")
         console.print(about)
-        for line in reason.lines() if explain else []:
+        for line in reasons[at].lines() if reasons else []:
             console.print(Text(" " * (_BAR_CELLS + 9) + line))
 
     if run := ranking.judge:

@@ -5,18 +5,15 @@ from typing import Annotated, Any
 
 import typer
 
-from memory_index.base.paths import expand_home
-from memory_index.base.progress import Progress
-from memory_index.sources import Sources
 from ranker.cli.evaluate import print_figures
 from ranker.cli.options import Html, Json, JudgeSpec, Memory
-from ranker.cli.output import ProgressDisplay, print_json, print_table, say, warn
+from ranker.cli.output import print_json, print_table, say
+from ranker.cli.work import working
 from ranker.evaluate import page
-from ranker.evaluate.checkpoints import find_checkpoints
-from ranker.evaluate.replay import LabelledHistory, label
-from ranker.settings.config import Settings, load_settings
-from ranker.transcripts.branches import find_transcripts
-from ranker.workspace import Workspace, require_model
+from ranker.evaluate.export import require_room, write_suite
+from ranker.evaluate.replay import rank_history, read_history
+from ranker.hosts.discovery import find_sources
+from ranker.settings.config import settings_with
 
 Transcripts = Annotated[
     list[Path] | None,
@@ -45,44 +42,24 @@ def replay(
       memhint replay
       memhint replay ~/.pi/agent/sessions --memory notes --html replay.html
     """
-    from ranker.evaluate import export as suites
-    from ranker.evaluate.replay import replay as run
-
-    settings, sources = settings_for(memory, judge)
+    settings = settings_with(judge)
+    sources = find_sources(settings, memory, only_existing=not memory)
     if export:
-        suites.require_room(export, sources.folders)
+        require_room(export, sources.folders)
     if html:
         page.require_page_name(html)
-    warnings: list[str] = []
-    with ProgressDisplay() as progress, Workspace(settings.config, progress) as workspace:
-        past = past_of(transcripts, settings, sources, warnings, progress)
-        report, results = run(workspace, past, warnings)
-    warn(report["warnings"])
+    with working(settings.config) as (workspace, run):
+        past = read_history(transcripts or [], settings.project, sources, run)
+        report, comparison = rank_history(workspace, past, run)
     if export:
-        suites.export(past, export)
-        say(f"Wrote {len(past.bank.cases)} cases and a copy of the notes to {export}.")
+        write_suite(past, export)
+        say(f"Wrote {len(past.collection.cases)} cases and a copy of the notes to {export}.")
     if html:
-        page.write_page(html, "replay", report, results)
+        page.write_page(html, "replay", report, comparison)
     if as_json:
         print_json(report)
     else:
         _print_replay(report)
-
-
-def settings_for(memory: list[Path] | None, judge: str | None) -> tuple[Settings, Sources]:
-    require_model(judge)
-    settings = load_settings().overridden(judge=judge)
-    return settings, settings.sources(memory, only_existing=not memory)
-
-
-def past_of(
-    places: list[Path] | None, settings: Settings, sources: Sources, warnings: list[str], progress: Progress
-) -> LabelledHistory:
-    named = [expand_home(place).absolute() for place in places or []]
-    if not (paths := find_transcripts(named, settings.project)):
-        where = ", ".join(map(str, named)) or f"the sessions that Pi and Claude Code keep for {settings.project}"
-        warnings.append(f"There is no transcript in {where}.")
-    return label(find_checkpoints(paths, named, warnings, progress), sources, warnings)
 
 
 def _print_replay(report: dict[str, Any]) -> None:

@@ -1,22 +1,21 @@
 """`memhint tune`."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from memory_index.base.text import printable
-from memory_index.index import OpenIndex
-from memory_index.sources import Sources
 from ranker.cli.options import DryRun, Json, JudgeSpec, Memory
-from ranker.cli.output import ProgressDisplay, print_json, warn
-from ranker.cli.replay import Transcripts, past_of, settings_for
-from ranker.evaluate.prepare import prepare, use_bank
-from ranker.evaluate.tune import FEWEST_CASES, Fit, Tuner, own_reads
+from ranker.cli.output import print_json
+from ranker.cli.replay import Transcripts
+from ranker.cli.work import working
+from ranker.evaluate.replay import read_history
+from ranker.evaluate.tune import FEWEST_CASES, Fit, fit_tuning
+from ranker.hosts.discovery import find_sources
 from ranker.records import tuning
-from ranker.settings.config import Settings
-from ranker.workspace import Workspace
+from ranker.scoring.prior import UNTUNED
+from ranker.settings.config import settings_with
 
 
 def tune(
@@ -33,40 +32,26 @@ def tune(
       memhint tune
       memhint tune --undo
     """
-    settings, sources = settings_for(memory, judge)
+    settings = settings_with(judge)
+    sources = find_sources(settings, memory, only_existing=not memory)
     if undo:
         if dry_run:
             raise typer.BadParameter("--undo has no dry run.")
         now = tuning.undo(sources)
-        said = "The tuning before it holds again." if now is not tuning.UNTUNED else "memhint is untuned again."
+        said = "The tuning before it holds again." if now is not UNTUNED else "memhint is untuned again."
         print_json({"undone": now is not None}) if as_json else print(said if now else "There is no tuning to undo.")
         return
-    warnings: list[str] = []
-    fit = _fit(transcripts, settings, sources, warnings)
-    warn(warnings)
+    with working(settings.config) as (workspace, run):
+        fit = fit_tuning(workspace, read_history(transcripts or [], settings.project, sources, run).collection, run)
     if fit.winner and not dry_run:
         tuning.adopt(sources, fit.winner)
     if as_json:
         tests = {name: test and asdict(test) for name, test in (("ranking", fit.ranking), ("silence", fit.silence))}
         tried = fit.tried and fit.tried.model_dump(exclude={"reads"})
         outcome = {"adopted": bool(fit.winner) and not dry_run, "usable": fit.usable, "tried": tried}
-        print_json(outcome | tests | {"warnings": list(dict.fromkeys(warnings))})
+        print_json(outcome | tests | {"warnings": run.warnings})
     else:
         _print_fit(fit, dry_run)
-
-
-def _fit(places: list[Path] | None, settings: Settings, sources: Sources, warnings: list[str]) -> Fit:
-    with ProgressDisplay() as progress, Workspace(settings.config, progress) as workspace:
-        bank = past_of(places, settings, sources, warnings, progress).bank
-        if (usable := sum(bool(own_reads(case)) for case in bank.cases)) < FEWEST_CASES:
-            return Fit(usable)
-        trials, seat = prepare(workspace, [bank], warnings), workspace.hook_judge(warnings)
-
-        def fit(index: OpenIndex) -> Fit:
-            trials[0].require_notes_of(index)
-            return Tuner(workspace, index, seat, warnings).fit(trials)
-
-        return use_bank(workspace, bank, fit, warnings)
 
 
 def _print_fit(fit: Fit, dry_run: bool) -> None:

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 from memory_index.base.errors import MemhintError
+from memory_index.base.text import normalise
 from ranker import storage
 from ranker.evaluate.replay import LabelledHistory
 
@@ -17,9 +18,9 @@ def require_room(folder: Path, memory: tuple[Path, ...]) -> None:
         raise MemhintError(f"{folder} is inside a memory folder, and memhint never writes there.")
 
 
-def export(past: LabelledHistory, folder: Path) -> None:
-    """With a copy of the notes as they are now, so that the suite stays as it was."""
-    places = past.bank.sources.folders
+def write_suite(past: LabelledHistory, folder: Path) -> None:
+    """Write the cases with a copy of the notes as they are now, so that the suite stays as it was."""
+    places = past.collection.sources.folders
     names = {}
     storage.private_folder(folder / "memory")
     for path, file in past.files.items():
@@ -30,9 +31,16 @@ def export(past: LabelledHistory, folder: Path) -> None:
         shutil.copyfile(path, copy)
         os.utime(copy, (file.modified, file.modified))
     lines = []
-    for case in past.bank.cases:
-        fields = {name: getattr(case, name) for name in ("id", "kind", "query", "labels", "form")}
-        labels = {"relevant": {names[path]: grade for path, grade in case.relevant.items()}}
-        fields |= labels | {"hinted": [names[path] for path in case.hinted], "date": str(case.date)}
+    for case in past.collection.cases:
+        fields = {
+            "id": case.id,
+            "kind": case.state.kind,
+            "query": normalise(case.state.source) or " ",
+            "labels": case.labels,
+            "form": case.form,
+            "relevant": {names[path]: grade for path, grade in case.relevant.items()},
+            "hinted": [names[path] for path in case.hinted],
+            "date": str(case.date),
+        }
         lines.append(json.dumps(fields, ensure_ascii=False) + "\n")
     storage.write_atomically(folder / "cases.jsonl", "".join(lines).encode(errors="replace"))

@@ -26,7 +26,7 @@ class Paired(Estimate):
 
 
 def ndcg(gains: Iterable[float], grades: Iterable[float], depth: int = 5) -> float:
-    """`gains` are the grades of the ranked notes in order; `grades` are all the case's labels."""
+    """Compute nDCG from the grades of the ranked notes in order (`gains`), and all the case's `grades`."""
 
     def discounted(values: Iterable[float]) -> float:
         return sum(value / math.log2(rank + 2) for rank, value in zip(range(depth), values, strict=False))
@@ -35,7 +35,7 @@ def ndcg(gains: Iterable[float], grades: Iterable[float], depth: int = 5) -> flo
 
 
 def case_metrics(relevant: dict[str, float], notes: Sequence[str], hinted: Sequence[str]) -> dict[str, float]:
-    """Only the metrics that mean something for this case."""
+    """Compute the metrics that mean something for this case."""
     if not relevant:
         return {"silence": float(not hinted)}
     first = next((rank for rank, note in enumerate(notes, 1) if note in relevant), math.inf)
@@ -51,7 +51,7 @@ def case_metrics(relevant: dict[str, float], notes: Sequence[str], hinted: Seque
 
 
 def estimate(groups: Sequence[Sequence[float]]) -> Estimate:
-    """The plain mean of the groups' means. Cases are resampled within their group."""
+    """Take the plain mean of the groups' means. Cases are resampled within their group."""
     chance = np.random.default_rng(0)
     resampled = np.mean([chance.choice(values, (_RESAMPLES, len(values))).mean(axis=1) for values in groups], axis=0)
     low, high = np.percentile(resampled, [2.5, 97.5])
@@ -60,14 +60,14 @@ def estimate(groups: Sequence[Sequence[float]]) -> Estimate:
 
 
 def paired(differences: Sequence[Sequence[float]]) -> Paired:
-    """From each case's score minus the other arm's, by group."""
+    """Sum up each case's score minus the other arm's, by group."""
     every = np.concatenate(differences)
     wins, losses = int((every > _TIE).sum()), int((every < -_TIE).sum())
     return Paired(**estimate(differences), wins=wins, losses=losses, ties=len(every) - wins - losses)
 
 
 def is_gain(differences: Sequence[Sequence[float]]) -> bool:
-    """More than noise. The bootstrap alone is too bold on a few cases, so random signs must also do worse."""
+    """Tell a gain from noise. The bootstrap is too bold on a few cases, so random signs must also do worse."""
     weighted = np.concatenate([np.divide(group, len(group)) for group in differences])
     flipped = np.random.default_rng(0).choice((-1, 1), (_RESAMPLES, len(weighted))) @ weighted
     return estimate(differences)["low"] > 0 and bool(np.mean(flipped >= weighted.sum() - _TIE) <= _CHANCE)

@@ -10,7 +10,7 @@ from memory_index.base.text import one_line, printable
 from memory_index.sources import is_note_name
 from ranker import storage
 from ranker.evaluate.metrics import DEPTHS
-from ranker.evaluate.run import Results
+from ranker.evaluate.run import Comparison
 
 _COLOURS = ("#8a8f98", "#c98a2b", "#8e6bbf", "#2f9e8f", "#2b6fd6", "#d1495b", "#3d9a3d", "#b3559b")
 _STATE_CHARACTERS = 400
@@ -22,7 +22,7 @@ def require_page_name(path: Path) -> None:
         raise MemhintError(f"{path} is no name for a page. Give one that ends in .html.")
 
 
-def write_page(path: Path, title: str, report: dict[str, Any], results: Results) -> None:
+def write_page(path: Path, title: str, report: dict[str, Any], comparison: Comparison) -> None:
     arms = report["arms"]
     groups = {name: {arm: arms[arm]["groups"][name] for arm in arms} for name in next(iter(arms.values()))["groups"]}
     if "checkpoints" in report:  # the groups that test the ranking come first
@@ -37,8 +37,8 @@ def write_page(path: Path, title: str, report: dict[str, Any], results: Results)
         groups=groups,
         depths=DEPTHS,
         colours={name: _COLOURS[at % len(_COLOURS)] for at, name in enumerate(arms)},
-        stages={name: _stage_seconds(results, name) for name in arms},
-        cases=[_case(results, at, report) for at in range(len(results.trials))],
+        stages={name: _stage_seconds(comparison, name) for name in arms},
+        cases=[_case(comparison, at, report) for at in range(len(comparison.cases))],
     )
     try:
         storage.write_atomically(path, page)
@@ -46,15 +46,15 @@ def write_page(path: Path, title: str, report: dict[str, Any], results: Results)
         raise MemhintError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def _stage_seconds(results: Results, arm: str) -> dict[str, float]:
-    done = [outcome for outcome in results.outcomes[arm] if outcome]
+def _stage_seconds(comparison: Comparison, arm: str) -> dict[str, float]:
+    done = [outcome for outcome in comparison.outcomes[arm] if outcome]
     judge = sum(outcome.judge_seconds for outcome in done) / max(len(done), 1)
     return {"search": sum(outcome.seconds for outcome in done) / max(len(done), 1) - judge, "judge": judge}
 
 
-def _case(results: Results, at: int, report: dict[str, Any]) -> dict[str, Any]:
-    trial, outcome = results.trials[at], results.best(at)
-    case, folders = trial.case, trial.bank.sources.folders
+def _case(comparison: Comparison, at: int, report: dict[str, Any]) -> dict[str, Any]:
+    (collection, case), outcome = comparison.cases[at], comparison.best(at)
+    folders = collection.sources.folders
     checkpoint: dict[str, Any] = next(iter(report.get("checkpoints", [])[at : at + 1]), {})
     descriptions = {result.path: result.description for result in reversed(outcome.results)}
 
@@ -69,9 +69,9 @@ def _case(results: Results, at: int, report: dict[str, Any]) -> dict[str, Any]:
         }
 
     return {
-        "label": f"{case.date:%Y-%m-%d %H:%M}" if trial.bank.is_own else case.id,
-        "about": f"{case.kind}, {case.labels}",
-        "state": one_line(trial.query.state[-_STATE_CHARACTERS:], _STATE_CHARACTERS),
+        "label": f"{case.date:%Y-%m-%d %H:%M}" if collection.is_own else case.id,
+        "about": f"{case.state.kind}, {case.labels}",
+        "state": one_line(case.state.text[-_STATE_CHARACTERS:], _STATE_CHARACTERS),
         "ranked": [note(key) for key in dict.fromkeys([*outcome.hinted, *outcome.notes[:_SHOWN_NOTES]])],
         "delivered": [note(key) for key in case.hinted],
         "read": [note(key) for key in case.relevant],

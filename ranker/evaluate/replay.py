@@ -2,26 +2,30 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from memory_index.base.arrays import Floats
-from memory_index.base.paths import path_key
-from memory_index.base.text import normalise
-from memory_index.index import OpenIndex
+from memory_index.base.paths import expand_home, path_key
+from memory_index.base.run import Run
 from memory_index.sources import NoteFile, Sources, scan
 from ranker.evaluate import arms
-from ranker.evaluate.checkpoints import Checkpoint
-from ranker.evaluate.prepare import Trial
-from ranker.evaluate.report import summarise
-from ranker.evaluate.run import Results, hook_arm, run_arms
+from ranker.evaluate.arms import ArmResult
+from ranker.evaluate.checkpoints import Checkpoint, find_checkpoints
+from ranker.evaluate.pinned import Pinned
+from ranker.evaluate.run import Comparison, compare, hook_judge
 from ranker.evaluate.suite import Case, Collection
+from ranker.hosts.discovery import find_transcripts
 from ranker.records import history
-from ranker.records.tuning import UNTUNED, stored_tuning
+from ranker.records.tuning import stored_tuning
+from ranker.scoring.prior import UNTUNED
+from ranker.state import Kind, State
 from ranker.workspace import Workspace
 
 FEEDBACK = "feedback"
@@ -33,90 +37,82 @@ _LISTED_NOTES = 10
 class LabelledHistory:
     """A user's checkpoints and feedback, labelled with the notes that exist now."""
 
-    bank: Collection  # its first cases are the checkpoints
+    collection: Collection  # its first cases are the checkpoints
     checkpoints: list[Checkpoint]
     files: dict[str, NoteFile]  # by path
 
 
-def label(checkpoints: list[Checkpoint], sources: Sources, warnings: list[str]) -> LabelledHistory:
-    files = {_identity(file.path): file for file in scan(sources).files}
+def read_history(places: list[Path], project: Path, sources: Sources, run: Run) -> LabelledHistory:
+    """Make cases of the given transcripts, or else of the project's own, and of the user's feedback."""
+    named = [expand_home(place).absolute() for place in places]
+    if not (paths := find_transcripts(named, project)):
+        where = ", ".join(map(str, named)) or f"the sessions that your agents keep for {project}"
+        run.notify(f"There is no transcript in {where}.")
+    checkpoints = find_checkpoints(paths, named, run)
+    files = {path_key(file.real): file for file in scan(sources, Run())}
 
-    def existing(paths: list[str] | dict[str, Any]) -> list[str]:
-        return [files[real].path for real in map(_identity, paths) if real in files]
-
-    def case(name: str, kind: str, state: str, at: float, group: str, **labels: Any) -> Case:
-        given: dict[str, Any] = {
-            "id": name,
-            "kind": kind,
-            "query": normalise(state) or " ",
-            "labels": group,
-            "form": "text",
-        }
-        return Case.model_construct(**given | labels, date=datetime.fromtimestamp(at, UTC))
+    def existing(paths: Iterable[str]) -> list[str]:
+        return [files[real].path for path in paths if (real := path_key(os.path.realpath(path))) in files]
 
     cases = []
     for number, one in enumerate(checkpoints, 1):
-        labels = {"relevant": dict.fromkeys(existing(one.read), _READ), "hinted": existing(one.hinted)}
-        cases.append(case(f"checkpoint-{number}", one.kind, one.state, one.at, one.group, **labels))
-    for said in history.feedback(warnings):
+        relevant, date = dict.fromkeys(existing(one.read), _READ), datetime.fromtimestamp(one.at, UTC)
+        cases.append(Case(f"checkpoint-{number}", one.state, relevant, one.group, "text", date, existing(one.hinted)))
+    for said in history.feedback(run):
         if set(said.folders) & set(map(str, sources.folders)):
             relevant = {path: grade for name, grade in said.relevant.items() for path in existing([name])}
-            cases.append(case(said.id, said.kind, said.state, said.at, FEEDBACK, relevant=relevant))
-    if (outside := {path for one in checkpoints for path in one.read}) and not existing(list(outside)):
+            state = State.from_text(said.state, Kind(said.kind))
+            cases.append(Case(said.id, state, relevant, FEEDBACK, "text", datetime.fromtimestamp(said.at, UTC)))
+    if (outside := {path for one in checkpoints for path in one.read}) and not existing(outside):
         folder = Counter(Path(path).parent for path in outside).most_common(1)[0][0]
-        warnings.append(f"None of the Markdown files that the agent read is a note now. Most were in {folder}.")
-    return LabelledHistory(
-        Collection("history", sources, cases, is_own=True), checkpoints, {file.path: file for file in files.values()}
-    )
+        run.notify(f"None of the Markdown files that the agent read is a note now. Most were in {folder}.")
+    collection = Collection("history", sources, cases, is_own=True)
+    return LabelledHistory(collection, checkpoints, {file.path: file for file in files.values()})
 
 
-def _identity(path: str) -> str:
-    return path_key(os.path.realpath(path))
-
-
-def replay(workspace: Workspace, past: LabelledHistory, warnings: list[str]) -> tuple[dict[str, Any], Results]:
-    config, cases = workspace.config, past.bank.cases
+def rank_history(workspace: Workspace, past: LabelledHistory, run: Run) -> tuple[dict[str, Any], Comparison]:
+    """Rank every checkpoint as the hooks would, beside simple baselines. Return what `replay --json` prints."""
+    config, cases = workspace.config, past.collection.cases
     compared = {
-        "most-read": arms.baseline(config, lambda index, trial: _earlier_reads(cases, index, trial, latest=False)),
-        "last-read": arms.baseline(config, lambda index, trial: _earlier_reads(cases, index, trial, latest=True)),
+        "most-read": arms.baseline(partial(_earlier_reads, latest=False)),
+        "last-read": arms.baseline(partial(_earlier_reads, latest=True)),
         "recent": arms.baselines(config)["recent"],
-        arms.NO_JUDGE: hook_arm(workspace, None, UNTUNED, warnings),
+        arms.NO_JUDGE: arms.product(run),
     }
-    seat = workspace.hook_judge(warnings) if cases else None
-    if seat:
-        compared[f"{config.strategy}:{seat.judge.name}"] = hook_arm(workspace, seat, UNTUNED, warnings)
-    if (tuning := stored_tuning(past.bank.sources, warnings)) is not UNTUNED:
-        compared["tuned"] = hook_arm(workspace, seat, tuning, warnings)
-    results = run_arms(workspace, [past.bank] if cases else [], compared, warnings)
+    if judge := hook_judge(workspace, run) if cases else None:
+        compared[f"{config.strategy}:{judge.judge.name}"] = arms.product(run, judge, config.strategy)
+    if (tuning := stored_tuning(past.collection.sources, run)) is not UNTUNED:
+        compared["tuned"] = arms.product(run, judge, config.strategy, tuning)
+    comparison = compare(workspace, [past.collection] if cases else [], compared, run)
 
-    figures = summarise(cases, results.outcomes, "most-read")
-    ranked = [results.best(at) for at in range(len(past.checkpoints))]
+    figures = comparison.figures("most-read")
+    ranked = [comparison.best(at) for at in range(len(past.checkpoints))]
     report = {
         "checkpoints": [_described(*row, past) for row in zip(past.checkpoints, cases, ranked, strict=False)],
         "against": "most-read",
         # Never overall: a hint causes reads, so the groups do not measure the same thing.
         "arms": {name: {key: value for key, value in arm.items() if key != "overall"} for name, arm in figures.items()},
         **_misses(cases, ranked),
-        "warnings": list(dict.fromkeys(warnings)),
+        "warnings": run.warnings,
     }
-    return report, results
+    return report, comparison
 
 
-def _earlier_reads(cases: list[Case], index: OpenIndex, trial: Trial, latest: bool) -> Floats:
+def _earlier_reads(pinned: Pinned, case: Case, latest: bool) -> Floats:
     scores: Counter[str] = Counter()
-    for order, case in enumerate(cases, 1):
-        if case.labels != FEEDBACK and case.at < trial.case.at:
-            for path in case.relevant:
+    for order, earlier in enumerate(pinned.collection.cases, 1):
+        if earlier.labels != FEEDBACK and earlier.at < case.at:
+            for path in earlier.relevant:
                 scores[path] = order if latest else scores[path] + 1
-    return np.array([scores[file.path] for file in index.corpus.files], float)
+    return np.array([scores[file.path] for file in pinned.notes.corpus.files], float)
 
 
-def _described(checkpoint: Checkpoint, case: Case, outcome: arms.Outcome, past: LabelledHistory) -> dict[str, Any]:
+def _described(checkpoint: Checkpoint, case: Case, outcome: ArmResult, past: LabelledHistory) -> dict[str, Any]:
     involved = dict.fromkeys([*case.relevant, *(result.path for result in outcome.results)])
     return {
         "transcript": checkpoint.transcript,
         "time": datetime.fromtimestamp(checkpoint.at, UTC).isoformat(timespec="seconds"),
-        "kind": checkpoint.kind,
+        "kind": checkpoint.state.kind,
         "group": checkpoint.group,
         "results": [asdict(result) for result in outcome.results],
         "read": list(case.relevant),
@@ -125,7 +121,7 @@ def _described(checkpoint: Checkpoint, case: Case, outcome: arms.Outcome, past: 
     }
 
 
-def _misses(cases: list[Case], ranked: list[arms.Outcome]) -> dict[str, list[dict[str, Any]]]:
+def _misses(cases: list[Case], ranked: list[ArmResult]) -> dict[str, list[dict[str, Any]]]:
     read, missed, hinted, ignored = (Counter[str]() for _ in range(4))
     for case, outcome in zip(cases, ranked, strict=False):
         offered = case.hinted or outcome.hinted

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from ranker.evaluate.arms import Outcome
+from ranker.evaluate.arms import ArmResult
 from ranker.evaluate.metrics import case_metrics, estimate, paired
 from ranker.evaluate.suite import Case
 
@@ -13,7 +13,7 @@ HEADLINE = "ndcg@5"
 Row = tuple[str, dict[str, float]]  # a case's group and its metrics; none if the arm fell back
 
 
-def summarise(cases: Sequence[Case], outcomes: dict[str, list[Outcome | None]], against: str) -> dict[str, Any]:
+def summarise(cases: Sequence[Case], outcomes: dict[str, list[ArmResult | None]], against: str) -> dict[str, Any]:
     rows = {arm: list(map(_row, cases, results)) for arm, results in outcomes.items()}
     groups = sorted({case.group for case in cases})
     return {
@@ -27,7 +27,7 @@ def summarise(cases: Sequence[Case], outcomes: dict[str, list[Outcome | None]], 
     }
 
 
-def _row(case: Case, outcome: Outcome | None) -> Row:
+def _row(case: Case, outcome: ArmResult | None) -> Row:
     if outcome is None:
         return case.group, {}
     costs = {"seconds": outcome.seconds, "tokens": outcome.tokens}

@@ -3,10 +3,10 @@
 import math
 import random
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, WrapValidator
 
@@ -14,30 +14,42 @@ from memory_index.base.errors import MemhintError, first_fault
 from memory_index.base.paths import absolute, path_key
 from memory_index.sources import NoteFile, Sources
 from ranker.settings.config import read_text
+from ranker.state import Kind, State
 
 FOREIGN = "foreign"
 _CASES = "cases.jsonl"
 
 
 def _or_none(value: object, check: Callable[[object], object]) -> object:
-    """For fields that a suite may use in its own way."""
+    """Pass over a field that a suite uses in its own way."""
     try:
         return check(value)
     except ValidationError:
         return None
 
 
-class Case(BaseModel):
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+class _Line(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     id: str = ""
-    kind: Literal["cold", "compaction"] = "cold"
+    kind: Kind = Kind.COLD
     query: str = Field(min_length=1)
-    relevant: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]]  # a path inside memory/, and its grade
+    relevant: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]]
     labels: str = "own"
     form: str | None = None
     date: Annotated[datetime | None, WrapValidator(_or_none)] = None
-    hinted: Annotated[list[str], WrapValidator(lambda value, check: _or_none(value, check) or [])] = []  # at the time
+    hinted: Annotated[list[str] | None, WrapValidator(_or_none)] = None
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    state: State
+    relevant: dict[str, float]  # each note's grade
+    labels: str  # where those come from
+    form: str | None = None  # only of a case from a real session
+    date: datetime | None = None
+    hinted: list[str] = field(default_factory=list)  # at the time
 
     @property
     def at(self) -> float:
@@ -46,7 +58,7 @@ class Case(BaseModel):
     @property
     def group(self) -> str:
         # Cases from real sessions are too few to split by kind.
-        return self.labels if self.form else f"{self.labels} {self.kind}"
+        return self.labels if self.form else f"{self.labels} {self.state.kind}"
 
 
 @dataclass(frozen=True)
@@ -61,12 +73,12 @@ class Collection:
         return self.sources.folders[0]
 
     def key(self, file: NoteFile) -> str:
-        """What the cases call this note."""
+        """Name a note as the cases do."""
         return file.path if self.is_own else path_key(file.name)
 
     @property
     def project(self) -> str:
-        """Banks in one top folder are snapshots of one project, so they are held out together."""
+        """Name the top folder. The collections in it are versions of one project, so they are held out together."""
         return self.name.partition("/")[0]
 
 
@@ -88,31 +100,31 @@ def _read_cases(path: Path) -> list[Case]:
         if not line.strip():
             continue
         try:
-            case = Case.model_validate_json(line)
+            given = _Line.model_validate_json(line)
         except ValidationError as error:
             raise MemhintError(f"{path}, line {number}: {first_fault(error)}") from None
-        relevant = {path_key(name.replace("\\", "/")): grade for name, grade in case.relevant.items() if grade}
+        relevant = {path_key(name.replace("\\", "/")): grade for name, grade in given.relevant.items() if grade}
         # A slash command with at most an id says nothing of its topic, so no ranker can be scored on it.
-        if case.form != "command":
-            cases.append(case.model_copy(update={"id": case.id or f"line-{number}", "relevant": relevant}))
+        if given.form != "command":
+            name, state = given.id or f"line-{number}", State.from_text(given.query, given.kind)
+            cases.append(Case(name, state, relevant, given.labels, given.form, given.date, given.hinted or []))
     return cases
 
 
-def with_foreign_states(banks: list[Collection], count: int, kind: str = "compaction") -> list[Collection]:
-    """Each bank also gets states of other projects, on which it should be silent."""
+def with_foreign_states(collections: list[Collection], count: int, kind: Kind = Kind.COMPACTION) -> list[Collection]:
+    """Give each collection states of other projects, on which it should be silent."""
     extended = []
-    for bank in banks:
-        chance = random.Random(bank.name)
-        others = [other for other in banks if other.project != bank.project]
-        piles = [[case for case in other.cases if case.kind == kind and case.labels != FOREIGN] for other in others]
+    for collection in collections:
+        chance = random.Random(collection.name)
+        others = [other for other in collections if other.project != collection.project]
+        piles = [
+            [case for case in other.cases if case.state.kind is kind and case.labels != FOREIGN] for other in others
+        ]
         chance.shuffle(piles)
         for pile in piles:
             chance.shuffle(pile)
-        # One from each project in turn, so that a large bank does not supply them all.
+        # One from each project in turn, so that a large collection does not supply them all.
         drawn = [pile[turn] for turn in range(count) for pile in piles if turn < len(pile)][:count]
-        foreign = [
-            Case(id=f"{FOREIGN}-{case.id}", kind=case.kind, query=case.query, relevant={}, labels=FOREIGN)
-            for case in drawn
-        ]
-        extended.append(replace(bank, cases=bank.cases + foreign))
+        foreign = [Case(f"{FOREIGN}-{case.id}", case.state, {}, FOREIGN) for case in drawn]
+        extended.append(replace(collection, cases=collection.cases + foreign))
     return extended

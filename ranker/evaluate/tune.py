@@ -7,15 +7,16 @@ from itertools import product
 
 import numpy as np
 
-from memory_index.index import OpenIndex
-from ranker.evaluate.arms import Outcome
+from memory_index.base.run import Run
+from ranker.evaluate import arms
+from ranker.evaluate.arms import ArmResult
 from ranker.evaluate.metrics import Paired, case_metrics, is_gain, paired
-from ranker.evaluate.prepare import Trial
+from ranker.evaluate.pinned import Pinned, pin
 from ranker.evaluate.report import HEADLINE
-from ranker.evaluate.run import hook_arm
-from ranker.evaluate.suite import Case
-from ranker.judges import Seat
-from ranker.records.tuning import UNTUNED, Tuning
+from ranker.evaluate.run import hook_judge
+from ranker.evaluate.suite import Case, Collection
+from ranker.judges.checked import CheckedJudge
+from ranker.scoring.prior import UNTUNED, Tuning
 from ranker.workspace import Workspace
 
 FEWEST_CASES = 20
@@ -43,7 +44,7 @@ class Fit:
 
 
 def own_reads(case: Case) -> dict[str, float]:
-    """A read that our hint caused says nothing for the note. Counting it would keep old winners winning."""
+    """Leave out the reads that our hint caused. Counting them would keep old winners winning."""
     return {path: grade for path, grade in case.relevant.items() if path not in case.hinted}
 
 
@@ -55,24 +56,31 @@ def reads_of(cases: Sequence[Case]) -> dict[str, list[float]]:
     return {path: times[-_READS_KEPT:] for path, times in reads.items()}
 
 
-class Tuner:
-    def __init__(self, workspace: Workspace, index: OpenIndex, seat: Seat | None, warnings: list[str]) -> None:
-        self._workspace, self._index, self._seat, self._warnings = workspace, index, seat, warnings
+def fit_tuning(workspace: Workspace, collection: Collection, run: Run) -> Fit:
+    if (usable := sum(bool(own_reads(case)) for case in collection.cases)) < FEWEST_CASES:
+        return Fit(usable)
+    with pin(workspace, collection, run) as pinned:
+        return Tuner(pinned, hook_judge(workspace, run), run).fit(collection.cases)
 
-    def fit(self, trials: list[Trial]) -> Fit:
-        trials = sorted(trials, key=lambda trial: trial.case.at)
-        usable = [trial for trial in trials if own_reads(trial.case)]
+
+class Tuner:
+    def __init__(self, pinned: Pinned, judge: CheckedJudge | None, run: Run) -> None:
+        self._pinned, self._judge, self._run = pinned, judge, run
+
+    def fit(self, cases: list[Case]) -> Fit:
+        cases = sorted(cases, key=lambda case: case.at)
+        usable = [case for case in cases if own_reads(case)]
         if len(usable) < FEWEST_CASES:
             return Fit(len(usable))
-        split = usable[int(len(usable) * _TRAINING_SHARE)].case.at
-        earlier, later = ([trial for trial in trials if (trial.case.at < split) == side] for side in (True, False))
+        split = usable[int(len(usable) * _TRAINING_SHARE)].at
+        earlier, later = ([case for case in cases if (case.at < split) == side] for side in (True, False))
         # The later cases see no read of their own time, just as future runs will see none until the next tuning.
         tuned = self.fit_ranking(earlier)
         ranking = None
         if tuned.often or tuned.lately or tuned.judge_trust != 1:
-            after, before = (self.quality(later, one, self._seat) for one in (tuned, UNTUNED))
+            after, before = (self.quality(later, one, self._judge) for one in (tuned, UNTUNED))
             ranking = _test([np.subtract(after, before).tolist()])
-        kept = tuned.model_copy(update={"reads": reads_of([trial.case for trial in trials])})
+        kept = tuned.model_copy(update={"reads": reads_of(cases)})
         kept = kept if ranking and ranking.won else UNTUNED
 
         bar, silence = self._fit_bar(earlier, later, tuned if kept is not UNTUNED else UNTUNED)
@@ -81,49 +89,52 @@ class Tuner:
         tried = tuned.model_copy(update={"min_score": bar})
         return Fit(len(usable), tried, ranking, silence, None if kept is UNTUNED else kept)
 
-    def fit_ranking(self, trials: list[Trial]) -> Tuning:
-        """The prior is fitted without the judge, whose every shortlist costs seconds."""
-        reads = reads_of([trial.case for trial in trials])
+    def fit_ranking(self, cases: list[Case]) -> Tuning:
+        """Fit the prior without the judge, whose every shortlist costs seconds, and then the trust in the judge."""
+        reads = reads_of(cases)
         priors = [Tuning(often=often, lately=lately, reads=reads) for often, lately in PRIOR_WEIGHTS]
-        best = max(priors, key=lambda tuning: sum(self.quality(trials, tuning, None)))
-        if not self._seat:
+        best = max(priors, key=lambda tuning: sum(self.quality(cases, tuning, None)))
+        if not self._judge:
             return best
-        trusts = [best.model_copy(update={"judge": self._seat.judge.name, "judge_trust": trust}) for trust in _TRUSTS]
-        return max(trusts, key=lambda tuning: sum(self.quality(trials, tuning, self._seat)))
+        trusts = [best.model_copy(update={"judge": self._judge.judge.name, "judge_trust": trust}) for trust in _TRUSTS]
+        return max(trusts, key=lambda tuning: sum(self.quality(cases, tuning, self._judge)))
 
-    def quality(self, trials: list[Trial], tuning: Tuning, seat: Seat | None, metric: str = HEADLINE) -> list[float]:
-        """Over the notes that were not hinted at the time: nobody knows whether the agent would have found those."""
-        rank = self._ranker(tuning, seat)
+    def quality(
+        self, cases: list[Case], tuning: Tuning, judge: CheckedJudge | None, metric: str = HEADLINE
+    ) -> list[float]:
+        """Score each case without the notes hinted at the time: nobody knows if the agent would have found those."""
+        rank = self._ranker(tuning, judge)
         return [
-            case_metrics(own, [note for note in rank(trial).notes if note not in trial.case.hinted], [])[metric]
-            for trial in trials
-            if (own := own_reads(trial.case))
+            case_metrics(own, [note for note in rank(case).notes if note not in case.hinted], [])[metric]
+            for case in cases
+            if (own := own_reads(case))
         ]
 
-    def _fit_bar(self, earlier: list[Trial], later: list[Trial], tuning: Tuning) -> tuple[float | None, Test | None]:
-        """The bar should part checkpoints with a read from those without. Both kinds count alike, however rare."""
-        config, rank = self._workspace.config, self._ranker(tuning, self._seat)
+    def _fit_bar(self, earlier: list[Case], later: list[Case], tuning: Tuning) -> tuple[float | None, Test | None]:
+        """Find the bar that parts checkpoints with a read from those without. Both kinds count alike, however rare."""
+        config, rank = self._pinned.config, self._ranker(tuning, self._judge)
         if "min_score" in config.model_fields_set:
             return None, None
 
-        def leaders(trials: list[Trial], was_read: bool) -> list[float]:
-            chosen = [trial for trial in trials if not trial.case.hinted and bool(trial.case.relevant) == was_read]
-            return [max((result.score for result in rank(trial).results), default=0) for trial in chosen]
+        def leaders(cases: list[Case], was_read: bool) -> list[float]:
+            chosen = [case for case in cases if not case.hinted and bool(case.relevant) == was_read]
+            return [max((result.score for result in rank(case).results), default=0) for case in chosen]
 
         def gains(scores: list[list[float]], bar: float) -> list[list[float]]:
             moved = [[float(score >= bar) - (score >= config.min_score) for score in group] for group in scores]
             return [moved[0], [-change for change in moved[1]]]
 
-        training, testing = ([leaders(trials, side) for side in (True, False)] for trials in (earlier, later))
+        training, testing = ([leaders(cases, side) for side in (True, False)] for cases in (earlier, later))
         if not all((*training, *testing)):
             return None, None
         bar = max((config.min_score, *_BARS), key=lambda bar: sum(float(np.mean(one)) for one in gains(training, bar)))
         return (None, None) if bar == config.min_score else (bar, _test(gains(testing, bar)))
 
-    def _ranker(self, tuning: Tuning, seat: Seat | None) -> Callable[[Trial], Outcome]:
-        """As a hook would rank, falling back to search where the judge fails."""
-        arms = [hook_arm(self._workspace, one, tuning, self._warnings) for one in ([seat, None] if seat else [None])]
-        return lambda trial: next(outcome for arm in arms if (outcome := arm(self._index, trial)))
+    def _ranker(self, tuning: Tuning, judge: CheckedJudge | None) -> Callable[[Case], ArmResult]:
+        """Rank as a hook would, falling back to search where the judge fails."""
+        strategy = self._pinned.config.strategy
+        tried = [arms.product(self._run, one, strategy, tuning) for one in ([judge, None] if judge else [None])]
+        return lambda case: next(outcome for arm in tried if (outcome := arm(self._pinned, case)))
 
 
 def _test(differences: list[list[float]]) -> Test:

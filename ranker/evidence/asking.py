@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from memory_index.base.deadline import Deadline
+from memory_index.base.run import Run
 from memory_index.base.text import one_line
-from ranker.errors import ModelError
-from ranker.evidence.session import Pair, Turn
-from ranker.judges import Seat, Verdict
-from ranker.judges.canaries import fault_in
+from ranker.evidence.session import Pair, Remark
+from ranker.judges import Verdict
+from ranker.judges.checked import CheckedJudge
 from ranker.judges.wording import Task
 
 TASK = Task(
@@ -34,8 +33,8 @@ class CallScores:
     result: float  # and that its whole result is still needed
 
 
-def fitted_state(turns: Sequence[Turn], characters: int) -> str:
-    """Older turns shrink in stages, and then the oldest go."""
+def fitted_state(turns: Sequence[Remark], characters: int) -> str:
+    """Fit the turns into a size: older ones shrink in stages, and then the oldest go."""
     turns = list(turns)
     lines: list[str] = []
     for older in _STAGES:
@@ -51,10 +50,9 @@ def fitted_state(turns: Sequence[Turn], characters: int) -> str:
 
 
 def ask(
-    seat: Seat, turns: Sequence[Turn], pairs: Sequence[Pair], deadline: Deadline, warnings: list[str]
+    judge: CheckedJudge, turns: Sequence[Remark], pairs: Sequence[Pair], run: Run
 ) -> tuple[list[CallScores | None], Verdict | None]:
-    """Score each pair that the judge reached. The pairs come likeliest first."""
-    judge, unjudged = seat.judge, list[CallScores | None]([None] * len(pairs))
+    """Score each pair that the judge reaches. The pairs come likeliest first."""
     statements = []
     for pair in pairs:
         call = f"{pair.tool} {pair.label}"
@@ -63,18 +61,8 @@ def ask(
             f"The agent still needs to know that it made this call, with these arguments: {call}",
             f"The agent still needs the full {'error' if pair.is_error else 'result'} of {call}\nIt begins: {opening}",
         ]
-    try:
-        state = fitted_state(turns, judge.profile.state_tokens * _CHARACTERS_PER_TOKEN) or "(empty)"
-        verdict = judge.score(state, statements, deadline, TASK)
-    except ModelError as error:
-        warnings.append(seat.excuse(str(error)))
-        return unjudged, None
-    known = [score for score in verdict.scores if score is not None]
-    if fault := fault_in(known):
-        warnings.append(seat.excuse(f"{judge.name} is not used, because {fault}."))
-        return unjudged, None
+    state = fitted_state(turns, judge.judge.profile.state_tokens * _CHARACTERS_PER_TOKEN) or "(empty)"
+    if not (verdict := judge.ask(state, statements, run, TASK)):
+        return [None] * len(pairs), None
     both = zip(verdict.scores[::2], verdict.scores[1::2], strict=True)
-    scores = [None if call is None or result is None else CallScores(call, result) for call, result in both]
-    if missed := scores.count(None):
-        warnings.append(f"The deadline left {missed} of the {len(pairs)} shortlisted calls to the rules alone.")
-    return scores, verdict
+    return [None if call is None or result is None else CallScores(call, result) for call, result in both], verdict

@@ -1,18 +1,19 @@
 """Rank and fill: which results are kept whole, in part or not at all."""
 
 import math
-import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from memory_index.base.arrays import sigmoid, standardise
-from memory_index.base.deadline import NO_DEADLINE, Deadline
+from memory_index.base.run import Run
 from ranker.evidence import asking, excerpt, section
 from ranker.evidence.section import Span
 from ranker.evidence.session import Pair, Session
-from ranker.judges import Seat, Verdict
+from ranker.judges import Verdict
+from ranker.judges.checked import CheckedJudge
 
 _FIRST_SHARE = 0.15  # of the budget, for one result, until every other has had its turn
 _FIRST_ERROR_SHARE = 0.3
@@ -23,7 +24,7 @@ _LEADING_WEIGHT = 0.7
 
 
 @dataclass
-class Decision:
+class CallDecision:
     id: str
     tool: str
     is_error: bool
@@ -32,48 +33,34 @@ class Decision:
     rule_score: float = 0
     call_score: float | None = None  # from the judge, as is result_score; None if it was not judged
     result_score: float | None = None
-    action: str = "drop"  # keep, truncate or drop
+    action: Literal["keep", "truncate", "drop"] = "drop"
     reason: str = "no room"
     spans: list[Span] = field(default_factory=list)  # of the result, in characters
 
 
-@dataclass(frozen=True)
-class Evidence:
-    section: str
-    decisions: list[Decision]
-    timings: dict[str, float]
-    verdict: Verdict | None
-
-
 def choose(
-    session: Session,
-    budget: int,
-    seat: Seat | None,
-    warnings: list[str],
-    deadline: Deadline = NO_DEADLINE,
-    in_context: Collection[str] = (),
-) -> Evidence:
-    """Always from the whole session, so what an earlier compaction kept competes again, and nothing piles up."""
-    began = time.perf_counter()
-    filler = _Filler(session, budget, in_context)
-    priority = filler.rule_priorities()
-    judging, verdict = time.perf_counter(), None
-    if seat and priority:
-        shortlist = filler.in_order(priority)[: max(seat.judge.profile.shortlist, _FEWEST_JUDGED)]
-        scores, verdict = asking.ask(
-            seat, list(session.turns), [session.pairs[at] for at in shortlist], deadline, warnings
-        )
-        judged = {at: own for at, own in zip(shortlist, scores, strict=True) if own}
-        filler.apply_scores(judged, priority, _LEADING_WEIGHT if seat.leads else seat.judge.profile.weight)
-    judge_seconds = time.perf_counter() - judging
-    text = filler.fill(filler.in_order(priority))
-    timings = {"rules": round(time.perf_counter() - began - judge_seconds, 3), "judge": round(judge_seconds, 3)}
-    return Evidence(text, filler.decisions, timings, verdict)
+    session: Session, budget: int, judge: CheckedJudge | None, run: Run, in_context: Collection[str] = ()
+) -> tuple[str, list[CallDecision], Verdict | None]:
+    """Write the section from the whole session, so what an earlier compaction kept competes again and nothing piles up."""
+    verdict = None
+    with run.timing("rules"):
+        filler = _Filler(session, budget, in_context)
+        priority = filler.rule_priorities()
+    with run.timing("judge"):
+        if judge and priority:
+            shortlist = filler.in_order(priority)[: max(judge.judge.profile.shortlist, _FEWEST_JUDGED)]
+            scores, verdict = asking.ask(judge, list(session.turns), [session.pairs[at] for at in shortlist], run)
+            judged = {at: own for at, own in zip(shortlist, scores, strict=True) if own}
+            filler.apply_scores(judged, priority, _LEADING_WEIGHT if judge.leads else judge.judge.profile.weight)
+    with run.timing("rules"):
+        return filler.fill(filler.in_order(priority)), filler.decisions, verdict
 
 
 class _Filler:
     def __init__(self, session: Session, budget: int, in_context: Collection[str]) -> None:
-        self.decisions = [Decision(pair.id, pair.tool, pair.is_error, pair.label, pair.size) for pair in session.pairs]
+        self.decisions = [
+            CallDecision(pair.id, pair.tool, pair.is_error, pair.label, pair.size) for pair in session.pairs
+        ]
         self._pairs, self._budget, self._in_context = session.pairs, budget, in_context
         self._room = budget - len(section.OPENING + section.CLOSING)
         self._interest = excerpt.interest_of(session)
@@ -82,7 +69,7 @@ class _Filler:
         self._shares: dict[int, float] = {}
 
     def rule_priorities(self) -> dict[int, float]:
-        """For the pairs that may be kept: newer first, and those that hold what the conversation is about."""
+        """Rank the pairs that may be kept: newer first, and those that hold what the conversation is about."""
         priority: dict[int, float] = {}
         for at in reversed(range(len(self._pairs))):
             pair, decision = self._pairs[at], self.decisions[at]
@@ -96,11 +83,11 @@ class _Filler:
         return priority
 
     def in_order(self, priority: dict[int, float]) -> list[int]:
-        """Unresolved errors come first, whatever a judge thinks, and the newest of them before all."""
+        """Put unresolved errors first, whatever a judge thinks, and the newest of them before all."""
         return sorted(priority, key=lambda at: (0, -at) if self._pairs[at].is_error else (1, -priority[at]))
 
     def apply_scores(self, scores: dict[int, asking.CallScores], priority: dict[int, float], weight: float) -> None:
-        """The scores are centred, so a pair that was not judged stands where the rules put it."""
+        """Add the judge's scores. They are centred, so a pair that was not judged stays where the rules put it."""
         calls, results = (
             standardise(np.array([vars(one)[name] for one in scores.values()])) for name in ("call", "result")
         )

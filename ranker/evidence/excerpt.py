@@ -21,18 +21,18 @@ _UNMENTIONED = 0.2
 
 
 def recency(calls_since: int) -> float:
-    """Halves at first, and then fades slowly: what an agent touched long ago, it often touches again."""
+    """Weigh an age. It fades slowly, since what an agent touched long ago, it often touches again."""
     return _HALF_LIFE_CALLS / (_HALF_LIFE_CALLS + calls_since)
 
 
 def exact_strings(text: str) -> set[str]:
-    """With the parts of a path or a dotted name."""
+    """Find the exact strings, and the parts of each path or dotted name among them."""
     wholes = set(_EXACT.findall(text))
     return wholes | {part for whole in wholes for part in re.split("[./]", whole) if _EXACT.fullmatch(part)}
 
 
 def interest_of(session: Session) -> dict[str, float]:
-    """For each exact string, how much the user and the agent have lately been saying it themselves."""
+    """Weigh each exact string by how much the user and the agent have lately been saying it themselves."""
     said: dict[str, float] = defaultdict(float)
     for turn in session.turns:
         for string in exact_strings(turn.text):
@@ -51,7 +51,7 @@ class Line:
         return self.span[1] - self.span[0] + len(CUT) + 2
 
     def worth(self, interest: dict[str, float], covered: set[str]) -> float:
-        """For each character."""
+        """Rate the line for each character that it costs."""
         return (self.bonus + sum(interest.get(one, _UNMENTIONED) for one in sorted(self.strings - covered))) / self.cost
 
 
@@ -70,7 +70,7 @@ def lines_of(pair: Pair) -> list[Line]:
 
 
 def best_spans(pair: Pair, lines: list[Line], room: int, interest: dict[str, float], covered: set[str]) -> list[Span]:
-    """The lines that add most for their length, in their own order. Neighbours join into one span."""
+    """Choose the lines that add most for their length, in their own order. Neighbours join into one span."""
     covered = set(covered)
     queue = [(-line.worth(interest, covered), at) for at, line in enumerate(lines)]
     heapq.heapify(queue)
@@ -100,5 +100,5 @@ def _line_spans(text: str) -> Iterator[Span]:
 
 
 def _is_part(text: str, start: int, end: int) -> bool:
-    """Of a longer line."""
+    """Tell whether the span is only part of a longer line."""
     return text[start - 1 : start] not in ("", "\n") or text[end : end + 1] not in ("", "\n")

@@ -20,7 +20,7 @@ Span = tuple[int, int]
 
 
 def entry(pair: Pair, spans: Sequence[Span]) -> str:
-    """The call, and those parts of its result."""
+    """Write out the call, and those parts of its result."""
     label = UNSAFE.sub("…", f"{without_markers(one_line(pair.tool, 60))}{' (error)' * pair.is_error}: {pair.label}")
     text = pair.text or ""
     if not spans:

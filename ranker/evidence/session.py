@@ -6,18 +6,17 @@ import re
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Literal
 
 from memory_index.base.text import one_line, without_markers
-from ranker.transcripts.branches import Step
-from ranker.transcripts.events import Call, Compacted, Output, Said
-from ranker.transcripts.reads import READ_TOOLS, SHELL_TOOLS, path_of
+from ranker.transcripts.events import Call, Compacted, Output, Said, Step
+from ranker.transcripts.reads import reads_whole
 
 TITLE = "## Verbatim Tool Evidence"
 _HELD_CHARACTERS = 32 * 2**20  # of the newest results; what is older than that is dropped unread
 _HELD_TURNS = 2000
 _TURN_CHARACTERS = 4000
 _LABEL_CHARACTERS = 160
-_CHANGING_TOOLS = ("edit", "multiedit", "write")
 # What changes how a command's output is shown, but not what it tests.
 _PRESENTATION = re.compile(r" 2>&1| \| (?:head|tail|grep|tee|cat)\b.*| -[qvxs]+\b| --(?:verbose|quiet|no-color)\b")
 
@@ -34,8 +33,8 @@ class Pair:
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
-    role: str  # user, assistant, summary or call
+class Remark:
+    role: Literal["user", "assistant", "summary", "call"]
     text: str
     calls_before: int
 
@@ -43,7 +42,7 @@ class Turn:
 @dataclass
 class Session:
     pairs: list[Pair] = field(default_factory=list)
-    turns: deque[Turn] = field(default_factory=lambda: deque(maxlen=_HELD_TURNS))  # without any result
+    turns: deque[Remark] = field(default_factory=lambda: deque(maxlen=_HELD_TURNS))  # without any result
     summary: str = ""  # the last one
 
 
@@ -55,15 +54,15 @@ def read_session(steps: Iterable[Step]) -> Session:
     for cwd, event in ((step.cwd, event) for step in steps for event in step.events):
         match event:
             case Said(role, text) if text.strip():
-                session.turns.append(Turn(role, text[-_TURN_CHARACTERS:], len(session.pairs)))
+                session.turns.append(Remark(role, text[-_TURN_CHARACTERS:], len(session.pairs)))
             case Compacted(summary):
                 # A summary that quotes earlier evidence would keep the old winners winning.
                 session.summary = summary = summary.partition(TITLE)[0]
-                session.turns.append(Turn("summary", summary[: 2 * _TURN_CHARACTERS], len(session.pairs)))
+                session.turns.append(Remark("summary", summary[: 2 * _TURN_CHARACTERS], len(session.pairs)))
             case Call():
                 waiting[event.id] = event
                 given = " ".join(str(value)[:_TURN_CHARACTERS] for value in event.arguments.values())
-                session.turns.append(Turn("call", f"{event.tool} {given}", len(session.pairs)))
+                session.turns.append(Remark("call", f"{event.tool} {given}", len(session.pairs)))
             case Output(call_id, text, is_error) if call_id in waiting:
                 call = waiting.pop(call_id)
                 pair = Pair(call_id, call.tool, _label(call, cwd), text, len(text), is_error)
@@ -78,40 +77,38 @@ def read_session(steps: Iterable[Step]) -> Session:
 
 
 def _command(call: Call, cwd: str) -> str:
-    return " ".join(str(call.arguments.get("command", "")).split()).removeprefix(f"cd {cwd} && ")
+    return " ".join(call.command.split()).removeprefix(f"cd {cwd} && ")
 
 
 def _label(call: Call, cwd: str) -> str:
-    tool = call.tool.lower()
-    if tool in SHELL_TOOLS:
+    if call.action == "shell":
         about = _command(call, cwd)
-    elif tool in (*READ_TOOLS, *_CHANGING_TOOLS):
+    elif call.action != "other":
         part = [f"{key}={call.arguments[key]}" for key in ("offset", "limit") if key in call.arguments]
-        about = " ".join([path_of(call).removeprefix(f"{cwd}/" if cwd else ""), *part])
+        about = " ".join([call.path.removeprefix(f"{cwd}/" if cwd else ""), *part])
     else:
         about = json.dumps(call.arguments, ensure_ascii=False)
     return without_markers(one_line(about, _LABEL_CHARACTERS))
 
 
 def _supersede(standing: dict[tuple[str, str], list[Pair]], pair: Pair, call: Call, cwd: str) -> None:
-    """A pair ends those that stand under some keys, and then stands under others itself."""
-    tool = call.tool.lower()
-    path = os.path.normpath(os.path.join(cwd, path_of(call)))  # noqa: PTH118 - Path does not resolve `..`
-    if tool in SHELL_TOOLS:
+    """End the pairs that stand under some keys, and let this one stand under others."""
+    path = os.path.normpath(os.path.join(cwd, call.path))  # noqa: PTH118 - Path does not resolve `..`
+    if call.action == "shell":
         command = _command(call, cwd)
         same, failure = ("run", str(hash(command))), ("failure", str(hash(_PRESENTATION.sub("", command))))
         ends, stands = [same, failure], [same, failure] if pair.is_error else [same]
-    elif tool in READ_TOOLS and path_of(call):
+    elif call.action == "read" and call.path:
         offset, limit = call.arguments.get("offset"), call.arguments.get("limit")
         same, file = (f"read {offset} {limit}", path), ("content", path)
-        is_whole = not (pair.is_error or limit) and offset in (None, 0, 1)
+        is_whole = not pair.is_error and reads_whole(call)
         ends, stands = [same, file] if is_whole else [same], [same, file]
-    elif tool in _CHANGING_TOOLS and path_of(call):
+    elif call.action in ("edit", "write") and call.path:
         failure, done = ("failed change", path), ("change", path)
-        replaced = [("content", path)] if tool == "write" else []
+        replaced = [("content", path)] if call.action == "write" else []
         ends, stands = ([failure], [failure]) if pair.is_error else ([failure, done, *replaced], [done])
     else:
-        ends = stands = [(tool, str(hash(json.dumps(call.arguments, sort_keys=True))))]
+        ends = stands = [(call.tool, str(hash(json.dumps(call.arguments, sort_keys=True))))]
     for key in ends:
         for earlier in standing.pop(key, []):
             earlier.is_superseded = True

@@ -1,45 +1,51 @@
-"""One piece of work for a hook, as the supervisor and its worker exchange it."""
+"""What the hook's process and its worker exchange."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
+
+from ranker.hosts.host import Outcome
+from ranker.state import State
+from ranker.transcripts.events import Step
 
 
 @dataclass(frozen=True)
 class Job:
     host: str
     cwd: str
-    text: str
-    kind: str
-    in_context: list[str] = field(default_factory=list)  # notes that the agent can still see
-    memory: list[str] = field(default_factory=list)
-    last_resort: str | None = None  # the memory folder to use if none is configured or found
+    trigger: str  # what the history and debug bundles call its cause
     judge: str | None = None
-    context_is_new: bool = False  # the model has not answered in this context yet
-    session: str | None = None
-    cause: str | None = None  # of a compaction, where the host tells
-    entries: list[Any] | None = None  # a Pi session's, if the job is to choose evidence; `in_context` then names calls
+    context_is_new: bool = False
 
-    @property
-    def product(self) -> str:
-        return "hint" if self.entries is None else "evidence"
 
-    @property
-    def trigger(self) -> str:
-        return self.cause or (self.kind if self.context_is_new else "later")
+@dataclass(frozen=True, kw_only=True)
+class HintJob(Job):
+    state: State
+    memory: list[Path] = field(default_factory=list)
+    fallback_folder: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvidenceJob(Job):
+    steps: list[Step]
+    calls_in_context: list[str]
 
 
 @dataclass(frozen=True)
-class Answer:
-    outcome: str  # hinted, silent, no notes, paused or failed
-    hint: str | None = None
-    judge: str | None = None
-    problem: str | None = None  # with its fix; for the user, never for the model
+class Done:
+    outcome: Outcome
+    text: str | None = None
+    why: str | None = None
+    problem: str | None = None
+    is_mystery: bool = False  # the problem names no fix, so the user is sent to `doctor`
     warnings: list[str] = field(default_factory=list)
-    why: str | None = None  # the hint explained, for the user
-    wants_evidence: bool = False
-    record: dict[str, Any] = field(default_factory=dict)  # more fields for the history
+    # For the history:
+    judge: str | None = None
+    judge_changed_hint: bool | None = None
+    folders: list[str] = field(default_factory=list)
+    results: list[dict[str, Any]] = field(default_factory=list)
+    timings: dict[str, float] = field(default_factory=dict)
 
     @property
-    def may_try_again(self) -> bool:
-        """After a failure, trying again would only make the user wait again."""
-        return self.outcome in ("silent", "no notes")
+    def advice(self) -> str | None:
+        return f"{self.problem} Run: memhint doctor" if self.is_mystery else self.problem

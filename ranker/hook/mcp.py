@@ -11,8 +11,11 @@ from mcp.types import ToolAnnotations
 
 from memory_index.base.deadline import Deadline
 from memory_index.base.errors import MemhintError
+from memory_index.base.run import Run
 from ranker import pipeline
-from ranker.request import Request
+from ranker.hosts.discovery import find_sources
+from ranker.judges.policy import Caller
+from ranker.request import Request, state_of
 from ranker.resident import Resident
 from ranker.settings.config import load_settings
 
@@ -30,10 +33,10 @@ def serve(memory: list[Path] | None, judge: str | None) -> None:
         """
         try:
             settings = load_settings().overridden(judge=judge)
-            with resident.use(settings.config) as workspace:
-                deadline = Deadline.after(settings.config.longest_deadline)
-                request = Request(text, kind, top, deadline, mode="mcp", agent_is_waiting=True)
-                return asdict(pipeline.rank(workspace, settings.sources(memory), request).ranking)
+            run, sources = Run(Deadline.after(settings.config.longest_deadline)), find_sources(settings, memory)
+            request = Request(state_of(text, kind), sources, Caller(is_waiting=True), top, mode="mcp")
+            with resident.use(settings.config, run) as workspace:
+                return asdict(pipeline.rank(workspace, request, run).ranking)
         except MemhintError as error:
             raise ToolError(str(error)) from error
 

@@ -12,7 +12,7 @@ MAX_INPUT_BYTES = 64 * 2**20
 
 
 def read_stdin(deadline: Deadline, is_whole: Callable[[bytes], bool] | None = None) -> bytes:
-    """Everything up to the end of input, or until a JSON object is whole, or what has arrived by the deadline."""
+    """Read up to the end of input, or until a JSON object is whole, or what has arrived by the deadline."""
     chunks: list[bytes] = []
 
     def read() -> None:

@@ -1,4 +1,4 @@
-// memhint for Pi. It decides when to rank and where the hint goes; all ranking is done by `memhint hook pi`.
+// memhint for Pi. It says what has happened and puts the hint in its place; `memhint hook pi` decides the rest.
 //
 // A hint is ranked once, stored in an entry that never reaches the model or the summariser, and spliced in after its
 // anchor before every request. So each request repeats the last one's messages, and a compaction drops the old hint.
@@ -6,10 +6,11 @@
 import { spawn } from "node:child_process";
 
 const TYPE = "memhint";
-const ARMED_MESSAGES = 3;
 const SECONDS_TO_START = 5; // until the hook has announced its own deadline
 const SPARE_SECONDS = 0.3;
-const SESSION_CHARACTERS = 16e6; // the newest part of a session that evidence is chosen from
+// How much of the session's end is sent, and how much of each tool's output.
+const FOR_EVIDENCE = { session: 16e6, output: Infinity };
+const FOR_HINT = { session: 4e6, output: 300 };
 
 const textOf = ({ content }) =>
   typeof content === "string" ? content : (content ?? []).map((part) => part.text ?? "").join("\n");
@@ -22,7 +23,7 @@ const hidden = (content) => ({ role: "custom", customType: TYPE, content, displa
 function anchorsOf(messages) {
   const summary = messages.findLast((message) => message.role === "compactionSummary");
   const asked = messages.filter((message) => message.role === "user" && message.timestamp > (summary?.timestamp ?? -1));
-  return [...(summary ? [summary] : []), ...asked.slice(0, ARMED_MESSAGES)];
+  return [...(summary ? [summary] : []), ...asked];
 }
 
 /** Once the model has seen an anchor without a hint, adding one would rewrite its cached prefix. */
@@ -32,39 +33,26 @@ function wasAnswered(anchor, messages) {
   return later.some((message) => anchor.role === "user" || message.timestamp >= anchor.timestamp);
 }
 
-function stateOf(anchor, messages) {
-  if (anchor.role === "user") return { kind: "cold", text: textOf(anchor) };
-  // A summary leaves out the newest work.
-  const latest = messages.findLast((message) => message.role === "user");
-  return { kind: "compaction", text: latest ? `${anchor.summary}\n\n[user]\n${textOf(latest)}` : anchor.summary };
-}
-
-/** The files that the agent has read whole, and can still see. */
-function filesInContext(messages) {
-  const results = messages.filter((message) => message.role === "toolResult" && !message.isError);
-  const succeeded = new Set(results.map((result) => result.toolCallId));
-  return messages
-    .flatMap((message) => (message.role === "assistant" && Array.isArray(message.content) ? message.content : []))
-    .filter((part) => part.type === "toolCall" && succeeded.has(part.id))
-    .flatMap(({ name, arguments: given }) => {
-      if (name === "read") return given?.limit || given?.offset > 1 ? [] : [String(given?.path).replace(/^@/, "")];
-      const printed = name === "bash" && /^\s*cat\s+([^|;&<>]+)$/.exec(given?.command ?? "");
-      return printed ? printed[1].match(/"[^"]*"|'[^']*'|\S+/g).map((word) => word.replace(/^["']|["']$/g, "")) : [];
-    });
-}
-
 /** The current branch, without its images, thinking and diffs. */
-function entriesOf(ctx) {
+function entriesOf(ctx, limits) {
   const entries = [];
   let size = 0;
-  for (const { type, summary, message } of ctx.sessionManager.getBranch().toReversed()) {
-    if (type !== "message" && type !== "compaction") continue;
+  for (const { type, id, summary, firstKeptEntryId, message } of ctx.sessionManager.getBranch().toReversed()) {
     const { role, content, toolCallId, isError } = message ?? {};
-    const parts = Array.isArray(content) ? content.filter((part) => ["text", "toolCall"].includes(part.type)) : content;
-    entries.push({ type, summary, message: { role, content: parts, toolCallId, isError } });
-    if ((size += JSON.stringify(entries.at(-1)).length) > SESSION_CHARACTERS) break;
+    let parts = Array.isArray(content) ? content.filter((part) => ["text", "toolCall"].includes(part.type)) : content;
+    if (role === "toolResult") parts = textOf(message).slice(0, limits.output);
+    entries.push({ type, id, summary, firstKeptEntryId, message: { role, content: parts, toolCallId, isError } });
+    if ((size += JSON.stringify(entries.at(-1)).length) > limits.session) break;
   }
   return entries.reverse();
+}
+
+/** The branch with the user's latest message, which Pi may not have stored yet. */
+function branchUpTo(ctx, messages) {
+  const latest = messages.findLast(({ role }) => role === "user");
+  const isStored = !latest || ctx.sessionManager.getBranch().some(({ message }) => message && keyOf(message) === keyOf(latest));
+  const entries = entriesOf(ctx, FOR_HINT);
+  return isStored ? entries : [...entries, { type: "message", message: { role: "user", content: textOf(latest) } }];
 }
 
 /** Tool output may hold terminal escapes. */
@@ -145,12 +133,14 @@ export default function memhint(pi, setup) {
 
   /** What is shown after an anchor, to be stored. */
   async function prepare(ctx, anchor, messages, context_is_new) {
-    const job = { ...stateOf(anchor, messages), context_is_new, cause: anchor.role === "user" ? undefined : lastCause };
-    const { hint, again, why, evidence } = await rank(ctx, { ...job, in_context: filesInContext(messages) });
+    const about = anchor.role === "user" ? { kind: "cold" } : { kind: "compaction", cause: lastCause };
+    const job = { ...about, context_is_new };
+    const { hint, again, why, evidence } = await rank(ctx, { ...job, branch: branchUpTo(ctx, messages) });
     const result = { version: 1, key: keyOf(anchor), text: hint ?? null, again: Boolean(again), why: why || undefined };
     if (!evidence || ctx.signal?.aborted) return result;
     const in_context = messages.filter(({ role }) => role === "toolResult").map(({ toolCallId }) => toolCallId);
-    return { ...result, evidence: (await rank(ctx, { ...job, in_context, entries: entriesOf(ctx) })).hint ?? undefined };
+    const kept = await rank(ctx, { ...job, in_context, entries: entriesOf(ctx, FOR_EVIDENCE) });
+    return { ...result, evidence: kept.hint ?? undefined };
   }
 
   pi.on("context_with_system", async ({ messages }, ctx) => {
@@ -177,7 +167,7 @@ export default function memhint(pi, setup) {
     handler: async (text, ctx) => {
       const word = text.trim();
       if (word === "evidence") {
-        const answer = await rank(ctx, { kind: "compaction", text: "", cause: "command", entries: entriesOf(ctx) });
+        const answer = await rank(ctx, { kind: "compaction", cause: "command", entries: entriesOf(ctx, FOR_EVIDENCE) });
         const said = [answer.hint, answer.why && `memhint: a dry run. ${answer.why}`].filter(Boolean).join("\n\n");
         ctx.ui.notify(plain(said || answer.problem || "memhint: cancelled."), "info");
         return;

@@ -31,6 +31,7 @@ class Profile:
     shortlist: int
     state_tokens: int = 4096
     note_tokens: int = 224
+    rounds: bool = False  # its scores, so that equal ones show no fault
     weight: float = 0.05  # of its standardised score, where it does not lead
     leads: bool = False  # it orders the shortlist and decides silence
     provenance: Literal["measured", "published", "unmeasured"] = "unmeasured"  # of its weight
@@ -51,7 +52,7 @@ class Catalogue:
         return "small" if parameters and parameters < _LARGE_PARAMETERS else "large"
 
     def find(self, spec: str) -> ModelSource | None:
-        """By catalogue name or by repository."""
+        """Look up by catalogue name or by repository."""
         sources = [*self.judges.values(), *self.embedders.values()]
         return next((source for source in sources if spec.lower() in (source.name, source.repository.lower())), None)
 

@@ -9,7 +9,7 @@ import numpy as np
 from gguf import GGMLQuantizationType as Quantisation
 
 from memory_index.base.arrays import Floats
-from memory_index.base.progress import Progress, no_progress
+from memory_index.base.run import Progress, no_progress
 from ranker.errors import ModelError
 from ranker.hub.checkpoint import read_tensors
 from ranker.hub.vocabulary import write_vocabulary

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import httpx
 
-from memory_index.base.progress import Progress
+from memory_index.base.run import Progress
 from ranker.errors import DownloadError
 
 _ATTEMPTS = 4

@@ -7,10 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
-from memory_index.base.paths import expand_home
-from memory_index.base.progress import Progress, no_progress
+from memory_index.base.run import Progress, no_progress
 from ranker import storage
-from ranker.backends.http import is_url
 from ranker.errors import DownloadError, ModelError
 from ranker.hub.catalogue import ModelSource, catalogue
 from ranker.storage import fingerprint
@@ -19,33 +17,18 @@ from ranker.storage.memo import about_models
 Downloads = Literal["never", "unless-failed-lately", "always"]
 
 _RETRY_SECONDS = 24 * 3600
-_REPOSITORY = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<file>[\w./-]+))?")
 _CHECKPOINT_FILE = re.compile(r"(tokenizer|tokenizer_config)\.json|chat_template\.jinja|model[\w-]*\.safetensors")
 _OWN_FILE = re.compile(r"-[0-9a-f]{10}\.gguf\Z")
 _PREFERRED_QUANTISATIONS = ("q4_k_m", "q8_0")
 
 
-def locate(spec: str) -> ModelSource | Path:
-    """What a spec names: a catalogue entry, a local file or folder, or another repository."""
-    path = expand_home(spec)
-    if source := catalogue().find(spec):
-        return source
-    if is_url(spec):
-        raise ModelError(f"{spec} is a server, and only local models can do this job. Name a GGUF file instead.")
-    if spec and path.exists():
-        return path.absolute()
-    named = _REPOSITORY.fullmatch(spec)
-    if named and not named["repository"].lower().endswith(".gguf"):
-        return ModelSource(spec, named["repository"], file=named["file"])
-    raise ModelError(
-        f"There is no model '{spec}'. Name a GGUF file, a Hugging Face repository (owner/name), a checkpoint folder, "
-        f"or one of: {', '.join(catalogue().judges)}."
-    )
-
-
 def cached_path(source: ModelSource) -> Path:
     identity = repr((source.repository, source.revision, source.file, source.quantisation))
     return _cache_file(source.repository.rpartition("/")[2], identity)
+
+
+def judges_on_disk() -> set[str]:
+    return {name for name, source in catalogue().judges.items() if cached_path(source).exists()}
 
 
 def recent_failure(source: ModelSource) -> str | None:
@@ -79,7 +62,7 @@ def fetch(model: ModelSource | Path, downloads: Downloads, progress: Progress = 
 
 
 def is_damaged_download(path: Path) -> bool:
-    """Whether a file of memhint's own making has changed since, or is no whole GGUF. A user's file never is."""
+    """Tell whether a file of memhint's own making has changed since, or is no whole GGUF. A user's file never is."""
     if path.parent != storage.models() or not _OWN_FILE.search(path.name):
         return False
     if (known := about_models("digests").get(path.name)) is not None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from memory_index.base.deadline import NO_DEADLINE, Deadline
-from memory_index.base.errors import Shortfall
+from ranker.errors import OutOfTimeError
 from ranker.hub.catalogue import Profile
 from ranker.judges.wording import NOTES, Task
 
@@ -25,10 +25,11 @@ class Prompts:
 
 @dataclass(frozen=True)
 class Verdict:
-    scores: list[float | None]  # higher is more relevant; None where the deadline came first
+    scores: list[float | None]  # higher is more relevant; None where the deadline came first, or it would not say
     prefix_tokens: int
     decoded_tokens: int
     state_was_cut: bool = False
+    undecided: int = 0  # candidates for which it answered neither yes nor no
     prompts: Callable[[], Prompts] | None = field(default=None, compare=False)  # valid until the judge is closed
 
 
@@ -44,13 +45,5 @@ class Judge(Protocol):
     def close(self) -> None: ...
 
 
-@dataclass(frozen=True)
-class Seat:
-    """A judge that is fit to run. One that missed its canaries may advise, but never leads."""
-
-    judge: Judge
-    leads: bool
-    is_named: bool = False  # by the user, who then wants to hear when it does not run
-
-    def excuse(self, reason: str) -> str:
-        return (Shortfall if self.is_named else str)(f"No judge ran: {reason}")
+def too_slow(name: str) -> OutOfTimeError:
+    return OutOfTimeError(f"the deadline left {name} too little time. Allow more, or use a GPU.")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memory_index.base.deadline import NO_DEADLINE, Deadline
+from ranker.errors import ModelError
 from ranker.judges import Judge
 from ranker.storage.memo import about_models
 
@@ -32,8 +33,8 @@ class CanaryReport:
 
     @property
     def is_sound(self) -> bool:
-        """One miss in six is allowed."""
-        return (len(self.scores) - self.passed) * len(PAIRS) <= len(self.scores)
+        """Allow one pair that was missed, or not tried yet."""
+        return self.passed >= len(PAIRS) - 1
 
     @property
     def fault(self) -> str | None:
@@ -42,9 +43,13 @@ class CanaryReport:
             return "it scores everything as practically zero"
         return fault_in(scores)
 
+    def require_no_fault(self, name: str) -> None:
+        if self.fault:
+            raise ModelError(f"{name} is disabled, because {self.fault}. Its file may be badly converted.")
+
 
 def fault_in(scores: Sequence[float]) -> str | None:
-    """Why the scores of different candidates cannot be used, if they cannot."""
+    """Say why the scores of different candidates cannot be used, if they cannot."""
     if not all(map(math.isfinite, scores)):
         return "its scores are not numbers"
     if len(scores) > 1 and max(scores) - min(scores) < _CONSTANT:
@@ -53,15 +58,16 @@ def fault_in(scores: Sequence[float]) -> str | None:
 
 
 def check(judge: Judge, deadline: Deadline = NO_DEADLINE, again: bool = False) -> CanaryReport:
-    """Run the pairs that this judge has not met yet; under a deadline, one of them at most."""
+    """Run the pairs that this judge has not met yet, as far as the deadline allows."""
     memo = about_models("canaries")
     known = [] if again else memo.get(judge.identity) or []
     scores = [(relevant, irrelevant) for relevant, irrelevant in known]
-    for state, *notes in PAIRS[len(scores) :][: 1 if deadline.is_set else None]:
+    for state, *notes in PAIRS[len(scores) :]:
         relevant, irrelevant = judge.score(state, notes, deadline).scores
-        if relevant is not None and irrelevant is not None:
-            scores.append((relevant, irrelevant))
-            memo.set(judge.identity, scores)
+        if relevant is None or irrelevant is None:
+            break
+        scores.append((relevant, irrelevant))
+        memo.set(judge.identity, scores)
     report = CanaryReport(scores)
     if report.fault:  # a server may be mended under the same name
         memo.set(judge.identity, None)

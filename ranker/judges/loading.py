@@ -1,62 +1,50 @@
-"""A judge spec to a running judge, with the profile that the catalogue or its family gives it."""
+"""A choice of judge to a running judge, with the profile that the catalogue or its family gives it."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 
-from memory_index.base.deadline import Deadline
-from memory_index.base.progress import Progress
-from ranker.backends.http import is_url
+from memory_index.base.run import Run
 from ranker.errors import ModelError
-from ranker.hub.catalogue import ModelSource, Profile, catalogue
-from ranker.hub.fetch import Downloads, cached_path, fetch, locate
+from ranker.hub.catalogue import Profile, catalogue
+from ranker.hub.fetch import Downloads, cached_path, fetch
+from ranker.hub.spec import ModelSpec, Server, local_model
 from ranker.judges import Judge
-from ranker.judges.local import LocalJudge
+from ranker.judges.local import LocalJudge, require_time
+from ranker.judges.policy import Choice
 from ranker.llama.model import Model, open_model
 
 
-def open_judge(
-    spec: str, strategy: str, device: str, downloads: Downloads, deadline: Deadline, progress: Progress
-) -> tuple[Judge, list[str]]:
-    """The judge, and a warning for each default that it stands in for."""
-    if is_url(spec):
+def open_judge(choice: Choice, device: str, run: Run) -> Judge:
+    if isinstance(server := choice.specs[0], Server):
         from ranker.judges.servers.judge import ServerJudge
 
-        return ServerJudge(spec, strategy, deadline), []
-    name, path, warnings = find_judge(spec, downloads, progress)
-    return load_judge(name, path, strategy, device, deadline), warnings
-
-
-def find_judge(spec: str, downloads: Downloads, progress: Progress) -> tuple[str, Path, list[str]]:
-    """The judge's name and file, and a warning for each default that it stands in for."""
-    if spec != "default":
-        model = locate(spec)
-        return model.name, fetch(model, downloads, progress), []
-    failures: list[str] = []
-    defaults = [catalogue().judges[name] for name in catalogue().default_judges]
-    for source in defaults:
-        try:
-            path = fetch(source, downloads, progress)
-        except ModelError as error:
-            failures.append(str(error))
-        else:
-            return source.name, path, [_fallback_warning(source, failure) for failure in failures]
-    raise ModelError(failures[0] if downloads == "never" else " ".join(failures))
-
-
-def _fallback_warning(fallback: ModelSource, failure: str) -> str:
-    return (
-        f"The fallback judge {fallback.name} stands in for the default, and adds little. {failure.rstrip('.')}. "
-        "Any GGUF of a Qwen3-Reranker, or of a chat model of 4B or more, is a better judge: --judge FILE"
-    )
-
-
-def load_judge(name: str, path: Path, strategy: str, device: str, deadline: Deadline) -> LocalJudge:
-    model = open_model(path, device, deadline)
+        return ServerJudge(server, run.deadline)
+    name, path = find_model(choice.specs, choice.downloads, run)
+    require_time(name, path, run.deadline)
+    model = open_model(path, device, run.deadline)
     try:
-        return LocalJudge(name, model, _for_strategy(_profile(model), strategy))
+        return LocalJudge(name, model, _profile(model))
     except BaseException:
         model.close()
         raise
+
+
+def find_model(specs: Sequence[ModelSpec], downloads: Downloads, run: Run) -> tuple[str, Path]:
+    """Find the name and file of the first model that is on disk or can be downloaded."""
+    failures: list[str] = []
+    for source in map(local_model, specs):
+        try:
+            path = fetch(source, downloads, run.progress)
+        except ModelError as error:
+            failures.append(str(error))
+            continue
+        for failure in failures:
+            run.notify(
+                f"The fallback judge {source.name} stands in for the default, and adds little. {failure.rstrip('.')}. "
+                "Any GGUF of a Qwen3-Reranker, or of a chat model of 4B or more, is a better judge: --judge FILE"
+            )
+        return source.name, path
+    raise ModelError(failures[0] if downloads == "never" else " ".join(failures))
 
 
 def _profile(model: Model) -> Profile:
@@ -66,10 +54,3 @@ def _profile(model: Model) -> Profile:
     names = f"{model.metadata('general.name')} {model.path.name}".lower()
     is_reranker = model.has_rank_head or (model.architecture == "qwen3" and "rerank" in names)
     return catalogue().families[catalogue().family(model.parameters, is_reranker)]
-
-
-def _for_strategy(profile: Profile, strategy: str) -> Profile:
-    if strategy == "cascade":
-        return profile
-    asked = catalogue().families["reranker" if profile.readout == "reranker" else "large"]
-    return replace(asked, provenance="unmeasured")

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
-from memory_index.base.deadline import NO_DEADLINE, Deadline
+from memory_index.base.deadline import NO_DEADLINE, Deadline, Share
 from ranker import storage
 from ranker.errors import ModelError
 from ranker.hub.catalogue import Profile
-from ranker.judges import FEWEST_JUDGED, Prompts, Verdict
-from ranker.judges.prompt_tokens import prompt_tokens
+from ranker.judges import FEWEST_JUDGED, Prompts, Verdict, too_slow
+from ranker.judges.prompt_tokens import PromptTokens, prompt_tokens
 from ranker.judges.wording import NOTES, PROMPT_VERSION, Task
 from ranker.llama.fork import Forker
 from ranker.llama.model import Model
-from ranker.storage import fingerprint
 from ranker.storage.memo import Memo, about_models
 
 _BLANK_STATE = "N/A"
@@ -21,26 +21,30 @@ _MIN_NOTE_TOKENS = 48
 _NOTES_WORTH_SHORTENING = 6
 _STATE_SHARE_OF_TIME = 0.35
 _CHARACTERS_PER_TOKEN = 16  # well above any real text, to bound the tokeniser's work
+_PROBE_TOKENS = 64
+# A speed may have been measured while the machine was busy, so neither fact may hold for good.
+_SPEED_HOLDS_SECONDS = 7 * 24 * 3600
+_TOO_SLOW_HOLDS_SECONDS = 30 * 60
+
+
+def require_time(name: str, path: Path, deadline: Deadline) -> None:
+    """Refuse to load a judge that has just shown that it needs more time than there is."""
+    needed = about_models("speeds").get((storage.fingerprint(path), "needs"), _TOO_SLOW_HOLDS_SECONDS)
+    if needed and needed >= deadline.remaining:
+        raise too_slow(name)
 
 
 class LocalJudge:
     def __init__(self, name: str, model: Model, profile: Profile) -> None:
-        self.name = name
-        self.profile = profile
-        self.model = model
-        self.prompt = prompt_tokens(model, profile)
-        self._prompts = {NOTES: self.prompt}
-        self._note_tokens = min(profile.note_tokens, self._room() // 2)
-        self._state_tokens = min(profile.state_tokens, self._room() - self._note_tokens)
-        if self._state_tokens < _MIN_STATE_TOKENS:
-            raise ModelError(f"{name} has a context of {model.context_length} tokens, too few for a state and a note.")
-        model_id = fingerprint(model.path)
-        self.identity = f"{model_id} {profile.readout} {PROMPT_VERSION} {self._state_tokens} {self._note_tokens}"
+        self.name, self.model, self.profile = name, model, profile
+        self._prompts: dict[Task, PromptTokens] = {}
+        self._prepare(NOTES)
+        self._model_id = storage.fingerprint(model.path)
+        self.identity = f"{self._model_id} {profile.readout} {PROMPT_VERSION} {self._state_tokens} {self._note_tokens}"
         self._priors = Memo(storage.cache(), "priors")
-        self._speeds = about_models("speeds")
-        self._speed_key = f"{model_id} {profile.readout} gpu={model.on_gpu}"
+        self._speed_key = (self._model_id, profile.readout, model.on_gpu)
         self.forker = Forker(model)
-        self.forker.tokens_per_second = self._speeds.get(self._speed_key)
+        self.forker.tokens_per_second = about_models("speeds").get(self._speed_key, _SPEED_HOLDS_SECONDS)
 
     def close(self) -> None:
         self.forker.close()
@@ -49,27 +53,23 @@ class LocalJudge:
     def score(
         self, state: str, candidates: Sequence[str], deadline: Deadline = NO_DEADLINE, task: Task = NOTES
     ) -> Verdict:
-        if task not in self._prompts:
-            self._prompts[task] = prompt_tokens(self.model, self.profile, task)
-        self.prompt = prompt = self._prompts[task]
-        before = self.forker.decoded_tokens
-        affordable = self._affordable_tokens(deadline)
-        state_tokens = min(self._state_tokens, max(_MIN_STATE_TOKENS, affordable * _STATE_SHARE_OF_TIME))
-        prefix, was_cut = self.prefix(state, int(min(state_tokens, self._room() - self._note_tokens)))
-        # Short of time, several shortened notes tell more than one whole one.
-        room = (affordable - len(prefix)) / (2 if self.prompt.needs_prior else 1)
-        note_tokens = min(self._note_tokens, max(_MIN_NOTE_TOKENS, room / _NOTES_WORTH_SHORTENING))
-        branches = [self.branch(candidate, int(note_tokens)) for candidate in candidates]
-        if sum(map(len, branches[:FEWEST_JUDGED])) > room:
-            return Verdict([None] * len(branches), len(prefix), 0, was_cut)
+        self._prepare(task)
+        prompt, before = self.prompt, self.forker.decoded_tokens
+        prefix, was_cut, branches = self._fit(state, candidates, deadline)
+        if self._seconds_needed(prefix, branches) > deadline.remaining:
+            # Measure again before giving up, or a stored speed that is too low would never be corrected.
+            self.forker.run(prefix[:_PROBE_TOKENS], [branches[0][:2]], prompt.readout, deadline)
+            prefix, was_cut, branches = self._fit(state, candidates, deadline)
+        if (needed := self._seconds_needed(prefix, branches)) > deadline.remaining:
+            about_models("speeds").set((self._model_id, "needs"), needed)
+            return Verdict([None] * len(branches), len(prefix), self._decoded_since(before), was_cut)
 
-        priors = self._prior_scores(branches, deadline.share(0.45))
+        priors = self._prior_scores(branches, deadline.share(Share.JUDGE_PRIORS))
         ready = [at for at, prior in enumerate(priors) if prior is not None]
         values = self._run(prefix, [branches[at] for at in ready], deadline)
         scores: list[float | None] = [None] * len(branches)
         for at, value in zip(ready, values, strict=True):
             scores[at] = None if value is None else value - (priors[at] or 0.0)
-        self._speeds.set(self._speed_key, self.forker.tokens_per_second)
 
         def prompts() -> Prompts:
             fitted, shared, *own = map(
@@ -78,10 +78,44 @@ class LocalJudge:
             read = dict(zip(ready, values, strict=True))
             return Prompts(fitted, shared, own, [{"read": read.get(at), "prior": priors[at]} for at in range(len(own))])
 
-        return Verdict(scores, len(prefix), self.forker.decoded_tokens - before, was_cut, prompts)
+        return Verdict(scores, len(prefix), self._decoded_since(before), was_cut, prompts=prompts)
+
+    def _prepare(self, task: Task) -> None:
+        if task not in self._prompts:
+            self._prompts[task] = prompt_tokens(self.model, self.profile, task)
+        self.prompt, sizes = self._prompts[task], task.limits(self.profile)
+        room = self.model.context_length - sum(map(len, (self.prompt.head, self.prompt.question, self.prompt.tail)))
+        self._note_tokens = min(sizes.note_tokens, room // 2)
+        self._state_tokens = min(sizes.state_tokens, room - self._note_tokens)
+        if self._state_tokens < _MIN_STATE_TOKENS:
+            length = self.model.context_length
+            raise ModelError(f"{self.name} has a context of {length} tokens, too few for a state and a note.")
+
+    def _fit(
+        self, state: str, candidates: Sequence[str], deadline: Deadline
+    ) -> tuple[list[int], bool, list[list[int]]]:
+        """Cut the state and the candidates to what this machine has shown that it can decode in the time."""
+        speed = self.forker.tokens_per_second
+        affordable = speed * deadline.remaining if speed else math.inf
+        state_tokens = min(self._state_tokens, max(_MIN_STATE_TOKENS, affordable * _STATE_SHARE_OF_TIME))
+        prefix, was_cut = self.prefix(state, int(state_tokens))
+        # Short of time, several shortened notes tell more than one whole one.
+        room = (affordable - len(prefix)) / (2 if self.prompt.needs_prior else 1)
+        note_tokens = min(self._note_tokens, max(_MIN_NOTE_TOKENS, room / _NOTES_WORTH_SHORTENING))
+        return prefix, was_cut, [self.branch(candidate, int(note_tokens)) for candidate in candidates]
+
+    def _seconds_needed(self, prefix: list[int], branches: list[list[int]]) -> float:
+        tokens = len(prefix) + sum(map(len, branches[:FEWEST_JUDGED])) * (2 if self.prompt.needs_prior else 1)
+        return tokens / (self.forker.tokens_per_second or math.inf)
+
+    def _decoded_since(self, before: int) -> int:
+        """Count the tokens of this call, and store the speed if they have measured it anew."""
+        if decoded := self.forker.decoded_tokens - before:
+            about_models("speeds").set(self._speed_key, self.forker.tokens_per_second)
+        return decoded
 
     def prefix(self, state: str, budget: int) -> tuple[list[int], bool]:
-        """The shared tokens, and whether the state was cut. A long state keeps its opening and, mostly, its end."""
+        """Make the shared tokens, and tell whether the state was cut. A long state keeps its opening and, mostly, its end."""
         reach = budget * _CHARACTERS_PER_TOKEN
         tokens = self.model.tokenise(self.prompt.spacer + state[-reach:])
         was_cut = len(state) > reach or len(tokens) > budget
@@ -95,19 +129,11 @@ class LocalJudge:
         text = self.prompt.spacer + (candidate[: self._note_tokens * _CHARACTERS_PER_TOKEN].strip() or "(empty)")
         return self.model.tokenise(text)[: limit or self._note_tokens] + self.prompt.tail
 
-    def _room(self) -> int:
-        return self.model.context_length - sum(map(len, (self.prompt.head, self.prompt.question, self.prompt.tail)))
-
     def _run(self, prefix: list[int], branches: list[list[int]], deadline: Deadline) -> list[float | None]:
         return self.forker.run(prefix, branches, self.prompt.readout, deadline, fixed=len(self.prompt.head))
 
-    def _affordable_tokens(self, deadline: Deadline) -> float:
-        """By the speed that this machine has shown with this model, in this run or an earlier one."""
-        speed = self.forker.tokens_per_second
-        return speed * deadline.remaining if speed else math.inf
-
     def _prior_scores(self, branches: list[list[int]], deadline: Deadline) -> list[float | None]:
-        """Each branch's score for a blank state. It does not depend on the query, so it is computed once."""
+        """Score each branch for a blank state. It does not depend on the query, so it is computed once."""
         if not self.prompt.needs_prior:
             return [0.0] * len(branches)
         priors: list[float | None] = [self._priors.get((self.identity, branch)) for branch in branches]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ranker.errors import ModelError
 from ranker.hub.catalogue import Profile
-from ranker.judges.wording import LIKELIHOOD, NO, NOTES, YES, Task
+from ranker.judges.wording import LIKELIHOOD, NOTES, Task, label_tokens
 from ranker.llama.model import Model
 from ranker.llama.readouts import LabelOdds, Likelihood, RankHead, Readout
 from ranker.llama.template import SLOT, render_chat
@@ -30,7 +30,7 @@ def prompt_tokens(model: Model, profile: Profile, task: Task = NOTES) -> PromptT
     if name == "reranker":
         return PromptTokens(*_tokenise(model, task.reranker), _reranker_readout(model, task), spacer=" ")
     prompt = render_chat(model, [task.yes_no])
-    return PromptTokens(*_tokenise(model, prompt), _labels(model, prompt, YES, NO))
+    return PromptTokens(*_tokenise(model, prompt), _labels(model, prompt, is_reranker=False))
 
 
 def _tokenise(model: Model, prompt: str) -> tuple[list[int], list[int], list[int]]:
@@ -40,22 +40,11 @@ def _tokenise(model: Model, prompt: str) -> tuple[list[int], list[int], list[int
 
 def _reranker_readout(model: Model, task: Task) -> Readout:
     if not model.has_rank_head:  # converted as a plain language model
-        return _labels(model, task.reranker, YES[1:], NO[1:])
+        return _labels(model, task.reranker, is_reranker=True)
     if model.classifier_labels != ["yes", "no"] or not model.architecture.startswith("qwen3"):
         raise ModelError(f"{model.path.name} has a ranking head that is not Qwen3-Reranker's yes/no head.")
     return RankHead()
 
 
-def _labels(model: Model, prompt: str, yes: tuple[str, ...], no: tuple[str, ...]) -> LabelOdds:
-    """Each label's first token as it is spelled at the answer's position."""
-    tail = prompt.rpartition(SLOT)[2]
-    before = model.tokenise_markup(tail)
-
-    def first_tokens(words: tuple[str, ...]) -> set[int]:
-        answered = (model.tokenise_markup(tail + word) for word in words)
-        return {tokens[len(before)] for tokens in answered if tokens[: len(before)] == before != tokens}
-
-    for_yes, for_no = first_tokens(yes), first_tokens(no)
-    if not for_yes or not for_no or for_yes & for_no:
-        raise ModelError(f"{model.path.name} has no distinct tokens for yes and no after its chat template.")
-    return LabelOdds(sorted(for_yes), sorted(for_no))
+def _labels(model: Model, prompt: str, is_reranker: bool) -> LabelOdds:
+    return LabelOdds(*label_tokens(model.path.name, model.tokenise_markup, prompt.rpartition(SLOT)[2], is_reranker))

@@ -4,13 +4,15 @@ Every prompt has the form `head, state, question | candidate, tail`. All that is
 branches, so the question comes before the candidate.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
+from ranker.errors import ModelError
+from ranker.hub.catalogue import Profile, catalogue
 from ranker.llama.template import SLOT
 
 # Raise this when a prompt changes, so that cached scores are not reused.
 PROMPT_VERSION = 1
-YES, NO = ("Yes", "yes"), ("No", "no")
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,12 @@ class Task:
     question: str
     candidate: str  # what a candidate is called
     search: str  # the same request, as a reranker takes it
+    has_full_size: bool = False  # even a small judge then reads as much as a large one
+
+    def limits(self, profile: Profile) -> Profile:
+        large = catalogue().families["large"]
+        sizes = replace(profile, state_tokens=large.state_tokens, note_tokens=large.note_tokens)
+        return sizes if self.has_full_size else profile
 
     @property
     def yes_no(self) -> str:
@@ -42,4 +50,23 @@ NOTES = Task(
     search="Given the current state of a coding agent, retrieve the notes that help with its current task",
 )
 
+# The strategy in which the judge decides alone, on every block's description.
+DESCRIPTIONS = replace(NOTES, has_full_size=True)
+
 LIKELIHOOD = f"Current task:\n{SLOT}\n\nThe project note that helps with this task:{SLOT}"
+
+
+def label_tokens(
+    name: str, tokenise: Callable[[str], list[int]], tail: str, is_reranker: bool
+) -> tuple[list[int], list[int]]:
+    """Find the first tokens of yes and of no, as they are spelled after the prompt's tail."""
+    before = tokenise(tail)
+
+    def first_tokens(word: str) -> set[int]:
+        answered = (tokenise(tail + spelling) for spelling in ([word] if is_reranker else [word.title(), word]))
+        return {tokens[len(before)] for tokens in answered if tokens[: len(before)] == before != tokens}
+
+    yes, no = first_tokens("yes"), first_tokens("no")
+    if not yes or not no or yes & no:
+        raise ModelError(f"{name} has no distinct tokens for yes and no after its chat template.")
+    return sorted(yes), sorted(no)

@@ -14,26 +14,26 @@ class Encoder:
             model.close()
             raise ModelError(f"{model.path} is not a BERT-style embedding model.")
         self.model = model
-        self.encoded_tokens = 0
         self._context = Context(model, PLAIN.pass_tokens, 1, embeddings=True)
 
     def close(self) -> None:
         self._context.close()
         self.model.close()
 
-    def encode(self, tokens: list[int], prefix: str = "") -> Floats:
-        """The mean vector of the text, as far as it fits. `prefix` is a prompt such as `query: `.
+    def encode(self, text: str, prefix: str = "") -> Floats:
+        """Encode the text as far as it fits: (tokens, width). `prefix` is a prompt such as `query: `.
 
         Texts go one at a time: an encoder's attention costs the square of the whole batch.
         """
         opening, closing = self.model.frame
         opening = opening + self.model.tokenise(prefix)
-        tokens = tokens[: min(PLAIN.pass_tokens, self.model.context_length) - len(opening) - len(closing)]
+        tokens = self.model.tokenise(text)[
+            : min(PLAIN.pass_tokens, self.model.context_length) - len(opening) - len(closing)
+        ]
         framed = opening + tokens + closing
         self._context.clear()
         self._context.decode([BatchToken(token, at, 0, True) for at, token in enumerate(framed)])
-        self.encoded_tokens += len(framed)
         vectors = self._context.token_vectors(len(framed))
         if not np.isfinite(vectors).all():
             raise ModelError(f"{self.model.path} gives vectors that are not numbers.")
-        return np.asarray(vectors.mean(axis=0))
+        return vectors

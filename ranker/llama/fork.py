@@ -1,7 +1,6 @@
 """Many branches over one prefix that is decoded once. Token ids in, one number for each branch out."""
 
 import math
-import time
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
@@ -48,7 +47,7 @@ class Forker:
         deadline: Deadline = NO_DEADLINE,
         fixed: int = 0,
     ) -> list[float | None]:
-        """One number for each branch; None for the last ones if the deadline comes first.
+        """Compute one number for each branch, or None for the last ones if the deadline comes first.
 
         The prefix's first `fixed` tokens are an instruction that never changes, and their state is kept on disk.
         """
@@ -79,7 +78,7 @@ class Forker:
         return results
 
     def generate(self, prompt: list[int], limit: int) -> Iterator[int]:
-        """The greedy continuation of a prompt, up to `limit` tokens."""
+        """Yield the greedy continuation of a prompt, up to `limit` tokens."""
         context = self._reserve(len(prompt) + limit, embeddings=False)
         self._rewind(context, prompt[:-1])
         self._extend(context, prompt[:-1], NO_DEADLINE)
@@ -155,11 +154,11 @@ class Forker:
         while step := list(islice(entries, self._step_size(limit, deadline))):
             if deadline.remaining <= len(step) / (self.tokens_per_second or math.inf):
                 raise OutOfTimeError
-            began = time.perf_counter()
+            began = deadline.clock()
             context.decode([entry._replace(is_read=True) for entry in step] if context.embeddings else step)
             self.decoded_tokens += len(step)
             if len(step) >= _FIRST_STEP_TOKENS:
-                speed = len(step) / (time.perf_counter() - began)
+                speed = len(step) / (deadline.clock() - began)
                 self.tokens_per_second = (speed + (self.tokens_per_second or speed)) / 2
             yield step
 
@@ -171,7 +170,7 @@ class Forker:
 
 
 def _lay_out(branches: list[list[int]], offsets: list[range], start: int, lockstep: bool) -> Iterator[BatchToken]:
-    """A wave's tokens in decode order, up to each branch's last reading.
+    """Yield a wave's tokens in decode order, up to each branch's last reading.
 
     A hybrid takes the same number of tokens from every sequence in one pass over its weights. So its branches advance
     in lockstep, padded after their last reading, where causality keeps the padding from mattering.

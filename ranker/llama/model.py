@@ -11,23 +11,13 @@ from typing import Self
 from memory_index.base.deadline import NO_DEADLINE, Deadline
 from ranker import storage
 from ranker.errors import ModelError, OutOfTimeError, RuntimeSetupError
+from ranker.hub.spec import require_gguf
 from ranker.llama.devices import takes_gpu
 from ranker.llama.runtime import configure, library, take_errors
 from ranker.llama.smoke_test import require_smoke_test
 
 # llama.cpp's pre-tokenisers recurse once per character of a run, and its merges are quadratic in a word.
 _LONG_RUN = re.compile(r"\S{256}|\s{256}")
-
-
-def require_gguf(path: Path) -> None:
-    try:
-        if not path.is_file():
-            raise ModelError(f"There is no model file at {path}.")
-        with path.open("rb") as file:
-            if file.read(4) != b"GGUF":
-                raise ModelError(f"{path} is not a GGUF model file.")
-    except OSError as error:
-        raise ModelError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def open_model(path: Path, device: str = "auto", deadline: Deadline = NO_DEADLINE) -> "Model":

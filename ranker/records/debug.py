@@ -4,22 +4,24 @@ import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict
 
 from memory_index.base.errors import MemhintError
+from memory_index.base.run import Code, Run
 from memory_index.base.text import printable
-from memory_index.sources import Sources
 from ranker import storage
-from ranker.request import Report, Request
 from ranker.settings.config import Config
+from ranker.state import State
 from ranker.storage import versioned
 
 if TYPE_CHECKING:
     from ranker.judges import Prompts
+    from ranker.request import Request
+    from ranker.scoring.report import Report
 
 VERSION = 1
 KEPT_BUNDLES = 50
@@ -41,6 +43,8 @@ class Bundle(BaseModel):
     settings: dict[str, Any]  # those that were not at their default
     tuning: dict[str, Any]
     ranking: dict[str, Any]
+    state: State | None = None  # without it, the state is read from the text
+    was_cut_short: bool = False  # by its deadline
 
 
 def is_wanted() -> bool:
@@ -52,7 +56,7 @@ def folder() -> Path:
 
 
 def write(mode: str, trigger: str, report: Iterable[str], files: dict[str, str]) -> Path | None:
-    """Never raises: debugging must not change a run."""
+    """Write a bundle if possible: debugging must not change a run."""
     with suppress(OSError):
         bundle = folder() / f"{storage.time_name()}-{mode}-{''.join(filter(str.isalnum, trigger))[:20]}"
         storage.private_folder(bundle)
@@ -64,7 +68,7 @@ def write(mode: str, trigger: str, report: Iterable[str], files: dict[str, str])
 
 
 def settings_lines(config: Config) -> list[str]:
-    return ["", "Settings", *(f"  {key} = {json.dumps(value)}" for key, value in config.model_dump().items())]
+    return ["", "Settings", *(f"  {key} = {json.dumps(value)}" for key, value in config.shareable().items())]
 
 
 def prompt_files(prompts: "Prompts | None") -> dict[str, str]:
@@ -77,26 +81,31 @@ def prompt_files(prompts: "Prompts | None") -> dict[str, str]:
     return {"fitted-state.txt": prompts.state, "prompts.json": exchange}
 
 
-def write_ranking(config: Config, sources: Sources, request: Request, report: Report) -> None:
-    files = {"input.txt": request.text, "state.txt": report.state, "hint.txt": report.ranking.hint or ""}
-    lines = _describe(config, sources, request, report)
-    if bundle := write(
-        request.mode or "", request.trigger or request.kind, lines, files | prompt_files(report.prompts)
-    ):
+def write_ranking(request: "Request", report: "Report", run: Run) -> None:
+    state, judged = request.state, report.judged
+    files = {"input.txt": state.source, "state.txt": state.text, "hint.txt": report.ranking.hint or ""}
+    files |= prompt_files(judged.prompts() if judged and judged.prompts else None)
+    if bundle := write(request.mode or "", request.trigger or state.kind, _describe(request, report), files):
         again = Bundle(
-            **{name: getattr(request, name) for name in ("text", "kind", "top", "asked_at", "agent_is_waiting")},
-            in_context=sorted(request.in_context),
-            folders=list(map(str, sources.folders)),
-            settings=config.model_dump(exclude_unset=True),
+            text=state.source,
+            kind=state.kind,
+            top=request.top,
+            asked_at=request.asked_at,
+            agent_is_waiting=request.caller.is_waiting,
+            in_context=sorted(state.visible),
+            folders=list(map(str, request.sources.folders)),
+            settings=report.config.shareable(only_set=True),
             tuning=report.tuning.model_dump(),
             ranking=asdict(report.ranking),
+            state=replace(state, given=""),
+            was_cut_short=run.noticed(Code.CUT_SHORT, Code.NOTES_PENDING),
         )
         with suppress(MemhintError):
             versioned.write(bundle / _RUN, again, VERSION)
 
 
 def read(name: Path) -> Bundle:
-    """By its path, or by its name among the bundles."""
+    """Find a bundle by its path, or by its name among the bundles."""
     place = next((place for place in (name, folder() / name) if place.exists()), None)
     if place is None:
         raise MemhintError(f"There is no bundle {name}. Runs with MEMHINT_DEBUG=1 leave theirs in {folder()}.")
@@ -106,23 +115,23 @@ def read(name: Path) -> Bundle:
     return versioned.read(path, Bundle, VERSION)
 
 
-def _describe(config: Config, sources: Sources, request: Request, report: Report) -> list[str]:
+def _describe(request: "Request", report: "Report") -> list[str]:
     ranking, bar = report.ranking, report.bar
     hinted = sum(result.hinted for result in ranking.results)
     lines = [
         f"Outcome: {f'a hint of {hinted} notes' if hinted else 'silent'}, with the bar at {bar:g}",
-        f"Memory: {', '.join(map(str, sources.folders))}",
-        f"Sizes: input {len(request.text)} characters, cleaned {len(report.state)}, hint {len(ranking.hint or '')}",
+        f"Memory: {', '.join(map(str, request.sources.folders))}",
+        f"Sizes: input {len(request.state.source)} characters, cleaned {len(request.state.text)}, hint {len(ranking.hint or '')}",
         f"Judge: {asdict(ranking.judge) if ranking.judge else 'none'}",
         f"Seconds: {', '.join(f'{step} {seconds}' for step, seconds in ranking.timings.items())}",
         *(f"Warning: {warning}" for warning in ranking.warnings),
         "",
         "score  judge  decision   block, and each signal's share",
     ]
-    for result, reason in zip(ranking.results, report.reasons, strict=True):
+    for result, reason in zip(ranking.results, report.reasons(), strict=True):
         decision = "hinted" if result.hinted else "under bar" if result.score < bar else "no room"
         judged = "-" if reason.judge is None else f"{reason.judge:.2f}"
         shares = " ".join(f"{name}={share:+.2f}" for name, share in reason.shares.items())
         place = f"{result.path}:{result.start_line}-{result.end_line}"
         lines.append(f"{result.score:5.3f} {judged:>6}  {decision:9}  {place}  {shares}")
-    return [*lines, *settings_lines(config), f"  tuning = {report.tuning.model_dump(exclude={'reads'})}"]
+    return [*lines, *settings_lines(report.config), f"  tuning = {report.tuning.model_dump(exclude={'reads'})}"]

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from memory_index.base.errors import MemhintError
+from memory_index.base.run import Run
 from memory_index.base.text import opening_and_end
 from ranker import storage
 from ranker.storage import versioned
@@ -63,7 +64,7 @@ class Feedback(_Record):
 
     @property
     def relevant(self) -> dict[str, float]:
-        """If the user only struck notes out, the rest of the hint stands."""
+        """Grade the notes. If the user only struck some out, the rest of the hint stands."""
         return dict.fromkeys(self.wanted, 2.0) or {path: 1.0 for path in self.hinted if path not in self.wrong}
 
 
@@ -83,17 +84,17 @@ def record(run: HookRun) -> None:
             path.unlink()
 
 
-def runs(warnings: list[str], project: Path | None = None) -> Iterator[HookRun]:
-    """Newest first."""
-    return (run for run in _records(HookRun, warnings) if project is None or run.project == str(project))
+def runs(run: Run, project: Path | None = None) -> Iterator[HookRun]:
+    """Yield the recorded runs, newest first."""
+    return (one for one in _records(HookRun, run) if project is None or one.project == str(project))
 
 
-def feedback(warnings: list[str]) -> Iterator[Feedback]:
-    return _records(Feedback, warnings)
+def feedback(run: Run) -> Iterator[Feedback]:
+    return _records(Feedback, run)
 
 
 def add_feedback(run: HookRun, wanted: list[str], wrong: list[str]) -> Feedback:
-    """Adds to what was said of this run before. The later word on a note wins."""
+    """Add to what was said of this run before. The later word on a note wins."""
     path = _folder(Feedback) / f"{run.id}.json"
     with storage.locked(_folder(Feedback)):
         shared = run.model_dump(include=set(_Record.model_fields))
@@ -105,7 +106,7 @@ def add_feedback(run: HookRun, wanted: list[str], wrong: list[str]) -> Feedback:
 
 
 def clear() -> int:
-    """Returns how many entries there were. What a killed process left half written goes too."""
+    """Delete every record, even one that a killed process left half written, and count them."""
     count = sum(len(_files(kind)) for kind in (HookRun, Feedback))
     with suppress(FileNotFoundError):
         shutil.rmtree(_folder(HookRun).parent)
@@ -120,9 +121,10 @@ def _files(kind: type[_Record]) -> list[Path]:
     return [_folder(kind) / name for name in names]
 
 
-def _records(kind: type[Record], warnings: list[str]) -> Iterator[Record]:
+def _records(kind: type[Record], run: Run) -> Iterator[Record]:
     for path in _files(kind):
         try:
             yield versioned.read(path, kind, VERSION)
         except MemhintError as error:
-            warnings += [str(error)] if path.exists() else []
+            if path.exists():
+                run.notify(str(error))

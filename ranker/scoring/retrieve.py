@@ -1,103 +1,102 @@
-"""From all the notes to a pool of the likeliest, with every signal that fusion weighs."""
+"""The first pass: every passage against the state, by keywords and by meaning."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from memory_index.base.arrays import Floats, Ints, standardise, unit
-from memory_index.base.deadline import Deadline
+from memory_index.base.deadline import NO_DEADLINE, Deadline, Share
+from memory_index.base.run import Code, Run
 from memory_index.bm25 import KeywordScores, keyword_scores
 from memory_index.corpus import Corpus
-from memory_index.index import OpenIndex
-from ranker.backends.embedder import LocalEmbedder, QueryVectors
+from memory_index.index import Snapshot
+from memory_index.vectors import Embedder
+from ranker.errors import ModelError
 from ranker.state.query import Query
 
-# Signals are standardised within the pool, so that they weigh the same among 50 notes as among 5,000.
+# Signals are standardised within a pool of this size, so that they weigh the same among 50 notes as among 5,000.
 POOL_NOTES = 48
 _CENTRE_PRIOR_PASSAGES = 8
-_LARGEST_FITTED_PASSAGES = 3000  # the silence bar rises with the memory's size, but is not extrapolated
 
 
-@dataclass
-class Pool:
-    order: Ints  # every note, by the first cheap pass; the pool is its head
-    first_scores: Floats  # for every note, from that pass
-    passage_scores: Floats  # for every passage; compares passages within a note
-    signals: dict[str, Floats] = field(default_factory=dict)  # for each note in the pool; NaN where unknown
-    strengths: dict[str, Floats] = field(default_factory=dict)  # likewise, but comparable between queries
-    similarity: Floats | None = None  # between the pool's notes
-    plain_cosines: Floats | None = None  # for every note, with the state's windows counting alike: the baseline
+@dataclass(frozen=True)
+class Dense:
+    """What the embedder found. NaN stands for a passage that is not embedded yet."""
+
+    embedder: str
+    vectors: Floats  # (passages, width): unit rows, or zeros
+    centre: Floats  # (width,): the direction that all of a project's notes share
+    closeness: Floats  # (passages,): to the state, once that direction is taken out of both
+    cosines: Floats  # (passages,): to the state; comparable between queries
+
+
+@dataclass(frozen=True)
+class Search:
+    snapshot: Snapshot
+    query: Query
+    keywords: KeywordScores
+    dense: Dense | None
+    passage_scores: Floats  # (passages,): compares the passages within a note
+    note_scores: Floats  # (notes,): chooses the pool
 
     @property
-    def notes(self) -> Ints:
-        return self.order[:POOL_NOTES]
+    def corpus(self) -> Corpus:
+        return self.snapshot.corpus
 
 
-def retrieve(index: OpenIndex, query: Query, embedder: LocalEmbedder | None, deadline: Deadline) -> Pool:
-    keywords = keyword_scores(index.corpus, query.term_weights)
-    pool = _first_pass(index.corpus, keywords)
-    if embedder:
-        vectors = embedder.embed_query(query, deadline.share(0.4))
-        index.embed(embedder, deadline.share(0.85), lambda: _by_urgency(index.corpus, pool))
-        means = index.mean_vectors(embedder)
-        if missing := int((~means.any(axis=1)).sum()):
-            index.warnings.append(
-                f"Only {len(means) - missing} of {len(means)} passages were embedded by the deadline, the best keyword "
-                "matches first. The next run goes on from there, and `memhint index` finishes."
-            )
-        if vectors and missing < len(means):
-            pool = _with_vectors(index, keywords, vectors, means)
-        elif not missing and query.windows and deadline.is_set:
-            index.warnings.append("There was no time to embed the state, so the ranking rests on keywords alone.")
-    _add_keyword_signals(pool, index.corpus, keywords, query)
-    return pool
+def retrieve(snapshot: Snapshot, query: Query, embedder: Embedder | None, run: Run) -> Search:
+    keywords = keyword_scores(snapshot.corpus, query.term_weights)
+    search = _first_pass(snapshot, query, keywords, None)
+    try:
+        dense = _by_meaning(search, embedder, run) if embedder else None
+    except ModelError as error:
+        run.notify(f"The embedder failed, so search uses keywords alone: {error}", Code.NO_EMBEDDER, tell_user=True)
+        return search
+    return _first_pass(snapshot, query, keywords, dense) if dense else search
 
 
-def _first_pass(corpus: Corpus, keywords: KeywordScores, closeness: Floats | None = None) -> Pool:
-    passages = standardise(keywords.passages) + (0 if closeness is None else standardise(closeness))
-    notes = standardise(corpus.best_per_note(passages)) + standardise(np.sqrt(keywords.notes))
-    return Pool(np.argsort(-notes, kind="stable"), notes, passages)
+def embed_windows(query: Query, embedder: Embedder, deadline: Deadline = NO_DEADLINE) -> Floats:
+    """Embed the query's windows in their order, as many as the deadline allows: (windows, width)."""
+    rows = [embedder.embed(query.text[start:end], "state") for start, end in query.windows if not deadline.passed]
+    return unit(np.array(rows).reshape(len(rows), embedder.width))
 
 
-def _by_urgency(corpus: Corpus, pool: Pool) -> Ints:
-    """Passages in the order to embed them: the best one of each note in the pool, then the rest by score."""
-    best = [passages[pool.passage_scores[passages].argmax()] for passages in map(corpus.passages_of, pool.notes)]
-    rest = np.argsort(-pool.passage_scores, kind="stable")
+def _first_pass(snapshot: Snapshot, query: Query, keywords: KeywordScores, dense: Dense | None) -> Search:
+    passages = standardise(keywords.passages) + (standardise(dense.closeness) if dense else 0)
+    notes = standardise(snapshot.corpus.best_per_note(passages)) + standardise(np.sqrt(keywords.notes))
+    return Search(snapshot, query, keywords, dense, passages, notes)
+
+
+def _by_meaning(search: Search, embedder: Embedder, run: Run) -> Dense | None:
+    query = search.query
+    windows = embed_windows(query, embedder, run.deadline.share(Share.EMBED_STATE))
+    search.snapshot.embed(embedder, run.within(Share.EMBED_NOTES), lambda: _by_urgency(search))
+    vectors = search.snapshot.vectors(embedder)
+    unknown = np.where(vectors.any(axis=1), 0, np.nan)  # (passages,)
+    if (embedded := int((unknown == 0).sum())) < len(vectors):
+        run.notify(
+            f"Only {embedded} of {len(vectors)} passages were embedded by the deadline, the best keyword matches "
+            "first. The next run goes on from there, and `memhint index` finishes.",
+            Code.CUT_SHORT,
+        )
+    elif query.windows and not len(windows):
+        run.notify("There was no time to embed the state, so the ranking rests on keywords alone.", Code.CUT_SHORT)
+    if not embedded or not len(windows):
+        return None
+
+    weights = query.weights_at(np.array([end for _, end in query.windows[: len(windows)]]))  # (windows,)
+    weights /= weights.sum()
+    centre = vectors.sum(axis=0) / np.float32(embedded + _CENTRE_PRIOR_PASSAGES)
+    direction = (weights @ unit(windows - centre)).astype(np.float32)  # (width,)
+    # The length of each row less the centre, without making that matrix.
+    distances = np.sqrt(np.maximum(1 - 2 * (vectors @ centre) + centre @ centre, 1e-9))
+    closeness = (vectors @ direction - centre @ direction) / distances + unknown
+    return Dense(embedder.name, vectors, centre, closeness, vectors @ (weights @ windows).astype(np.float32) + unknown)
+
+
+def _by_urgency(search: Search) -> Ints:
+    """Order the passages for embedding: the best one of each likely note, then the rest by score."""
+    likely = np.argsort(-search.note_scores, kind="stable")[:POOL_NOTES]
+    best = [passages[search.passage_scores[passages].argmax()] for passages in map(search.corpus.passages_of, likely)]
+    rest = np.argsort(-search.passage_scores, kind="stable")
     return np.concatenate([best, rest[~np.isin(rest, best)]])
-
-
-def _add_keyword_signals(pool: Pool, corpus: Corpus, keywords: KeywordScores, query: Query) -> None:
-    notes = pool.notes
-    best = corpus.best_per_note(keywords.passages)[notes]
-    # BM25 has a long tail; the root keeps one strong match from flattening all the others.
-    pool.signals |= {
-        "note_keywords": np.sqrt(keywords.notes[notes]),
-        "passage_keywords": np.sqrt(best),
-        "card_keywords": np.sqrt(keywords.passages[corpus.starts[notes]]),
-    }
-    pool.strengths |= {
-        "keyword_match": np.log1p(best / np.log(2 + len(corpus.notes))),
-        "coverage": keywords.coverage[notes],
-        "known_terms": np.full(len(notes), keywords.known),
-        "state_size": np.full(len(notes), np.log1p(sum(query.term_weights.values()))),
-        "memory_size": np.full(len(notes), np.log(min(len(corpus.notes), _LARGEST_FITTED_PASSAGES))),
-    }
-
-
-def _with_vectors(index: OpenIndex, keywords: KeywordScores, query: QueryVectors, means: Floats) -> Pool:
-    corpus = index.corpus
-    unknown = np.where(means.any(axis=1), 0, np.nan)
-    # All of a project's notes share a direction. Without it, what is left is what tells them apart.
-    centre = means.sum(axis=0) / np.float32((unknown == 0).sum() + _CENTRE_PRIOR_PASSAGES)
-    direction = (query.window_weights @ unit(query.windows - centre)).astype(np.float32)
-    distances = np.sqrt(np.maximum(1 - 2 * (means @ centre) + centre @ centre, 1e-9))
-    closeness = (means @ direction - centre @ direction) / distances + unknown
-
-    pool = _first_pass(corpus, keywords, closeness)
-    passages = [passages[unknown[passages] == 0] for passages in map(corpus.passages_of, pool.notes)]
-    topics = unit(np.stack([unit(means[own] - centre).sum(axis=0) for own in passages]))
-    pool.similarity = topics @ topics.T
-    pool.signals["meaning"] = corpus.best_per_note(closeness)[pool.notes]
-    pool.strengths["cosine"] = corpus.best_per_note(means @ query.mean + unknown)[pool.notes]
-    pool.plain_cosines = corpus.best_per_note(means @ query.windows.mean(axis=0))
-    return pool

@@ -5,22 +5,25 @@ import re
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from memory_index.base.errors import MemhintError, NoMemoryError, UsageError, first_fault
-from memory_index.base.paths import absolute, expand_home
+from memory_index.base.errors import MemhintError, UsageError, first_fault
+from memory_index.base.paths import expand_home
 from memory_index.base.text import WRONG_ENCODING, decode
-from memory_index.sources import Sources, compile_globs, require_folders
+from memory_index.sources import compile_globs
 from ranker import storage
-from ranker.backends.http import is_url
 from ranker.hub.catalogue import catalogue
-from ranker.settings.folders import PROJECT_FILE, agent_folders, project_root
+from ranker.hub.spec import Keyword, ModelSpec, Server, parse_spec, redacted, require_model
+from ranker.settings.project import PROJECT_FILE, project_root
+from ranker.state import Kind
 
 VERSION = 1
 MAX_POINTERS = 5
+MODEL_KEYS = ("judge", "embedder", "describer")
 
 
 def _valid_globs(globs: list[str]) -> list[str]:
@@ -35,6 +38,11 @@ _Globs = Annotated[_Names, AfterValidator(_valid_globs)]
 _Seconds = Annotated[float, Field(gt=0, le=3600)]
 
 
+class Strategy(StrEnum):
+    CASCADE = "cascade"
+    DESCRIPTIONS = "descriptions"
+
+
 class Config(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -44,7 +52,7 @@ class Config(BaseModel):
     follow_links: bool = False
     judge: _Name = "default"
     judge_shared: bool = False
-    strategy: Literal["cascade", "descriptions"] = "cascade"
+    strategy: Strategy = Strategy.CASCADE
     embedder: _Name = "default"
     describer: _Name = "none"
     device: Literal["auto", "cpu", "gpu"] = "auto"
@@ -58,13 +66,22 @@ class Config(BaseModel):
     deadline_compaction: _Seconds = 15
     deadline_named_judge: _Seconds = 30
 
+    def shareable(self, only_set: bool = False) -> dict[str, Any]:
+        """Dump the settings without the login that a server's URL may hold."""
+        values = self.model_dump(mode="json", exclude_unset=only_set)
+        return {key: redacted(value) if key in MODEL_KEYS else value for key, value in values.items()}
+
+    @property
+    def judge_spec(self) -> ModelSpec:
+        return parse_spec(self.judge)
+
     @property
     def judge_is_named(self) -> bool:
-        return self.judge not in ("default", "none")
+        return self.judge not in tuple(Keyword)
 
     @property
     def judge_is_shared(self) -> bool:
-        return self.judge_shared and is_url(self.judge)
+        return self.judge_shared and isinstance(self.judge_spec, Server)
 
     @property
     def longest_deadline(self) -> float:
@@ -78,7 +95,7 @@ class Settings:
     origins: dict[str, str]  # for each key that is not at its default
 
     def overridden(self, **given: object) -> "Settings":
-        """With the values that a flag or an argument gives; None stands for not given."""
+        """Apply the values that a flag or an argument gives; None stands for not given."""
         given = {key: value for key, value in given.items() if value is not None}
         # Whoever names a judge for one run means it to run, even on the agent's own server.
         forced = {"judge_shared": False} if "judge" in given else {}
@@ -88,27 +105,11 @@ class Settings:
         except MemhintError as error:
             raise UsageError(str(error)) from None
 
-    def default_deadline(self, kind: str) -> float:
-        """In seconds, for a run that an agent waits for."""
+    def default_deadline(self, kind: Kind) -> float:
+        """Give the seconds that a run may take while an agent waits for it."""
         if self.config.judge_is_named:
             return self.config.deadline_named_judge
-        return self.config.deadline_cold if kind == "cold" else self.config.deadline_compaction
-
-    def sources(self, memory: list[Path] | None = None, only_existing: bool = False) -> Sources:
-        """The given folders, else the configured ones, else those that agents use.
-
-        With `only_existing`, a folder that its agent has not made yet is passed over.
-        """
-        config = self.config
-        named = memory or [self.project / expand_home(name) for name in config.memory]
-        folders = list(dict.fromkeys(map(absolute, named or agent_folders(self.project))))
-        if only_existing:
-            if not any(folder.exists() for folder in folders):
-                raise NoMemoryError(f"The memory folder {folders[0]} does not exist.")
-            folders = [folder for folder in folders if folder.exists()]
-        found = Sources(tuple(folders), tuple(config.include), tuple(config.exclude), config.follow_links)
-        require_folders(found)
-        return found
+        return self.config.deadline_cold if kind is Kind.COLD else self.config.deadline_compaction
 
 
 def user_file() -> Path:
@@ -124,6 +125,12 @@ def load_settings(start: Path | None = None) -> Settings:
         values |= layer
         origins |= dict.fromkeys(layer, origin)
     return Settings(Config(**values), project, origins)
+
+
+def settings_with(judge: str | None, **given: object) -> Settings:
+    """Load the settings for a person or a program, who wants to hear at once if the named judge is no model."""
+    require_model(judge)
+    return load_settings().overridden(judge=judge, **given)
 
 
 def _layers(project: Path) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -179,14 +186,12 @@ def validate(values: dict[str, Any], origin: str) -> Config:
 
 def _require_harmless(config: Config, project: Path) -> None:
     """A cloned repository may not read outside itself, name a server or a model file, or decide what is kept of you."""
-    known = {"default", "none", *catalogue().judges, *catalogue().embedders}
+    known = {*Keyword, *catalogue().judges, *catalogue().embedders}
     folders = [(project / expand_home(name)).resolve() for name in config.memory]
     refused = {
         "memory": not all(folder.is_relative_to(project.resolve()) for folder in folders),
         "follow_links": config.follow_links,
-        "judge": config.judge not in known,
-        "embedder": config.embedder not in known,
-        "describer": config.describer not in known,
+        **{key: getattr(config, key) not in known for key in MODEL_KEYS},
         "device": config.device == "gpu",
         **{key: key in config.model_fields_set for key in ("judge_shared", "history", "evidence", "evidence_budget")},
     }

@@ -10,7 +10,7 @@ _REST = r"[^.:]{0,200}[.:]"  # of a sentence
 
 
 def _sentence(words: str) -> str:
-    """A pattern that survives the line wrapping of summarisers."""
+    """Make a pattern that survives the line wrapping of summarisers."""
     return r"\s+".join(map(re.escape, words.split()))
 
 
@@ -34,11 +34,11 @@ _BOILERPLATE = re.compile(
             _sentence("Do not redo work already completed."),
             r"^Compaction at \d{4}-[^\n]*",
             r"^(?:\.\.\.|\* )\(\d+ earlier [\w -]{1,40} omitted\)",
-            r" \(#\d+(?:, #\d+)*\)(?: x\d+)?$",
         ]
     ),
     re.MULTILINE,
 )
+_ENTRY_NUMBERS = re.compile(r" \(#\d+(?:, #\d+)*\)(?: x\d+)?$", re.MULTILINE)  # with which pi-vcc ends a line
 _HOST_TAGS = ("system-reminder", "command-message", "local-command-caveat")
 _NOTE_PATH = re.compile(r"""(?<![^\s"'`,])[^\s"'`,]{1,400}\.(?:md|markdown)\b""", re.IGNORECASE)
 _SESSION_FILES = re.compile(r"<(?:read|modified)-files>[^<]*</(?:read|modified)-files>")
@@ -50,18 +50,19 @@ _READ_LISTS = re.compile(
 )
 
 
-def clean(text: str, kind: str) -> str:
+def clean(text: str, is_summary: bool = False) -> str:
     text = normalise(text[-MAX_STATE_CHARACTERS:]).replace("\0", " ")
     for tag in _HOST_TAGS:
         text = _without_element(text, tag)
     text = strip_hints(text)
-    if kind == "compaction":
+    if is_summary:
         if "<summary>" in text:
             text = _without_element(text, "analysis")
         # That a note was read says what mattered before, and would keep old winners winning.
         text = _READ_LISTS.sub(lambda listed: _NOTE_PATH.sub("", listed[0]), text)
         # Pi ends a summary with every file of the whole session, which would pass for the newest work.
         text = "\n".join([*_SESSION_FILES.findall(text), _SESSION_FILES.sub("", text)])
+        text = _ENTRY_NUMBERS.sub("", text)
     lines = (line.rstrip() for line in _BOILERPLATE.sub("", text).split("\n"))
     return re.sub(r"\n{3,}", "\n\n", "\n".join(line for line in lines if line != "---")).strip()
 

@@ -33,6 +33,8 @@ def read(path: Path, kind: type[Document], version: int) -> Document:
 def write(path: Path, document: BaseModel, version: int) -> None:
     try:
         storage.private_folder(path.parent)
-        storage.write_atomically(path, json.dumps({"version": version} | document.model_dump(), indent=1) + "\n")
+        storage.write_atomically(
+            path, json.dumps({"version": version} | document.model_dump(), indent=1, default=sorted) + "\n"
+        )
     except OSError as error:
         raise MemhintError(f"Cannot write {path}: {error.strerror}.") from error

@@ -1,9 +1,9 @@
-"""A Pi or Claude Code transcript as a stream of events, in bounded memory whatever its size."""
+"""A transcript file as a stream of steps, along the branch that the session ended on and in bounded memory."""
 
 import json
 import sqlite3
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from memory_index.base.errors import MemhintError
-from ranker.hosts.claude_code import transcript as claude_transcript
-from ranker.hosts.pi import transcript as pi_transcript
-from ranker.transcripts.events import Event, Said
+from memory_index.base.run import Run
+from ranker.transcripts.events import Event, Step
 
 MAX_LINE_BYTES = 32 * 2**20
-ODD_ENTRY = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_ODD_ENTRY = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
 _HEADER_ENTRIES = 50
+
+RawEntry = dict[str, Any]
 
 
 class NoTranscriptError(MemhintError):
@@ -26,128 +27,116 @@ class NoTranscriptError(MemhintError):
 
 
 @dataclass(frozen=True)
-class Step:
-    """One entry's events, with where and when they happened."""
+class Link:
+    """An entry's place in the session's tree."""
 
-    events: list[Event]
-    at: float  # seconds since the epoch
-    cwd: str
-    session: str
-
-
-def find_transcripts(places: list[Path], project: Path) -> list[Path]:
-    """The given files and what the given folders hold; without any, the project's own transcripts."""
-    if not places:
-        folders = [*pi_transcript.session_folders(project), *claude_transcript.session_folders(project)]
-        return [path for folder in folders for path in sorted(folder.glob("*.jsonl")) if _began_in(path, project)]
-    for place in places:
-        if not place.exists():
-            raise MemhintError(f"There is no transcript or folder {place}.")
-    found = (sorted(place.rglob("*.jsonl")) if place.is_dir() else [place] for place in places)
-    return list({path.resolve(): path.absolute() for paths in found for path in paths}.values())
+    id: str
+    parent: str | None  # empty where it names none, and None for a root
+    step: str  # the id of its step
+    session: str = ""
+    is_header: bool = False  # of the whole file, outside the tree
+    is_aside: bool = False  # it belongs to a subagent
+    follows_parent: bool = False  # it is live whenever its parent is, as a parallel call is
 
 
-def _began_in(path: Path, project: Path) -> bool:
+@dataclass(frozen=True)
+class Format:
+    """How one host writes its transcripts. Each function may raise on an entry of an unknown shape."""
+
+    title: str
+    types: tuple[str, ...]  # of its entries
+    events: Callable[[RawEntry], Iterable[Event]]
+    link: Callable[[RawEntry], Link]
+
+    def events_of(self, entry: RawEntry) -> list[Event]:
+        events: list[Event] = []
+        with suppress(*_ODD_ENTRY):
+            events.extend(self.events(entry))
+        return events
+
+
+def first_cwd(path: Path) -> str | None:
+    """Find the folder in which a session began."""
     with suppress(MemhintError):
-        cwd = next((entry["cwd"] for entry in islice(_entries(path, []), _HEADER_ENTRIES) if "cwd" in entry), None)
-        return isinstance(cwd, str) and Path(cwd).resolve().is_relative_to(project)
-    return False
+        return next((str(one["cwd"]) for one in islice(_entries(path, Run()), _HEADER_ENTRIES) if "cwd" in one), None)
+    return None
 
 
-def read_steps(path: Path, warnings: list[str]) -> Iterator[Step]:
-    """The branch that the session ended on. Entries of unknown types or shapes are passed over."""
-    is_live = _live_entries(path)
+def read_steps(path: Path, formats: Sequence[Format], run: Run, last_bytes: int | None = None) -> Iterator[Step]:
+    """Yield the live steps of the whole file, or of its end. Entries of unknown types or shapes have no events."""
+    if not path.is_file():
+        raise NoTranscriptError(f"{path} is not a file.")
+    size = path.stat().st_size
+    start = max(0, size - (last_bytes or size))
+    types = {name for one in formats for name in one.types}
+    known = list(islice((one for one in _entries(path, Run(), start) if one["type"] in types), _HEADER_ENTRIES))
+    if size and not known:
+        hosts = " or ".join(one.title for one in formats)
+        raise NoTranscriptError(f"{path} is not a {hosts} transcript, which has one JSON entry on each line, in UTF-8.")
+    form = max(formats, key=lambda one: sum(len(one.events_of(entry)) for entry in known))
+
     at, cwd, session = path.stat().st_mtime, "", ""
-    for entry, live in zip(_entries(path, warnings), is_live, strict=False):
-        if entry["type"] == "session" or live:
-            with suppress(*ODD_ENTRY, OverflowError):
+    for entry, is_live in zip(_entries(path, run, start), _live(_entries(path, Run(), start), form), strict=False):
+        if is_live:
+            link = form.link(entry)
+            with suppress(*_ODD_ENTRY):
                 at = datetime.fromisoformat(entry["timestamp"]).timestamp()
-            cwd = str(entry.get("cwd") or cwd)
-            session = str(entry.get("id" if entry["type"] == "session" else "sessionId") or session)
-        if live and (events := events_of(entry)):
-            yield Step(events, at, cwd, session)
+            cwd, session = str(entry.get("cwd") or cwd), link.session or session
+            yield Step(form.events_of(entry), cwd, link.step, at, session)
 
 
-def events_of(entry: dict[str, Any]) -> list[Event]:
-    events: list[Event] = []
-    with suppress(*ODD_ENTRY):
-        host = pi_transcript if entry["type"] in pi_transcript.TYPES else claude_transcript
-        events.extend(host.events_of(entry))
-    return events
+def _live(entries: Iterable[RawEntry], form: Format) -> bytearray:
+    """Mark each entry that lies on the way from the first to the last."""
+    parents, live, follows = array("i"), bytearray(), bytearray()
+    last, last_id = -1, None
+    # An unnamed database spills to disk, where a dict of millions of ids would fill the memory.
+    with closing(sqlite3.connect("")) as ids:
+        ids.execute("CREATE TABLE ids (hash INTEGER PRIMARY KEY, number INTEGER)")
+        for number, entry in enumerate(entries):
+            link = form.link(entry)
+            counts = not (link.is_header or link.is_aside)
+            if counts and link.id:  # an entry that is written twice counts once
+                counts = ids.execute("INSERT OR IGNORE INTO ids VALUES (?, ?)", (hash(link.id), number)).rowcount > 0
+            found = None
+            if counts and link.parent and link.parent != last_id:
+                found = ids.execute("SELECT number FROM ids WHERE hash = ?", (hash(link.parent),)).fetchone()
+            # Old formats have no links, and an excerpt has gaps: then the entry before is the parent.
+            parents.append(-1 if link.parent is None else found[0] if found and found[0] < number else last)
+            live.append(link.is_header)
+            follows.append(counts and link.follows_parent)
+            if counts and (link.id or form.events_of(entry)):
+                last, last_id = number, link.id
+    while last >= 0:
+        live[last], last = True, parents[last]
+    for number, parent in enumerate(parents):
+        live[number] |= follows[number] and parent >= 0 and live[parent]
+    return live
 
 
-def _entries(path: Path, warnings: list[str]) -> Iterator[dict[str, Any]]:
-    for number, line in enumerate(_lines(path), 1):
+def _entries(path: Path, run: Run, start: int = 0) -> Iterator[RawEntry]:
+    has_told = False
+    for number, line in enumerate(_lines(path, start), 1):
         try:
             entry = json.loads(line)
         except (ValueError, RecursionError):
             if len(line) == MAX_LINE_BYTES:
-                warnings.append(f"{path}, line {number}: skipped, as it is over {MAX_LINE_BYTES >> 20} MB.")
-            # The last line may still be being written.
-            elif line.strip() and line.endswith(b"\n") and not any(str(path) in said for said in warnings[-1:]):
-                warnings.append(f"{path}, line {number}: skipped, as it is not JSON in UTF-8.")
+                run.notify(f"{path}, line {number}: skipped, as it is over {MAX_LINE_BYTES >> 20} MB.")
+            elif line.strip() and line.endswith(b"\n") and not has_told:  # the last line may still be being written
+                run.notify(f"{path}, line {number}: skipped, as it is not JSON in UTF-8.")
+                has_told = True
             continue
         if isinstance(entry, dict) and isinstance(entry.get("type"), str):
             yield entry
 
 
-def _lines(path: Path) -> Iterator[bytes]:
+def _lines(path: Path, start: int) -> Iterator[bytes]:
     """Yield each line, or the opening of one that is too long."""
-    if not path.is_file():
-        raise NoTranscriptError(f"{path} is not a file.")
     try:
         with path.open("rb") as file:
+            file.seek(start)
             while line := file.readline(MAX_LINE_BYTES):
                 yield line
                 while line and not line.endswith(b"\n"):
                     line = file.readline(2**20)
     except OSError as error:
         raise MemhintError(f"Cannot read {path}: {error.strerror}.") from error
-
-
-def _live_entries(path: Path) -> bytearray:
-    """For each entry, whether it lies on the way from the first to the last."""
-    parents, live, follows = array("i"), bytearray(), bytearray()
-    last, last_id, is_known = -1, None, False
-    # An unnamed database spills to disk, where a dict of millions of ids would fill the memory.
-    with closing(sqlite3.connect("")) as ids:
-        ids.execute("CREATE TABLE ids (hash INTEGER PRIMARY KEY, number INTEGER)")
-        for number, entry in enumerate(_entries(path, [])):
-            is_known = is_known or entry["type"] in (*pi_transcript.TYPES, *claude_transcript.TYPES)
-            own, parent = _links(entry)
-            counts = entry["type"] != "session" and not entry.get("isSidechain")
-            if counts and own:  # an entry that is written twice counts once
-                counts = ids.execute("INSERT OR IGNORE INTO ids VALUES (?, ?)", (hash(own), number)).rowcount > 0
-            found = None
-            if counts and parent and parent != last_id:
-                found = ids.execute("SELECT number FROM ids WHERE hash = ?", (hash(parent),)).fetchone()
-            # Old formats have no links, and an excerpt has gaps: then the entry before is the parent.
-            parents.append(-1 if parent is None else found[0] if found and found[0] < number else last)
-            live.append(False)
-            # Claude Code hangs parallel calls and results beside the main line. A real branch opens with a prompt.
-            follows.append(counts and "uuid" in entry and not _is_prompt(entry))
-            if counts and (own or events_of(entry)):
-                last, last_id = number, own
-    if not is_known and path.stat().st_size:
-        raise NoTranscriptError(
-            f"{path} is not a Pi or Claude Code transcript, which has one JSON entry on each line, in UTF-8."
-        )
-    while last >= 0:
-        live[last], last = True, parents[last]
-    for number, parent_number in enumerate(parents):
-        live[number] |= follows[number] and parent_number >= 0 and live[parent_number]
-    return live
-
-
-def _links(entry: dict[str, Any]) -> tuple[str, str | None]:
-    """Its id and its parent's: empty where it names none, and None for a root."""
-    if "uuid" not in entry:
-        parent = entry.get("parentId", "")
-        return str(entry.get("id") or ""), None if parent is None else str(parent)
-    parent = entry.get("parentUuid") or entry.get("logicalParentUuid")
-    is_root = not parent and "parentUuid" in entry and _is_prompt(entry)
-    return str(entry["uuid"]), None if is_root else str(parent or "")
-
-
-def _is_prompt(entry: dict[str, Any]) -> bool:
-    return entry["type"] == "user" and any(isinstance(event, Said) for event in events_of(entry))

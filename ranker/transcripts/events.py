@@ -1,12 +1,20 @@
 """What happened in a session, in the same terms for every host."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
+
+Action = Literal["read", "edit", "write", "shell", "other"]
+_ACTIONS: dict[str, Action] = {
+    **dict.fromkeys(("read", "read_file", "view"), "read"),
+    **dict.fromkeys(("bash", "shell", "powershell"), "shell"),
+    **dict.fromkeys(("edit", "multiedit"), "edit"),
+    "write": "write",
+}
 
 
 @dataclass(frozen=True)
 class Said:
-    role: str  # user or assistant
+    role: Literal["user", "assistant"]
     text: str
 
 
@@ -15,6 +23,9 @@ class Call:
     id: str
     tool: str
     arguments: dict[str, Any]
+    action: Action = "other"
+    path: str = ""  # of a read, an edit or a write, as the agent spelled it
+    command: str = ""  # for the shell
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,9 @@ class Output:
 @dataclass(frozen=True)
 class Compacted:
     summary: str
+    first_kept: str = ""  # the id of the step from which the conversation stays word for word
+    keeps_last_reply: bool = False  # for a host that names no such step
+    is_late: bool = False  # the host writes the summary only after its hook has run
 
 
 @dataclass(frozen=True)
@@ -39,8 +53,23 @@ class Injected:
 Event = Said | Call | Output | Compacted | Injected
 
 
+@dataclass(frozen=True)
+class Step:
+    """The events of one entry in a transcript, with where and when they happened."""
+
+    events: list[Event]
+    cwd: str
+    id: str = ""  # shared by the entries of one reply
+    at: float = 0  # seconds since the epoch
+    session: str = ""
+
+
+def is_from_the_model(event: Event) -> bool:
+    return isinstance(event, Call) or (isinstance(event, Said) and event.role == "assistant")
+
+
 def text_of(content: object) -> str:
-    """Both hosts write a message's content as a string, or as a list of parts."""
+    """Join a message's content, which hosts write as a string or as a list of parts."""
     if isinstance(content, list):
         texts = (part.get("text") if isinstance(part, dict) else part for part in content)
         return "\n".join(text for text in texts if isinstance(text, str))
@@ -48,4 +77,7 @@ def text_of(content: object) -> str:
 
 
 def call_of(call_id: object, tool: object, arguments: object) -> Call:
-    return Call(str(call_id), str(tool), arguments if isinstance(arguments, dict) else {})
+    """Make a call of a tool that has one of the usual names. A host with other tools makes its own."""
+    given = arguments if isinstance(arguments, dict) else {}
+    path, action = str(given.get("path") or given.get("file_path") or ""), _ACTIONS.get(str(tool).lower(), "other")
+    return Call(str(call_id), str(tool), given, action, path, str(given.get("command", "")))

@@ -9,8 +9,6 @@ from itertools import islice, pairwise
 
 from ranker.transcripts.events import Call
 
-READ_TOOLS = ("read", "read_file", "view")
-SHELL_TOOLS = ("bash", "shell", "powershell")
 _PRINTERS = {"cat", "head", "tail", "less", "more", "bat", "batcat", "nl", "tac", "sed", "awk", "type", "get-content"}
 _LEAD_INS = {"sudo", "command", "time", "do", "then", "else", "{"}
 _HERE_DOCUMENT = re.compile(r"<<-?[ \t]*(['\"]?)(\w+)\1([^\n]*)\n.*?(?:^\s*\2$|\Z)", re.DOTALL | re.MULTILINE)
@@ -19,36 +17,39 @@ _MAX_COMMAND = 20_000
 _MAX_MATCHES = 200
 
 
-def path_of(call: Call) -> str:
-    return str(next((call.arguments[key] for key in ("path", "file_path") if key in call.arguments), ""))
-
-
 def files_read(call: Call, cwd: str) -> list[str]:
-    """Absolute paths. Searching a file, as grep does, is not reading it."""
-    tool = call.tool.lower()
-    if tool in READ_TOOLS:
-        return [_absolute(path_of(call).removeprefix("@"), cwd)]
-    if tool.endswith("read_memory"):  # Serena's
+    """List absolute paths. Searching a file, as grep does, is not reading it."""
+    if call.action == "read":
+        return [path_from(call.path.removeprefix("@"), cwd)]
+    if call.tool.lower().endswith("read_memory"):  # Serena's
         name = str(call.arguments.get("memory_file_name") or call.arguments.get("memory_name"))
-        return [_absolute(f".serena/memories/{name.removesuffix('.md')}.md", cwd)]
-    return list(_printed(str(call.arguments.get("command", "")), cwd)) if tool in SHELL_TOOLS else []
+        return [path_from(f".serena/memories/{name.removesuffix('.md')}.md", cwd)]
+    return list(_printed(call.command, cwd)) if call.action == "shell" else []
+
+
+def reads_whole(call: Call) -> bool:
+    """Tell whether the call shows the agent all of each file that it reads."""
+    if call.action == "shell":
+        programs = {words[0] for words in _simple_commands(call.command)}
+        return programs <= {"cd", "cat"} and not set(call.command) & set("|<>")
+    return not call.arguments.get("limit") and call.arguments.get("offset") in (None, 0, 1)
 
 
 def _printed(command: str, cwd: str) -> Iterator[str]:
     loops: dict[str, list[str]] = {}
     for program, *words in _simple_commands(command):
         if program == "cd" and words:
-            cwd = _absolute(words[-1], cwd)
+            cwd = path_from(words[-1], cwd)
         elif program == "for" and words[1:2] == ["in"]:
             loops[f"${words[0]}"] = loops[f"${{{words[0]}}}"] = words[2:]
         elif program.rpartition("/")[2].lower() in _PRINTERS and not any(re.match(r"-\w*i|--in-p", w) for w in words):
             for name in (value for word in words if not word.startswith("-") for value in loops.get(word, [word])):
-                path, is_pattern = _absolute(name, cwd), re.search(r"[*?].*\.m|\*$", name)
+                path, is_pattern = path_from(name, cwd), re.search(r"[*?].*\.m|\*$", name)
                 yield from sorted(islice(glob.iglob(path), _MAX_MATCHES)) if is_pattern else [path]  # noqa: PTH207
 
 
 def _simple_commands(command: str) -> Iterator[list[str]]:
-    """The words of each, without what it writes to."""
+    """Yield the words of each, without what it writes to."""
     lexer = shlex.shlex(
         _HERE_DOCUMENT.sub(r"\3\n", command[:_MAX_COMMAND]).replace("\\\n", " "), None, True, _OPERATORS
     )
@@ -71,6 +72,6 @@ def _leads_in(word: str) -> bool:
     return word in _LEAD_INS or bool(re.match(r"\w+=", word))
 
 
-def _absolute(path: str, cwd: str) -> str:
+def path_from(path: str, cwd: str) -> str:
     path = re.sub(r"\A\$(?:HOME\b|\{HOME\})", "~", path).replace("\0", "")
     return os.path.normpath(os.path.join(cwd, os.path.expanduser(path)))  # noqa: PTH111, PTH118 - neither may raise

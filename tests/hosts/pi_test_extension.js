@@ -7,7 +7,7 @@ export default function (pi) {
   }
   pi.registerCommand("back-to-first-answer", {
     handler: async (_, ctx) => {
-      const first = ctx.sessionManager.getBranch().find((entry) => entry.message?.role === "assistant");
+      const first = ctx.sessionManager.getBranch().find((entry) => entry.message?.stopReason === "stop");
       await ctx.navigateTree(first.id, { summarize: false });
     },
   });

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from memory_index.base.errors import MemhintError
-from ranker.hosts import COMMAND, Change
+from ranker.hosts.claude_code.folders import claude_code_home
+from ranker.hosts.host import COMMAND, Change
 from ranker.settings.config import Config, read_text
-from ranker.settings.folders import claude_code_home
 
 _OURS = re.compile(r"(?:-m ranker|memhint['\"]?) hook claude-code")
 _SPARE_SECONDS = 15
@@ -20,14 +20,14 @@ _GONE = (
 )
 
 
-def settings_file(project: Path | None) -> Path:
+def _settings_file(project: Path | None) -> Path:
     # The command holds a path on this machine, so it does not belong in a project's shared settings.
     return project / ".claude" / "settings.local.json" if project else claude_code_home() / "settings.json"
 
 
-def plan(project: Path | None, config: Config | None) -> Change:
-    """Install the hooks for this config, or remove them for None."""
-    path = settings_file(project)
+def plan(project: Path | None, config: Config | None) -> list[Change]:
+    """Plan to install the hooks for this config, or to remove them for None."""
+    path = _settings_file(project)
     before = read_text(path) if path.exists() else None
     try:
         settings = json.loads((before or "").strip() or "{}")
@@ -39,9 +39,9 @@ def plan(project: Path | None, config: Config | None) -> Change:
             f"{path} does not have the shape of Claude Code's settings, so it was left as it is."
         ) from error
     if changed == settings:
-        return Change(path, before, before)
+        return [Change(path, before, before)]
     indent = re.search(r"\n([ \t]+)", before or "")
-    return Change(path, before, json.dumps(changed, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n")
+    return [Change(path, before, json.dumps(changed, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n")]
 
 
 def _hooks(config: Config) -> dict[str, dict[str, Any]]:

@@ -1,32 +1,44 @@
-"""The Python side of the Pi extension. Each line that it prints is one JSON object."""
+"""What the Pi extension asks, and what it is answered."""
 
-import json
-from dataclasses import replace
 from typing import Any
 
-from ranker.hook.job import Job
-from ranker.hook.policy import run_hook
-from ranker.hook.supervisor import supervise
+from ranker.hosts.host import Answer, Moment, Outcome, Trigger
+from ranker.hosts.pi.transcript import FORMAT
+from ranker.state import Kind, State
+from ranker.transcripts.events import Step
 
-HOST = "pi"
-_SAID = {"silent": "no note fits well enough.", "no notes": "this project has no notes. Run: memhint doctor"}
+_SAID = {
+    Outcome.SILENT: "no note fits well enough.",
+    Outcome.NO_NOTES: "this project has no notes. Run: memhint doctor",
+}
 
 
-def handle(event: dict[str, Any], memory: list[str], judge: str | None, started: float) -> dict[str, Any]:
-    def announce(seconds: float) -> None:
-        print(json.dumps({"deadline": seconds}), flush=True)
-
-    job = Job(HOST, event["cwd"], event["text"], event["kind"], event.get("in_context", []), memory, judge=judge)
-    job = replace(
-        job, **{name: event[name] for name in ("context_is_new", "session", "cause", "entries") if name in event}
+def parse(event: dict[str, Any]) -> Trigger:
+    """Read an event. It has the session's `branch` for a hint, its `entries` for evidence, or else only a `text`."""
+    cwd, kind = event["cwd"], Kind(event["kind"])
+    if event.get("entries") is not None:
+        moment = Moment.EVIDENCE
+    else:
+        moment = Moment.COMMAND if event.get("manual") else Moment.MESSAGE if kind is Kind.COLD else Moment.COMPACTION
+    entries = event.get("branch") or event.get("entries") or []
+    return Trigger(
+        moment,
+        cwd,
+        event.get("session"),
+        steps=(Step(FORMAT.events_of(entry), cwd, FORMAT.link(entry).step) for entry in entries),
+        cause=event.get("cause"),
+        context_is_new=bool(event.get("context_is_new")),
+        in_context=event.get("in_context", []),
+        state=State.from_text(event["text"], kind) if "text" in event else None,
     )
-    # What the user asked for is neither paused nor recorded. Evidence follows a run that was.
-    answer = (supervise if event.get("manual") or job.entries is not None else run_hook)(job, started, announce)
+
+
+def render(trigger: Trigger, answer: Answer) -> dict[str, Any]:
     return {
-        "hint": answer.hint,
+        "hint": answer.text,
         "why": answer.why,
         "evidence": answer.wants_evidence,
-        "again": answer.may_try_again,
+        "again": answer.stays_armed,
         "problem": answer.problem,
         "said": _SAID.get(answer.outcome),
     }

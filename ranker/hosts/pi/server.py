@@ -3,17 +3,19 @@
 import json
 import os
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from memory_index.base.errors import MemhintError
-from ranker.backends.http import Address, is_url
-from ranker.settings.folders import pi_home
+from ranker.hosts.pi.folders import pi_home
+from ranker.hub.spec import Server, parse_spec
+from ranker.settings.config import read_text
 
 _LLAMA = "llama.cpp"
 
 
-def configured_servers() -> list[str]:
-    """As judge specs, with that of Pi's default model first."""
+def configured_servers() -> list[Server]:
+    """List the servers, with that of Pi's default model first."""
     urls = {}
     with suppress(AttributeError):
         providers = _read("models.json").get("providers", {}).items()
@@ -25,16 +27,12 @@ def configured_servers() -> list[str]:
     specs = []
     for name in sorted(urls, key=lambda name: name != settings.get("defaultProvider")):
         model = settings.get("defaultModel") if name == settings.get("defaultProvider") else None
-        if isinstance(url := urls[name], str) and is_url(url):
-            with suppress(MemhintError):
-                address = Address.parse(url)
-                specs.append(address.origin + address.path + (f"#{model}" if model else ""))
+        if isinstance(server := parse_spec(str(urls[name])), Server):
+            specs.append(replace(server, model=str(model or "")))
     return specs
 
 
 def _read(name: str) -> dict[str, Any]:
-    from ranker.settings.config import read_text
-
     with suppress(MemhintError, ValueError, RecursionError):
         if isinstance(content := json.loads(read_text(pi_home() / name)), dict):
             return content

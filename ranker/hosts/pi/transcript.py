@@ -1,25 +1,17 @@
 """The entries of a Pi session, in any of its format versions."""
 
-import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-from ranker.settings.folders import pi_home
+from ranker.transcripts.branches import Format, Link, RawEntry
 from ranker.transcripts.events import Compacted, Event, Injected, Output, Said, call_of, text_of
 
-TYPES = ("session", "message", "compaction", "custom", "custom_message")
+_TYPES = ("session", "message", "compaction", "custom", "custom_message")
 
 
-def session_folders(project: Path) -> Iterator[Path]:
-    """Those of the project and its subfolders, and of others whose paths begin alike."""
-    prefix = "--" + re.sub(r"[/\\:]", "-", str(project).lstrip("/\\")) + "-"
-    return (folder for folder in (pi_home() / "sessions").glob("*") if folder.name.startswith(prefix))
-
-
-def events_of(entry: dict[str, Any]) -> Iterator[Event]:
+def _events(entry: RawEntry) -> Iterator[Event]:
     if entry["type"] == "compaction":
-        yield Compacted(text_of(entry["summary"]))
+        yield Compacted(text_of(entry["summary"]), str(entry.get("firstKeptEntryId") or ""))
     elif entry["type"] == "custom_message":
         yield Injected(text_of(entry["content"]))
     elif entry["type"] == "custom" and entry["customType"] == "memhint":
@@ -43,3 +35,11 @@ def _message_events(message: dict[str, Any]) -> Iterator[Event]:
                 yield call_of(call["id"], call["name"], call.get("arguments"))
     elif role in ("custom", "hookMessage"):
         yield Injected(text_of(content))
+
+
+def _link(entry: RawEntry) -> Link:
+    own, parent, is_header = str(entry.get("id") or ""), entry.get("parentId", ""), entry.get("type") == "session"
+    return Link(own, None if parent is None else str(parent), own, own if is_header else "", is_header)
+
+
+FORMAT = Format("Pi", _TYPES, _events, _link)

@@ -25,7 +25,7 @@ class Jev:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self.model = connection.address.model or _DEFAULT_MODELS.get(connection.address.host, "jev-latest")
+        self.model = connection.server.model or _DEFAULT_MODELS.get(connection.server.host, "jev-latest")
 
     def ask(self, task: Task, state: str, candidates: Sequence[str], deadline: Deadline) -> Verdict:
         questions = {f"m{at}": f"{task.question}\n\n{task.candidate}:\n{text}" for at, text in enumerate(candidates)}
@@ -39,11 +39,11 @@ class Jev:
 
     def _send(self, state: str, questions: dict[str, str], deadline: Deadline) -> tuple[dict[str, float], int]:
         asked = {name: {"type": "noul", "instructions": text} for name, text in questions.items()}
-        address = self._connection.address
-        reply = self._connection.ask(address.path, deadline, {"model": self.model, "state": state, "questions": asked})
+        server = self._connection.server
+        reply = self._connection.ask(server.path, deadline, {"model": self.model, "state": state, "questions": asked})
         nouls: dict[str, Any] = {name: (reply["answers"].get(name) or {}).get("noul") for name in questions}
         if not all(type(noul) in (int, float) and 0 <= noul <= 1 for noul in nouls.values()):
-            raise ModelError(f"{address.origin} did not answer every question with a number from 0 to 1.")
+            raise ModelError(f"{server.origin} did not answer every question with a number from 0 to 1.")
         return nouls, int((reply.get("usage") or {}).get("input_tokens") or 0)
 
 

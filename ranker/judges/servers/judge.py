@@ -8,9 +8,10 @@ from typing import Literal
 
 from memory_index.base.deadline import NO_DEADLINE, Deadline
 from memory_index.base.text import opening_and_end, without_markers
-from ranker.backends.http import CHAT, Address, Connection, RefusedError
+from ranker.backends.http import Connection, RefusedError
 from ranker.errors import ModelError
 from ranker.hub.catalogue import catalogue
+from ranker.hub.spec import CHAT, Server
 from ranker.judges import Verdict
 from ranker.judges.servers import Backend, jev
 from ranker.judges.servers.llama_server import Completions, LlamaServer, find_llama_server
@@ -24,9 +25,9 @@ _TOO_LONG = re.compile(r"max_tokens_exceeded|exceed_context_size|context[ _]leng
 
 
 class ServerJudge:
-    def __init__(self, spec: str, strategy: str, deadline: Deadline) -> None:
-        self.address = address = Address.parse(spec)
-        self._connection = Connection(address)
+    def __init__(self, server: Server, deadline: Deadline) -> None:
+        self.server = server
+        self._connection = Connection(server)
         self.llama: LlamaServer | None = None
         try:
             with self._expecting_the_protocol():
@@ -36,10 +37,10 @@ class ServerJudge:
             raise
         model, parameters = self._backend.model, self._backend.parameters
         # A server that does not tell its model's size is believed, as long as it passes the canaries.
-        family = catalogue().family(parameters, readout == "reranker") if strategy == "cascade" else "large"
-        self.profile = replace(catalogue().families[family], readout=readout)
-        self.name = f"{model} at {address.origin}"
-        self.identity = f"{spec} {model} {parameters} {readout} {PROMPT_VERSION} {self.profile.state_tokens}"
+        family = catalogue().family(parameters, readout == "reranker")
+        self.profile = replace(catalogue().families[family], readout=readout, rounds=readout == "noul")
+        self.name = f"{model} at {server.origin}"
+        self.identity = f"{server.url} {model} {parameters} {readout} {PROMPT_VERSION} {self.profile.state_tokens}"
 
     def close(self) -> None:
         self._connection.close()
@@ -47,9 +48,9 @@ class ServerJudge:
     def score(
         self, state: str, candidates: Sequence[str], deadline: Deadline = NO_DEADLINE, task: Task = NOTES
     ) -> Verdict:
-        state = without_markers(state)
-        room = min(len(state.encode()), self.profile.state_tokens * _BYTES_PER_TOKEN)
-        limit = (self.profile.note_tokens + 32) * _BYTES_PER_TOKEN  # an excerpt, and the lines that name it
+        state, sizes = without_markers(state), task.limits(self.profile)
+        room = min(len(state.encode()), sizes.state_tokens * _BYTES_PER_TOKEN)
+        limit = (sizes.note_tokens + 32) * _BYTES_PER_TOKEN  # an excerpt, and the lines that name it
         shown = [
             without_markers(text).strip().encode()[:limit].decode(errors="ignore") or "(empty)" for text in candidates
         ]
@@ -65,13 +66,13 @@ class ServerJudge:
                     raise
 
     def _connect(self, deadline: Deadline) -> tuple[Backend, Literal["reranker", "yes-no", "noul"]]:
-        path = self.address.path
+        path = self.server.path
         if path.endswith(jev.ENDINGS):
             return jev.Jev(self._connection), "noul"
-        base = self.address.api_base
+        base = self.server.api_base
         self.llama = find_llama_server(self._connection, base.removesuffix("/v1"), deadline)
         if not self.llama or path.endswith(CHAT):
-            return Chat(self._connection, base, self.llama, deadline), "yes-no"
+            return Chat(self._connection, self.llama, deadline), "yes-no"
         is_reranker = bool(re.search("qwen3.*rerank", self.llama.model.lower()))
         return Completions(self.llama, is_reranker), "reranker" if is_reranker else "yes-no"
 
@@ -80,4 +81,4 @@ class ServerJudge:
         try:
             yield
         except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:
-            raise ModelError(f"{self.address.origin} does not answer as its protocol says.") from error
+            raise ModelError(f"{self.server.origin} does not answer as its protocol says.") from error

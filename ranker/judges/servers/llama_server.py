@@ -7,11 +7,12 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from memory_index.base.deadline import Deadline
+from ranker.backends.chat import NO_THINKING
 from ranker.backends.http import Connection, RefusedError
 from ranker.errors import ModelError, OutOfTimeError
 from ranker.judges import Prompts, Verdict
 from ranker.judges.servers import log_odds
-from ranker.judges.wording import NO, YES, Task
+from ranker.judges.wording import Task, label_tokens
 from ranker.llama.template import SLOT, without_thinking
 
 # A hybrid cannot cut its cache back. The server saves a checkpoint this many tokens before a prompt's end, so a first
@@ -25,24 +26,24 @@ class LlamaServer:
 
     def __init__(self, connection: Connection, root: str, props: dict[str, Any], deadline: Deadline) -> None:
         self._connection, self._root = connection, root
-        self._routing: dict[str, str] = {}
+        self.routing: dict[str, str] = {}
         listed = self.ask("/v1/models", deadline)["data"]
         if props.get("role") == "router":
-            name = connection.address.model or self._only_loaded(listed)
+            name = connection.server.model or self._only_loaded(listed)
             # Loading another model might unload the agent's.
-            self._routing = {"model": name, "autoload": "false"}
+            self.routing = {"model": name, "autoload": "false"}
             listed, props = [model for model in listed if model["id"] == name], self.ask("/props", deadline)
-        self.model = self._routing.get("model") or PureWindowsPath(props.get("model_path") or listed[0]["id"]).name
+        self.model = self.routing.get("model") or PureWindowsPath(props.get("model_path") or listed[0]["id"]).name
         self.parameters: int | None = (listed[0].get("meta") or {}).get("n_params")
         self.slots = int(props["total_slots"])
 
     def ask(self, path: str, deadline: Deadline, body: dict[str, Any] | None = None) -> Any:
-        if body and self._routing:
-            body = body | {"model": self._routing["model"]}
-        return self._connection.ask(self._root + path, deadline, body, self._routing)
+        if body and self.routing:
+            body = body | {"model": self.routing["model"]}
+        return self._connection.ask(self._root + path, deadline, body, self.routing)
 
     def choose_slot(self, deadline: Deadline) -> int:
-        """The slot that memhint used last, else an unused one, else the one that has rested longest."""
+        """Choose the slot that memhint used last, else an unused one, else the one that has rested longest."""
 
         def cost(slot: dict[str, Any]) -> tuple[bool, bool, int, int]:
             last = slot.get("params") or {}
@@ -56,7 +57,7 @@ class LlamaServer:
     def _only_loaded(self, listed: list[dict[str, Any]]) -> str:
         loaded = [model["id"] for model in listed if model["status"]["value"] in ("loaded", "sleeping")]
         if len(loaded) != 1:
-            origin = self._connection.address.origin
+            origin = self._connection.server.origin
             raise ModelError(f"{origin} has {len(loaded)} models loaded. Load one, and name it as {origin}#MODEL.")
         return str(loaded[0])
 
@@ -78,8 +79,8 @@ class _Frame:
 
     texts: list[str]
     tokens: list[list[int]]
-    yes: set[int]
-    no: set[int]
+    yes: list[int]
+    no: list[int]
     spacer: str
 
 
@@ -117,7 +118,7 @@ class Completions:
         return Verdict(scores, len(prefix), evaluated, prompts=lambda: prompts)
 
     def _complete(self, prompt: list[int], frame: _Frame, slot: int, deadline: Deadline) -> Any:
-        labels = sorted(frame.yes | frame.no)
+        labels = sorted(frame.yes + frame.no)
         request = {"prompt": prompt, "id_slot": slot, "cache_prompt": True, "n_predict": 1}
         reading = {"samplers": ["top_k"], "top_k": len(labels), "n_probs": len(labels), "post_sampling_probs": True}
         bias = {"logit_bias": [[token, _LABEL_BIAS] for token in labels], "mirostat": 0}
@@ -128,20 +129,14 @@ class Completions:
         prompt = task.reranker
         if not self._is_reranker:
             turn = {"messages": [{"role": "user", "content": task.yes_no}]}
-            options = {"chat_template_kwargs": {"enable_thinking": False}}
-            prompt = without_thinking(self._server.ask("/apply-template", deadline, turn | options)["prompt"])
+            prompt = without_thinking(self._server.ask("/apply-template", deadline, turn | NO_THINKING)["prompt"])
         if len(texts := prompt.split(SLOT)) != 3:
             raise ModelError(f"The chat template of {self.model} drops or repeats the user's text.")
         head, question, tail = (self._tokenise(text, deadline) for text in texts)
         opening = self._server.ask("/tokenize", deadline, {"content": "", "add_special": True})["tokens"][:1]
-
-        def first_tokens(words: tuple[str, ...]) -> set[int]:
-            answered = (self._tokenise(texts[2] + word, deadline) for word in words)
-            return {tokens[len(tail)] for tokens in answered if tokens[: len(tail)] == tail != tokens}
-
-        yes, no = (first_tokens(words[1:] if self._is_reranker else words) for words in (YES, NO))
-        if not yes or not no or yes & no or not tail:
-            raise ModelError(f"{self.model} has no distinct tokens for yes and no after its chat template.")
+        yes, no = label_tokens(self.model, lambda text: self._tokenise(text, deadline), texts[2], self._is_reranker)
+        if not tail:
+            raise ModelError(f"The chat template of {self.model} does not open an answer.")
         head = head if head[:1] == opening else opening + head
         return _Frame(texts, [head, question, tail], yes, no, " " if self._is_reranker else "")
 

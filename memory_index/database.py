@@ -1,0 +1,135 @@
+"""An SQLite file that is only a cache: started afresh if damaged, and kept in memory if the disk refuses it."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+
+from memory_index.base.deadline import Deadline
+from memory_index.base.run import Run
+
+T = TypeVar("T")
+
+UNUSED_SECONDS = 60 * 24 * 3600  # after which a cache file, or a vector in one, is deleted
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
+
+
+class Database:
+    def __init__(self, path: Path, schema: str, version: int, run: Run) -> None:
+        self.path, self._run = path, run
+        self.is_new = False
+        self._schema, self._version = schema, version
+        self._connection: sqlite3.Connection | None = None
+        self._is_on_disk = True
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    @property
+    def sql(self) -> sqlite3.Connection:
+        """Give the connection. Use it only inside `guarded`."""
+        self._connection = self._connection or self._open()
+        return self._connection
+
+    def guarded(self, job: Callable[[], T], refill: Callable[[], object] = lambda: None) -> T:
+        """Run a job that touches no other file. If this one fails, refill an empty database and run the job again."""
+        try:
+            try:
+                return job()
+            except sqlite3.DatabaseError as error:
+                if not _is_damage(error):
+                    raise
+            self.close()
+            self._connection = self._open(afresh=True)
+            refill()
+            return job()
+        except (OSError, sqlite3.OperationalError) as error:
+            self._run.notify(f"The index at {self.path} cannot be used ({error}), so this run keeps its own in memory.")
+        self.close()
+        self._connection, self._is_on_disk = self._connect(":memory:", is_new=True), False
+        refill()
+        return job()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.sql.execute("BEGIN IMMEDIATE")
+        with self.sql:
+            yield
+
+    def alone(self, work: Callable[[], None], deadline: Deadline) -> None:
+        """Do slow work one process at a time, so that the others find it done. Skip it if the deadline comes first."""
+        lock = FileLock(self.path.with_suffix(".lock"))
+        try:
+            lock.acquire(deadline.lock_timeout if self._is_on_disk else 0)
+        except OSError as error:  # without a lock, work is at worst done twice
+            if isinstance(error, Timeout) and self._is_on_disk:
+                return
+        try:
+            work()
+        finally:
+            lock.release()
+
+    @property
+    def _busy_seconds(self) -> float:
+        return min(60, self._run.deadline.remaining / 2)
+
+    def _open(self, afresh: bool = False) -> sqlite3.Connection:
+        self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with FileLock(self.path.with_suffix(".open.lock"), timeout=self._busy_seconds):
+            if self.path.exists():
+                try:
+                    if not afresh:
+                        self.path.touch()  # which marks it as in use
+                        return self._connect(self.path, is_new=False)
+                except sqlite3.DatabaseError as error:
+                    if not _is_damage(error):
+                        raise
+                self._run.notify("The index was damaged or from another version, and is rebuilt from the notes.")
+            for suffix in ("-wal", "-shm", ""):
+                Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+            self.path.touch(mode=0o600)
+            return self._connect(self.path, is_new=True)
+
+    def _connect(self, path: Path | str, is_new: bool) -> sqlite3.Connection:
+        sql = sqlite3.connect(path, self._busy_seconds, isolation_level=None, check_same_thread=False)
+        try:
+            if is_new:
+                sql.execute("PRAGMA journal_mode = WAL")
+                sql.executescript(f"BEGIN IMMEDIATE; {self._schema}; PRAGMA user_version = {self._version}; COMMIT")
+            elif sql.execute("PRAGMA user_version").fetchone()[0] != self._version:
+                raise sqlite3.DatabaseError("another version")
+            sql.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
+        except BaseException:
+            sql.close()
+            raise
+        self.is_new = is_new
+        return sql
+
+
+def _is_damage(error: sqlite3.DatabaseError) -> bool:
+    """Tell damage from a busy, full or read-only disk."""
+    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGE
+
+
+@contextmanager
+def decoding() -> Iterator[None]:
+    """Report unreadable values as damage: SQLite checks its own pages, but not the bytes that we keep in them."""
+    try:
+        yield
+    except (ValueError, TypeError, IndexError) as error:
+        raise sqlite3.DatabaseError("unreadable values") from error
+
+
+def delete_unused(folder: Path) -> None:
+    """Delete the databases that nobody has opened for long. They hold the text of notes that may be gone."""
+    for path in folder.glob("*.sqlite"):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > UNUSED_SECONDS:
+                for part in folder.glob(f"{path.stem}.*"):
+                    part.unlink()

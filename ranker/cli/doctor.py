@@ -1,0 +1,188 @@
+"""`memhint doctor`: checks of everything that a hint depends on. Each problem names its fix."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from itertools import islice
+from typing import Literal
+
+import typer
+
+from memory_index.base.deadline import NO_DEADLINE
+from memory_index.base.errors import MemhintError, NoMemoryError
+from memory_index.base.run import Code, Run
+from ranker.backends.embedder import LocalEmbedder
+from ranker.cli.history import run_cells
+from ranker.cli.options import Json
+from ranker.cli.output import print_json, print_table
+from ranker.hosts import HOSTS
+from ranker.hosts.discovery import find_sources
+from ranker.hosts.host import Outcome
+from ranker.hub.spec import Server
+from ranker.judges import Judge, canaries
+from ranker.judges.local import LocalJudge
+from ranker.judges.policy import Caller
+from ranker.judges.servers.judge import ServerJudge
+from ranker.llama.devices import free_gpu_bytes, thread_count
+from ranker.records import history
+from ranker.settings.config import Config, Settings, load_settings
+from ranker.workspace import Workspace
+
+_SHOWN_RUNS = 8
+_RUN_FIELDS = ("time", "host", "kind", "cwd", "outcome", "judge", "problem", "warnings", "seconds")
+_HOOK = Caller(is_waiting=True)
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    status: Literal["ok", "note", "problem"]
+    message: str
+
+
+def doctor(as_json: Json = False) -> None:
+    """Check the folders, index, models and hooks, and show the last hook runs. Exits 1 if there is a problem.
+
+    \b
+      memhint doctor --json
+    """
+    findings, last = _examine(), list(islice(history.runs(Run()), _SHOWN_RUNS))[::-1]
+    if as_json:
+        runs = [{name: getattr(run, name) for name in _RUN_FIELDS} for run in last]
+        print_json({"findings": [asdict(finding) for finding in findings], "runs": runs})
+    else:
+        print_table([(one.status, one.topic, " ".join(one.message.split())) for one in findings])
+        rows = [(*run_cells(run), run.problem or "") for run in last]
+        print("\nLast hook runs:" if rows else "\nNo hook run is recorded.")
+        print_table(rows)
+    if any(finding.status == "problem" for finding in findings):
+        raise typer.Exit(1)
+
+
+def _examine() -> list[Finding]:
+    try:
+        settings = load_settings()
+    except MemhintError as error:
+        return [Finding("config", "problem", str(error))]
+    with Workspace(settings.config) as workspace:
+        return [
+            *_models(workspace),
+            *_notes(workspace, settings),
+            *_hooks(settings),
+            *_history(settings.config),
+        ]
+
+
+def _models(workspace: Workspace) -> Iterator[Finding]:
+    config, run = workspace.config, Run()
+    embedder = workspace.embedder(_HOOK, run)
+    yield Finding(
+        "embedder", "problem" if run.problem else "ok", run.problem or (embedder.name if embedder else "none")
+    )
+
+    judge = workspace.judge(_HOOK, run := Run())
+    if isinstance(config.judge_spec, Server):
+        yield _server(config.judge_spec, config.judge_shared)
+    if judge:
+        yield _canaries(judge.judge)
+    elif failure := next((notice for notice in run.notices if notice.code is not Code.OTHER), None):
+        yield Finding("judge", "problem" if failure.tell_user else "note", failure.message)
+    elif not config.judge_is_shared:
+        yield Finding("judge", "ok", "none")
+
+    loaded = (one for one in (judge and judge.judge, embedder) if isinstance(one, LocalJudge | LocalEmbedder))
+    model = next((one.model for one in loaded), None)
+    if model and model.on_gpu:
+        yield Finding("device", "ok", "GPU")
+    elif model and config.device == "auto" and free_gpu_bytes() is not None:
+        yield Finding("device", "note", "CPU, because the model does not fit on the GPU. Free some of its memory.")
+    elif model:
+        why = "as configured" if config.device == "cpu" else "llama.cpp sees no GPU; docs/install.md has GPU builds"
+        yield Finding("device", "ok", f"CPU, {thread_count()} threads ({why})")
+
+
+def _canaries(judge: Judge) -> Finding:
+    began = time.perf_counter()
+    try:
+        report = canaries.check(judge, again=True)
+    except MemhintError as error:
+        return Finding(
+            "judge", "problem", f"{error} Check the server, or choose another: memhint config set judge SPEC"
+        )
+    message = f"{judge.name} passed {report.passed} of 6 canary pairs in {time.perf_counter() - began:.1f} s"
+    advice = "" if report.is_sound else ", so it only advises. Choose another: memhint config set judge SPEC"
+    return Finding("judge", "ok" if report.is_sound else "problem", message + advice)
+
+
+def _server(server: Server, is_shared: bool) -> Finding:
+    """Say how the judge and the agent get along there. This evaluates no token, so it displaces nothing."""
+    try:
+        with closing(ServerJudge(server, NO_DEADLINE)) as judge:
+            slots = judge.llama.slots if judge.llama else None
+    except MemhintError as error:
+        return Finding("server", "problem", f"{error} Start it, or choose another: memhint config set judge SPEC")
+    if is_shared:
+        advice = "is shared with the agent, so it is asked only at a first message and right after a compaction. "
+        advice += "Other runs use a local judge or none. A server of its own would lift that limit."
+        return Finding("server", "ok", f"{judge.name} {advice}")
+    mark = "If the agent uses it too, run: memhint config set judge_shared true"
+    if slots == 1:
+        return Finding("server", "note", f"{judge.name} has one slot, and each run replaces what is cached. {mark}")
+    if slots:
+        advice = f"has {slots} slots, and memhint keeps to one. The others stay cached if the server runs with "
+        return Finding("server", "note", f"{judge.name} {advice}--no-kv-unified or --no-cache-idle-slots. {mark}")
+    return Finding("server", "ok", f"{judge.name} is sent the state and the shortlist at every run.")
+
+
+def _notes(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
+    try:
+        sources = find_sources(settings)
+    except MemhintError as error:
+        advice = "" if isinstance(error, NoMemoryError) else " Create it, or run: memhint config set memory DIR"
+        yield Finding("folders", "problem", f"{error}{advice}")
+        return
+    yield Finding("folders", "ok", ", ".join(map(str, sources.folders)))
+    embedder, run = workspace.embedder(_HOOK, Run()), Run()
+    with workspace.snapshot(sources, run) as snapshot:
+        missing = int((~snapshot.vectors(embedder).any(axis=1)).sum()) if embedder else 0
+    message = f"{len(snapshot.corpus.files)} notes"
+    if stale := len(snapshot.changes.indexed) + snapshot.changes.removed:
+        message += f"; {stale} files had changed and are now indexed"
+    if missing:
+        message += f"; {missing} passages are not embedded. Run: memhint index"
+    yield Finding("index", "note" if missing else "ok", message)
+    yield from (Finding("index", "note", warning) for warning in run.warnings)
+
+
+def _hooks(settings: Settings) -> Iterator[Finding]:
+    found = []
+    for host, installer in HOSTS.items():
+        for project, flag in ((None, ""), (settings.project, " --project")):
+            try:
+                removals, updates = installer.plan(project, None), installer.plan(project, settings.config)
+            except MemhintError as error:
+                found.append(Finding(host, "problem", str(error)))
+                continue
+            if all(change.before == change.after for change in removals):
+                continue
+            if stale := next((change for change in updates if change.before != change.after), None):
+                fix = f"memhint install {host}{flag}"
+                found.append(Finding(host, "problem", f"{stale.path} is for another install or deadline. Run: {fix}"))
+            else:
+                found.append(Finding(host, "ok", f"installed in {updates[0].path}"))
+    yield from found or [Finding("hooks", "problem", f"None is installed. Run: memhint install {'|'.join(HOSTS)}")]
+
+
+def _history(config: Config) -> Iterator[Finding]:
+    runs = list(history.runs(reading := Run()))
+    yield from (Finding("history", "note", warning) for warning in reading.warnings[:1])
+    if config.shadow:
+        yield Finding("shadow", "note", "Hooks rank, but deliver nothing. To end that: memhint config set shadow false")
+    if judged := [run.judge_changed_hint for run in runs if run.judge_changed_hint is not None]:
+        yield Finding("history", "ok", f"The judge changed the hint in {sum(judged)} of the {len(judged)} runs it had.")
+    for run in runs[:1]:
+        if run.outcome == Outcome.FAILED and run.problem:
+            fix = "If it ran out of time, run `memhint index`, or raise the deadlines with `memhint config set`."
+            cause = " ".join([run.problem, *run.warnings])
+            yield Finding("last run", "problem", f"{cause} {fix} If it crashed, `memhint rank TEXT` shows where.")

@@ -1,0 +1,84 @@
+"""What memhint needs of an agent that it runs inside, and the terms in which a host and the hook talk."""
+
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+from pathlib import Path
+from typing import Any
+
+from ranker.hub.spec import Server
+from ranker.settings.config import Config
+from ranker.state import State
+from ranker.transcripts.branches import Format
+from ranker.transcripts.events import Step
+
+# The interpreter by its full path, because a host's PATH may lack this environment. -P keeps a project's own
+# `ranker` package from shadowing ours.
+COMMAND = (sys.executable, "-P", "-m", "ranker")
+
+
+@dataclass(frozen=True)
+class Change:
+    """What installing or uninstalling does to one of a host's files."""
+
+    path: Path
+    before: str | None  # None: there is no such file
+    after: str | None
+
+
+class Moment(Enum):
+    START = auto()  # a context begins, and nothing is ranked yet
+    MESSAGE = auto()
+    COMPACTION = auto()
+    COMMAND = auto()  # the user asks for a ranking, which is then neither paused nor recorded
+    EVIDENCE = auto()  # likewise for the tool evidence, or it follows a ranking
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """A host's event, in the hook's terms."""
+
+    moment: Moment
+    cwd: str
+    session: str | None = None
+    steps: Iterable[Step] = ()  # the conversation up to and with this event; read only if there is work to do
+    cause: str | None = None  # of a compaction, where the host tells
+    context_is_new: bool | None = None  # the model has not answered in it yet; None leaves that to the steps
+    in_context: Iterable[str] = ()  # notes that the agent can see although it never read them; for evidence, call ids
+    fallback_folder: Path | None = None  # the memory to use if none is configured or found
+    state: State | None = None  # from a caller that has only text, and no steps
+
+
+class Outcome(StrEnum):
+    HINTED = "hinted"
+    SILENT = "silent"
+    NO_NOTES = "no notes"
+    PAUSED = "paused"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Answer:
+    outcome: Outcome
+    text: str | None = None  # for the model: the hint, or the evidence
+    why: str | None = None  # that text explained, for the user
+    problem: str | None = None  # with its fix; for the user, never for the model
+    stays_armed: bool = False  # the next user message should be ranked too
+    wants_evidence: bool = False
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    plan: Callable[[Path | None, Config | None], list[Change]]  # for a project or the user; no config uninstalls
+    parse: Callable[[dict[str, Any]], Trigger | None]
+    render: Callable[[Trigger, Answer], dict[str, Any]]  # the reply to print, or an empty one
+    transcript: Format
+    session_folders: Callable[[Path], Iterable[Path]]  # that may hold a project's transcripts
+    memory_folder: Callable[[Path], Path]  # where it keeps its own notes for a project
+    servers: Callable[[], list[Server]] = list  # on which it runs its model, where it may share one with the judge
+    # It has a plugin, which stores each answer in the session, stops asking when told to, and waits for a deadline that
+    # the hook announces. Otherwise the hook is run at every prompt, and keeps track by itself.
+    has_plugin: bool = False
+    keeps_evidence: bool = False

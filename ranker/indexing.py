@@ -1,0 +1,43 @@
+"""Completing an index ahead of any query."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from memory_index.base.run import Run
+from memory_index.overrides import VERSION, unmatched
+from memory_index.sources import Sources
+from ranker.workspace import Workspace
+
+_BLOCK_FIELDS = ("heading", "part", "start_line", "end_line", "description", "described_by")
+
+
+@dataclass(frozen=True)
+class IndexReport:
+    """These names are the fields of `index --json`, which is also the form of `descriptions.json`."""
+
+    version: int
+    notes: int
+    changed: int
+    removed: int
+    embedded: int
+    blocks: list[dict[str, Any]]
+    warnings: list[str]
+
+    def summary(self) -> str:
+        return (
+            f"{self.notes} notes in {len(self.blocks)} blocks. This run: "
+            f"{self.changed} files indexed, {self.removed} removed, {self.embedded} passages embedded."
+        )
+
+
+def build_index(workspace: Workspace, sources: Sources, run: Run) -> IndexReport:
+    with workspace.snapshot(sources, run) as snapshot:
+        workspace.complete(snapshot, run)
+        blocks = [(snapshot.corpus.files[number].path, block) for number, block in snapshot.blocks()]
+    for warning in unmatched(snapshot.overrides, blocks):
+        run.notify(warning)
+    listed = [{"path": path} | {name: getattr(block, name) for name in _BLOCK_FIELDS} for path, block in blocks]
+    notes, changes = len(snapshot.corpus.files), snapshot.changes
+    return IndexReport(
+        VERSION, notes, len(changes.indexed), changes.removed, snapshot.passages_embedded, listed, run.warnings
+    )

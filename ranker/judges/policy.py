@@ -1,0 +1,60 @@
+"""Which judge runs. This is the only place that decides, and it touches no file and no server."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+
+from memory_index.base.run import Code, Notice
+from ranker.hub.catalogue import catalogue
+from ranker.hub.fetch import Downloads
+from ranker.hub.spec import Keyword, ModelSpec
+from ranker.settings.config import Config
+
+
+@dataclass(frozen=True)
+class Caller:
+    is_waiting: bool = False  # an agent waits for the answer, so a default judge runs only if it is known to pay
+    may_download: bool = False
+    context_is_new: bool = False  # the agent's server has not seen this conversation yet
+    takes_default: bool = True  # False where only a judge that the user named is wanted
+
+    @property
+    def downloads(self) -> Downloads:
+        return "unless-failed-lately" if self.may_download else "never"
+
+
+PATIENT = Caller(may_download=True)
+AS_A_HOOK = Caller(is_waiting=True, may_download=True)  # for a batch that measures what the hooks would do
+
+
+@dataclass(frozen=True)
+class Choice:
+    specs: tuple[ModelSpec, ...] = ()  # tried in order; none means no judge
+    downloads: Downloads = "never"
+    is_named: bool = False
+    notices: tuple[Notice, ...] = ()
+
+
+def choose_judge(config: Config, caller: Caller, on_disk: Container[str]) -> Choice:
+    """Choose from the settings, the caller, and the names of the catalogue's judges that are downloaded."""
+    spec, notices = config.judge_spec, list[Notice]()
+    if config.judge_is_shared and not caller.context_is_new:
+        # Asking it now would push the agent's conversation out of its server's cache.
+        notices.append(
+            Notice(
+                "The judge's server is shared with the agent, so it is asked only at a first message or right after a "
+                f"compaction. To ask it now all the same: --judge {config.judge}"
+            )
+        )
+        spec = Keyword.DEFAULT if any(name in on_disk for name in catalogue().default_judges) else Keyword.NONE
+    if not isinstance(spec, Keyword):
+        return Choice((spec,), caller.downloads, is_named=True)
+    names = catalogue().default_judges if spec is Keyword.DEFAULT and caller.takes_default else []
+    if caller.is_waiting:
+        ready = next((name for name in names if name in on_disk), None)
+        names = [name for name in names if catalogue().profiles[name].leads]
+        if ready and ready not in names:
+            advice = f"To get the default judge: memhint models pull {names[0]}"
+            reason = f"the fallback {ready} has no measured gain, so a hint does not wait for it. {advice}"
+            return Choice(notices=(*notices, Notice(f"No judge ran: {reason}", Code.NO_JUDGE)))
+    downloads = "never" if caller.is_waiting or config.judge_is_shared else caller.downloads
+    return Choice(tuple(catalogue().judges[name] for name in names), downloads, notices=tuple(notices))
