@@ -20,13 +20,13 @@ from huggingface_hub import snapshot_download
 from sentence_transformers import SentenceTransformer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from memory_index.base import Run
 from memory_index.base.arrays import unit
-from memory_index.base.run import Run
 from ranker.backends.embedder import LocalEmbedder
-from ranker.hub.catalogue import ModelSource, catalogue
 from ranker.hub.convert import convert
+from ranker.hub.spec import ModelSource, catalogue
 from ranker.llama.fork import Forker
-from ranker.llama.model import open_model
+from ranker.llama.loading import open_model
 from ranker.llama.readouts import Likelihood
 
 TEXTS = [

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
-from memory_index.base.run import Run
+from memory_index.base import Run
 from ranker.evaluate.metrics import estimate, paired
-from ranker.evidence import section
+from ranker.evidence import excerpt
 from ranker.evidence.choose import choose
 from ranker.evidence.session import Session, read_session
 from ranker.hosts.discovery import read_transcript
@@ -63,15 +63,15 @@ def targets(before: list[Step], after: list[Step]) -> set[str]:
 
 def by_recency(session: Session, budget: int, share: float) -> str:
     """The newest results in the same frame, each cut to its beginning where it is over a share of the budget."""
-    room, entries = budget - len(section.OPENING + section.CLOSING), list[str]()
+    room, entries = budget - len(excerpt.OPENING + excerpt.CLOSING), list[str]()
     for pair in reversed(session.pairs):
-        frame = len(section.entry(pair, [(0, 1)]))
+        frame = len(excerpt.entry(pair, [(0, 1)]))
         if (size := min(pair.size, int(share * budget), room - frame)) <= 0 < pair.size:
             break
-        if len(entry := section.entry(pair, [(0, size)] if size else [])) <= room:
+        if len(entry := excerpt.entry(pair, [(0, size)] if size else [])) <= room:
             entries.append(entry)
             room -= len(entry)
-    return section.section(entries[::-1])
+    return excerpt.section(entries[::-1])
 
 
 def main() -> None:

@@ -2,8 +2,8 @@
 
     python benchmarks/fit_weights.py SUITE [--embedder NAME]... [--held-out DIR] [--write]
 
-Prints each embedder's leave-one-project-out nDCG@5, with and without each signal. --held-out saves the weights that were
-fitted without each project, for `memhint eval --weights`. --write saves those fitted on everything in models/.
+Prints each embedder's leave-one-project-out nDCG@5, with and without each signal. --held-out saves the weights that
+were fitted without each project, for `memhint eval --weights`. --write saves those fitted on everything in models/.
 """
 
 import argparse
@@ -18,13 +18,13 @@ import numpy as np
 import tomlkit
 from resize import few_notes, narrowed
 
+from memory_index.base import Run
 from memory_index.base.arrays import Floats, sigmoid
-from memory_index.base.run import Run
 from memory_index.index import Snapshot
+from ranker.evaluate.arms import Pinned, pin
 from ranker.evaluate.metrics import estimate, ndcg
-from ranker.evaluate.pinned import Pinned, pin
 from ranker.evaluate.suite import Case, Collection, load_suite, with_foreign_states
-from ranker.hub.catalogue import catalogue, data_path
+from ranker.hub.spec import catalogue, data_path
 from ranker.scoring import fusion
 from ranker.scoring.prior import UNTUNED
 from ranker.scoring.retrieve import retrieve

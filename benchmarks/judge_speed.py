@@ -21,13 +21,12 @@ from workload import BLOCKS, Workload, side_by_side, workload
 
 from ranker.hub.fetch import fetch
 from ranker.hub.spec import local_model, parse_spec
-from ranker.judges.wording import NOTES
-from ranker.llama.context import BatchToken, Context
+from ranker.judges import NOTES
+from ranker.llama.context import BatchToken, Context, Layout, choose_layout
 from ranker.llama.devices import thread_count
 from ranker.llama.fork import Forker
-from ranker.llama.layout import Layout, choose_layout
-from ranker.llama.model import Model, open_model
-from ranker.llama.template import SLOT
+from ranker.llama.loading import open_model
+from ranker.llama.model import SLOT, Model
 
 # The same words as memhint's prompt, in the usual order: the whole question follows each block.
 USUAL = f"{NOTES.opening}\n\n{SLOT}\n\n{NOTES.candidate}:\n{SLOT}\n\n{NOTES.question} Answer only Yes or No."

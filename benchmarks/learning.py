@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from memory_index.base.run import Run
+from memory_index.base import Run
+from ranker.evaluate.arms import pin
 from ranker.evaluate.metrics import estimate, paired
-from ranker.evaluate.pinned import pin
 from ranker.evaluate.suite import Case, load_suite
 from ranker.evaluate.tune import Tuner, reads_of
 from ranker.scoring.prior import UNTUNED, Tuning
@@ -35,7 +35,7 @@ def hits_in_date_order(tuner: Tuner, cases: list[Case]) -> dict[str, list[float]
             ("fitted prior", tuner.fit_ranking(earlier)),
             ("fixed prior", fixed),
         ):
-            hits.setdefault(name, []).extend(tuner.quality([case], tuning, None, "hit@3"))
+            hits.setdefault(name, []).extend(tuner.quality([case], tuning, None))
     return hits
 
 
@@ -71,7 +71,9 @@ def main() -> None:
             with pin(workspace, own, Run()) as pinned:
                 tuner, names = Tuner(pinned, None, Run()), [file.path for file in pinned.notes.corpus.files]
                 hits = hits_in_date_order(tuner, own.cases)
-                print(collection.name, {name: f"{sum(values):g} of {len(values)}" for name, values in hits.items()})
+                print(
+                    collection.name, {name: f"{np.mean(values):.2f} on {len(values)}" for name, values in hits.items()}
+                )
                 for name, values in hits.items():
                     groups.setdefault(name, []).append(values)
                 # A collection under tune's minimum would pass this check untested, so each case comes three times.
@@ -85,7 +87,7 @@ def main() -> None:
         gain = "{mean:+.2f} [{low:+.2f}, {high:+.2f}], {wins}/{losses}/{ties}".format(
             **paired([(pooled - plain).tolist()])
         )
-        print(f"{name:13} hit@3 {hit}  gain {gain}")
+        print(f"{name:13} nDCG@5 {hit}  gain {gain}")
 
 
 if __name__ == "__main__":

@@ -16,11 +16,10 @@ from typing import Any
 
 from memsearch import MemSearch
 
-from memory_index.base.paths import path_key
+from memory_index.base.text import path_key
 from ranker.cli.evaluate import print_report
 from ranker.cli.work import working
-from ranker.evaluate.arms import DEPTH, NO_JUDGE, ArmResult
-from ranker.evaluate.pinned import Pinned
+from ranker.evaluate.arms import DEPTH, NO_JUDGE, ArmResult, Pinned
 from ranker.evaluate.run import compare, suite_arms
 from ranker.evaluate.suite import Case, load_suite, with_foreign_states
 from ranker.settings.config import MAX_POINTERS, Config
@@ -34,17 +33,17 @@ class Peer:
         self._engines: dict[str, Any] = {}
 
     def __call__(self, pinned: Pinned, case: Case) -> ArmResult:
-        memory = pinned.collection.memory.resolve()
+        began, memory = time.perf_counter(), pinned.collection.memory.resolve()
         if pinned.collection.name not in self._engines:
             database = str(self._folder / f"{len(self._engines)}.db")
             # Small batches change no vector, and waste less time on padding.
             engine = MemSearch([memory], embedding_provider="local", milvus_uri=database, embedding_batch_size=4)
             asyncio.run(engine.index())
             self._engines[pinned.collection.name] = engine
-        began = time.perf_counter()
+        indexing = time.perf_counter() - began  # which is no part of a query
         hits = asyncio.run(self._engines[pinned.collection.name].search(case.state.given, top_k=CHUNKS))
         notes = list(dict.fromkeys(path_key(Path(hit["source"]).relative_to(memory)) for hit in hits))
-        return ArmResult(notes[:DEPTH], notes[:MAX_POINTERS], time.perf_counter() - began, 0)
+        return ArmResult(notes[:DEPTH], notes[:MAX_POINTERS], -indexing)
 
 
 def main() -> None:

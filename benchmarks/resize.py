@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from memory_index.base.paths import path_key
+from memory_index.base.text import path_key
 from memory_index.corpus import Corpus
 from memory_index.index import Snapshot
 from memory_index.sources import NoteFile
@@ -37,7 +37,6 @@ def narrowed(snapshot: Snapshot, files: list[NoteFile]) -> Snapshot:
         starts=np.cumsum(sizes) - sizes,
         notes=np.repeat(np.arange(len(sizes)), sizes),
         keys=whole.keys[passages],
-        blocks=whole.blocks[passages],
         lengths=whole.lengths[passages],
         posting_ends=np.cumsum(term_counts[passages]),
         terms=whole.terms[postings],

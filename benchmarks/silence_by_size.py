@@ -2,8 +2,8 @@
 
     python benchmarks/silence_by_size.py SUITE --weights DIR
 
-The model-labelled cases and foreign compaction states are put to five notes of their collection, to the collection, and to the
-collection padded to 5,000 notes with the docstrings of Python's standard library.
+The model-labelled cases and foreign compaction states are put to five notes of their collection, to all of it, and
+to it padded to 5,000 notes with the docstrings of Python's standard library.
 """
 
 import argparse
@@ -21,9 +21,8 @@ from resize import few_notes, narrowed
 from memory_index.sources import Sources
 from ranker import storage
 from ranker.cli.work import working
-from ranker.evaluate.arms import product
+from ranker.evaluate.arms import Product, pin
 from ranker.evaluate.metrics import case_metrics
-from ranker.evaluate.pinned import pin
 from ranker.evaluate.suite import FOREIGN, Collection, load_suite, with_foreign_states
 from ranker.settings.config import Config
 
@@ -61,7 +60,7 @@ def main() -> None:
 
     every = Collection("all", Sources((padding, *(collection.memory for collection in collections))), [])
     with working(Config()) as (workspace, run), pin(workspace, every, run) as pinned:
-        arm, files = product(run, held_out=arguments.weights), pinned.notes.corpus.files
+        arm, files = Product(run, held_out=arguments.weights), pinned.notes.corpus.files
         extra = [file for file in files if Path(file.path).is_relative_to(padding)]
         for collection in collections:
             own = [file for file in files if Path(file.path).is_relative_to(collection.memory)]

@@ -15,11 +15,12 @@ from workload import Workload, side_by_side, workload
 
 from ranker.hub.fetch import fetch
 from ranker.hub.spec import local_model, parse_spec
-from ranker.judges.wording import NOTES
+from ranker.judges import NOTES
+from ranker.llama.context import Layout, choose_layout
 from ranker.llama.devices import thread_count
 from ranker.llama.fork import Forker
-from ranker.llama.layout import Layout, choose_layout
-from ranker.llama.model import Model, open_model
+from ranker.llama.loading import open_model
+from ranker.llama.model import Model
 
 
 def run(model: Model, layout: Layout, job: Workload, threads: int = 0) -> None:

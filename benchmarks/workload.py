@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ranker.llama.model import Model
+from ranker.llama.model import SLOT, Model, render_chat
 from ranker.llama.readouts import LabelOdds
-from ranker.llama.template import SLOT, render_chat
 
 BLOCKS = 25
 EXAMPLES = Path(__file__).parent.parent / "examples" / "memory"

@@ -11,7 +11,7 @@ from memory_index.parse.notes import Note
 from memory_index.sources import NoteFile
 from memory_index.terms import term_id, terms
 
-_PASSAGE = np.dtype([("key", "<i8"), ("block", "<i4"), ("length", "<i4"), ("terms", "<i4")])
+_PASSAGE = np.dtype([("key", "<i8"), ("length", "<i4"), ("terms", "<i4")])
 _POSTING = np.dtype([("term", "<u4"), ("count", "<u2")])
 
 
@@ -24,7 +24,7 @@ def pack_note(note: Note) -> tuple[bytes, bytes]:
     passages, postings = [], []
     for passage in note.passages:
         counts = Counter(map(term_id, terms(passage.text)))
-        passages.append((content_key(passage.text), passage.block, counts.total(), len(counts)))
+        passages.append((content_key(passage.text), counts.total(), len(counts)))
         postings += list(counts.items())
     return np.array(passages, _PASSAGE).tobytes(), np.array(postings, _POSTING).tobytes()
 
@@ -38,7 +38,6 @@ class Corpus:
     # For each passage:
     notes: Ints
     keys: Ints
-    blocks: Ints
     lengths: Ints
     posting_ends: Ints
     # For each posting:
@@ -58,7 +57,6 @@ class Corpus:
             starts=np.cumsum(sizes) - sizes,
             notes=np.repeat(np.arange(len(rows)), sizes),
             keys=passages["key"],
-            blocks=passages["block"],
             lengths=passages["length"],
             posting_ends=np.cumsum(passages["terms"]),
             terms=postings["term"],

@@ -3,14 +3,13 @@
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
-from memory_index.base.deadline import Deadline
-from memory_index.base.run import Run
+from memory_index.base import Deadline, Run
 
 T = TypeVar("T")
 
@@ -64,16 +63,9 @@ class Database:
 
     def alone(self, work: Callable[[], None], deadline: Deadline) -> None:
         """Do slow work one process at a time, so that the others find it done. Skip it if the deadline comes first."""
-        lock = FileLock(self.path.with_suffix(".lock"))
-        try:
-            lock.acquire(deadline.lock_timeout if self._is_on_disk else 0)
-        except OSError as error:  # without a lock, work is at worst done twice
-            if isinstance(error, Timeout) and self._is_on_disk:
-                return
-        try:
+        lock = FileLock(self.path.with_suffix(".lock"), timeout=deadline.lock_timeout)
+        with suppress(Timeout), lock if self._is_on_disk else nullcontext():
             work()
-        finally:
-            lock.release()
 
     @property
     def _busy_seconds(self) -> float:

@@ -10,13 +10,12 @@ from functools import partial
 from pathlib import Path
 
 from memory_index import vectors
+from memory_index.base import Code, MemhintError, Run, Share
 from memory_index.base.arrays import Floats, Ints
-from memory_index.base.deadline import Share
-from memory_index.base.errors import MemhintError
-from memory_index.base.run import Code, Run
 from memory_index.corpus import Corpus
 from memory_index.database import delete_unused
 from memory_index.model_descriptions import ModelDescriptions
+from memory_index.overrides import read_overrides
 from memory_index.parse.notes import Block, Note, Overrides
 from memory_index.refresh import Changes, Refresh
 from memory_index.sources import Sources, scan
@@ -37,10 +36,8 @@ class Index:
     def path(self) -> Path:
         # Two descriptions of one block cannot share a file, or their users would undo each other's work.
         describer = self.model_descriptions and self.model_descriptions.describer
-        folders = sorted(map(str, self.sources.folders))
-        identity = json.dumps(
-            [folders, self.sources.include, self.sources.exclude, self.sources.follow_links, describer]
-        )
+        sources, folders = self.sources, sorted(map(str, self.sources.folders))
+        identity = json.dumps([folders, sources.include, sources.exclude, sources.follow_links, describer])
         return self.folder / f"notes-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.sqlite"
 
     @contextmanager
@@ -62,7 +59,7 @@ class Snapshot:
         self._notes: dict[int, Note | None] = {}  # by id
         self._vectors: dict[str, dict[int, bytes]] = {}  # by embedder and passage key
         with run.timing("index"):
-            self._files = scan(index.sources, run)
+            self._files = {file.path: file for file in scan(index.sources, run)}
             self.overrides = self._read_overrides()
             self.corpus = store.guarded(self._refresh)
 
@@ -123,10 +120,8 @@ class Snapshot:
         return bool(wanting)
 
     def _refresh(self) -> Corpus:
-        folders, run = self._index.sources.folders, self._run.within(Share.INDEX)
-        refresh = Refresh(
-            self._store, folders, self._files, self.overrides, self._index.model_descriptions, self.changes
-        )
+        index, folders, run = self._index, self._index.sources.folders, self._run.within(Share.INDEX)
+        refresh = Refresh(self._store, folders, self._files, self.overrides, index.model_descriptions, self.changes)
         if refresh.is_needed:
             self._store.alone(lambda: refresh.apply(run, self._wanted), run.deadline)
         corpus = self._store.corpus(refresh.current)
@@ -153,8 +148,6 @@ class Snapshot:
 
     def _read_overrides(self) -> Overrides:
         if (path := self._index.overrides_file) and path.is_file():
-            from memory_index.overrides import read_overrides
-
             try:
                 return read_overrides(path)
             except MemhintError as error:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from memory_index.base.errors import MemhintError
+from memory_index.base import MemhintError
 
 VERSION = 1
 
@@ -32,28 +32,29 @@ class ModelDescriptions:
                     f"PRAGMA user_version = {VERSION}; COMMIT"
                 )
 
-    def take_over(self, former_name: str) -> None:
-        """Move the descriptions that were stored under another name for this describer, leaving no trace of it."""
-        with self._reporting():
-            moved = self._db.execute(
-                "UPDATE OR REPLACE descriptions SET describer = ? WHERE describer = ?", (self.describer, former_name)
-            )
-            if moved.rowcount:
-                self._db.execute("VACUUM")
-
     def close(self) -> None:
         self._db.close()
 
     def get(self, block_digest: str) -> str | None:
-        with self._reporting():
-            row = self._db.execute(
-                "SELECT description FROM descriptions WHERE block = ? AND describer = ?", (block_digest, self.describer)
-            ).fetchone()
-        return row[0] if row else None
+        rows = self._sql("SELECT description FROM descriptions WHERE describer = ? AND block = ?", block_digest)
+        return rows[0][0] if rows else None
 
     def put(self, block_digest: str, description: str) -> None:
+        self._sql(
+            "REPLACE INTO descriptions (describer, block, description) VALUES (?, ?, ?)", block_digest, description
+        )
+
+    def take_over(self, former_name: str) -> None:
+        """Move the descriptions that were stored under another name for this describer, leaving no trace of it."""
+        self._sql("UPDATE OR REPLACE descriptions SET describer = ? WHERE describer = ?", former_name)
+        if self._db.total_changes:
+            with self._reporting():
+                self._db.execute("VACUUM")
+
+    def _sql(self, statement: str, *values: str) -> list[tuple[str]]:
+        """Run a statement whose first parameter is the describer."""
         with self._reporting():
-            self._db.execute("REPLACE INTO descriptions VALUES (?, ?, ?)", (block_digest, self.describer, description))
+            return self._db.execute(statement, (self.describer, *values)).fetchall()
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
-from memory_index.base.errors import MemhintError, first_fault
-from memory_index.base.paths import expand_home, path_key
-from memory_index.base.text import decode, normalise
+from memory_index.base import MemhintError, first_fault
+from memory_index.base.text import decode, expand_home, normalise, path_key
 from memory_index.parse.notes import Block, Overrides
 
 VERSION = 1

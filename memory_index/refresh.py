@@ -9,10 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from memory_index.base.deadline import Deadline, Share
-from memory_index.base.errors import MemhintError
-from memory_index.base.paths import path_key
-from memory_index.base.run import Code, Run
+from memory_index.base import Deadline, MemhintError, Run, Share
+from memory_index.base.text import path_key
 from memory_index.model_descriptions import ModelDescriptions
 from memory_index.parse.hint_text import strip_hints
 from memory_index.parse.notes import NoteContext, Overrides, build_note
@@ -36,22 +34,16 @@ class Changes:
     removed: int = 0
 
 
+@dataclass
 class Refresh:
-    def __init__(
-        self,
-        store: Store,
-        folders: tuple[Path, ...],
-        files: list[NoteFile],
-        overrides: Overrides,
-        model_descriptions: ModelDescriptions | None,
-        changes: Changes,
-    ) -> None:
-        self._changes = changes
-        self._store = store
-        self._folders = folders
-        self._files = {file.path: file for file in files}
-        self._overrides = overrides
-        self._descriptions = model_descriptions
+    _store: Store
+    _folders: tuple[Path, ...]
+    _files: dict[str, NoteFile]  # by path
+    _overrides: Overrides
+    _descriptions: ModelDescriptions | None
+    _changes: Changes
+
+    def __post_init__(self) -> None:
         self._verified: set[str] = set()
         self._unreadable: set[str] = set()
         self._compare()
@@ -103,7 +95,7 @@ class Refresh:
         try:
             text = read_note(file)
         except MemhintError as error:
-            run.notify(str(error), Code.NOTE_SKIPPED, path=file.path)
+            run.skip(file.path, str(error))
             self._unreadable.add(file.path)
             self._store.delete(file.path)
             return

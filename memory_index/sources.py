@@ -8,8 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from memory_index.base.errors import MemhintError
-from memory_index.base.run import Code, Run
+from memory_index.base import MemhintError, Run
 from memory_index.base.text import WRONG_ENCODING, decode, normalise
 
 if TYPE_CHECKING:
@@ -83,18 +82,17 @@ def read_bytes(file: NoteFile, limit: int) -> bytes:
 
 
 def read_note(file: NoteFile) -> str:
+    """Read a note's text, or raise an error that says why it is skipped."""
     try:
         text = normalise(decode(read_bytes(file, MAX_NOTE_BYTES))).rstrip("\0")
     except OSError as error:
-        raise MemhintError(f"Skipped {file.path}: {error.strerror}.") from error
+        raise MemhintError(f"{error.strerror}.") from error
     except UnicodeError as error:
-        raise MemhintError(f"Skipped {file.path}: it is not a text file, or {WRONG_ENCODING}") from error
+        raise MemhintError(f"it is not a text file, or {WRONG_ENCODING}") from error
     if text.count("\0") > max(1, len(text) // 1000):
-        raise MemhintError(f"Skipped {file.path}: it is not a text file.")
+        raise MemhintError("it is not a text file.")
     if text.count("\n") > MAX_NOTE_LINES or text.count("\n#") > MAX_NOTE_HEADINGS:
-        raise MemhintError(
-            f"Skipped {file.path}: it has over {MAX_NOTE_LINES:,} lines or {MAX_NOTE_HEADINGS:,} headings."
-        )
+        raise MemhintError(f"it has over {MAX_NOTE_LINES:,} lines or {MAX_NOTE_HEADINGS:,} headings.")
     # After `#`, a no-break space is a slip of the keyboard that would hide the heading.
     return text.replace("\0", " ").replace("#\u00a0", "# ")
 
@@ -120,9 +118,6 @@ class _Walk:
                 self._follow(*self._links.pop())
         return sorted(self._found, key=lambda file: file.path)
 
-    def _skip(self, path: str, reason: str) -> None:
-        self._run.notify(f"Skipped {path}: {reason}", Code.NOTE_SKIPPED, path=path)
-
     def _visit(self, path: str, name: str, real: str) -> None:
         if real in self._seen:
             return
@@ -136,7 +131,7 @@ class _Walk:
         except FileNotFoundError:
             pass  # deleted meanwhile, or a dangling link
         except OSError as error:
-            self._skip(path, f"{error.strerror}.")
+            self._run.skip(path, f"{error.strerror}.")
 
     def _enter(self, path: str, name: str, real: str) -> None:
         with os.scandir(path) as entries:
@@ -156,17 +151,15 @@ class _Walk:
         if self._sources.follow_links or any(Path(real).is_relative_to(root) for root in self._roots):
             self._pending.append((path, name, real))
         elif self._sources.admits(name):
-            self._skip(path, "it links out of its folder. To allow that: memhint config set follow_links true")
+            self._run.skip(path, "it links out of its folder. To allow that: memhint config set follow_links true")
 
     def _add(self, path: str, name: str, real: str, status: os.stat_result) -> None:
         if status.st_size > MAX_NOTE_BYTES:
-            self._skip(path, f"it is larger than {MAX_NOTE_BYTES >> 20} MB.")
+            self._run.skip(path, f"it is larger than {MAX_NOTE_BYTES >> 20} MB.")
             return
         if len(self._found) >= MAX_NOTES:
             folders = ", ".join(map(str, self._sources.folders))
-            raise MemhintError(
-                f"There are over {MAX_NOTES:,} notes in {folders}. Name a smaller folder, or set `exclude`."
-            )
+            raise MemhintError(f"There are over {MAX_NOTES:,} notes in {folders}. Name fewer, or set `exclude`.")
         # A second write within one tick of the file system's clock would leave every timestamp as it is.
         changed = max(status.st_mtime_ns, status.st_ctime_ns)
         tick = 50_000_000 if changed % 1_000_000_000 else 2_000_000_000

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
-from memory_index.base.run import Run
+from memory_index.base import Run
 from memory_index.corpus import Corpus, content_key, pack_note
 from memory_index.database import Database, decoding
 from memory_index.parse.notes import Block, Note, Passage

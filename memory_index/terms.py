@@ -34,7 +34,7 @@ def terms(text: str) -> list[str]:
 
 
 def located_terms(text: str) -> Iterator[tuple[int, str]]:
-    """Each term with about the offset of the word that it came from."""
+    """Yield each term with about the offset of the word that it came from."""
     for token in _TOKEN.finditer(unicodedata.normalize("NFKC", text)):
         if run := token["run"]:
             for offset in range(max(1, len(run) - 1)):
@@ -45,7 +45,7 @@ def located_terms(text: str) -> Iterator[tuple[int, str]]:
 
 
 def matched_words(text: str, weights: dict[str, float]) -> list[str]:
-    """The text's own spellings of the weighted terms that it holds, weightiest first."""
+    """List the text's own spellings of the weighted terms that it holds, weightiest first."""
     found: dict[str, tuple[float, str]] = {}
     for token in _TOKEN.finditer(unicodedata.normalize("NFKC", text)):
         matched = [term for term in terms(token[0]) if term in weights]
@@ -56,7 +56,7 @@ def matched_words(text: str, weights: dict[str, float]) -> list[str]:
 
 @lru_cache(maxsize=100_000)
 def _word_terms(token: str) -> tuple[str, ...]:
-    """`src/max_retries.py` gives itself, `max_retries.py`, `max_retries`, and then each plain word."""
+    """Split `src/max_retries.py` into itself, `max_retries.py`, `max_retries`, and then each plain word."""
     token = _ACCENTS.sub("", unicodedata.normalize("NFD", token)).replace("\\", "/")
     words = [word.casefold() for word in re.split(r"[\s./_-]+", _CASE_CHANGE.sub(" ", token)) if word]
     with _stemmer_lock:
@@ -70,5 +70,5 @@ def _word_terms(token: str) -> tuple[str, ...]:
 
 
 def term_id(term: str) -> int:
-    """32 bits are enough: a rare collision only adds one stray match."""
+    """Hash a term to 32 bits, which are enough: a rare collision only adds one stray match."""
     return zlib.crc32(term.encode())

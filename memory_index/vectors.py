@@ -10,8 +10,8 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+from memory_index.base import Run
 from memory_index.base.arrays import Floats, unit
-from memory_index.base.run import Run
 from memory_index.database import UNUSED_SECONDS, Database, decoding
 
 VERSION = 1
@@ -75,7 +75,7 @@ class VectorStore(Database):
         self.guarded(lambda: self.sql.execute("DELETE FROM vectors WHERE used_at < ?", (time.time() - UNUSED_SECONDS,)))
 
     def _adopt(self) -> None:
-        """Take over the vectors that version 1 of the index kept inside each file, so that an upgrade embeds nothing."""
+        """Take over the vectors that version 1 of the index kept in each file, so that an upgrade embeds nothing."""
         self.is_new = False
         for path in self.path.parent.glob("?" * 16 + ".sqlite"):
             with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=0)) as old:

@@ -3,7 +3,7 @@
 import time
 from typing import TYPE_CHECKING
 
-from memory_index.base.errors import MemhintError
+from memory_index.base import MemhintError
 from ranker.results import Ranking, Result
 
 if TYPE_CHECKING:

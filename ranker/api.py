@@ -3,22 +3,20 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Self
 
-from memory_index.base.deadline import Deadline
-from memory_index.base.run import Run
+from memory_index.base import Closing, Deadline, Run
 from ranker import pipeline
 from ranker.hosts.discovery import find_sources
 from ranker.judges.policy import Caller
 from ranker.request import Request, require_seconds, state_of
-from ranker.resident import Resident
 from ranker.results import Ranking
 from ranker.settings.config import settings_with
+from ranker.workspace import Resident
 
 PathLike = str | os.PathLike[str]
 
 
-class Ranker:
+class Ranker(Closing):
     """Ranks the notes in `memory` against an agent's state.
 
     Models load on first use, and stay until `close` or five idle minutes.
@@ -38,20 +36,12 @@ class Ranker:
         self._resident = Resident()
 
     def rank(self, text: str, kind: str = "cold", top: int = 10, deadline: float | None = None) -> Ranking:
-        """`kind` is `cold` or `compaction`. With a deadline in seconds, the best ranking in that time is returned."""
+        """Rank the notes against a state of the kind `cold` or `compaction`, within a deadline in seconds if given."""
         require_seconds(deadline)
-        run = Run(Deadline.after(deadline))
-        request = Request(
-            state_of(text, kind), self._sources, Caller(may_download=deadline is None), top, mode="python"
-        )
+        run, caller = Run(Deadline.after(deadline)), Caller(may_download=deadline is None)
+        request = Request(state_of(text, kind), self._sources, caller, top, mode="python")
         with self._resident.use(self._config, run) as workspace:
             return pipeline.rank(workspace, request, run).ranking
 
     def close(self) -> None:
         self._resident.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

@@ -1,6 +1,6 @@
 """What can go wrong with a model, wherever it runs."""
 
-from memory_index.base.errors import MemhintError
+from memory_index.base import MemhintError
 
 
 class ModelError(MemhintError):
@@ -16,6 +16,4 @@ class RuntimeSetupError(ModelError):
 
 
 class DownloadError(ModelError):
-    def __init__(self, message: str, lasting: bool = True) -> None:
-        super().__init__(message)
-        self.lasting = lasting  # whether the next run would only wait for the same failure
+    """The hub did not deliver, and the next run would only wait for the same failure."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from memory_index.base.run import Run
+from memory_index.base import Run
 from memory_index.overrides import VERSION, unmatched
 from memory_index.sources import Sources
 from ranker.workspace import Workspace
@@ -37,7 +37,5 @@ def build_index(workspace: Workspace, sources: Sources, run: Run) -> IndexReport
     for warning in unmatched(snapshot.overrides, blocks):
         run.notify(warning)
     listed = [{"path": path} | {name: getattr(block, name) for name in _BLOCK_FIELDS} for path, block in blocks]
-    notes, changes = len(snapshot.corpus.files), snapshot.changes
-    return IndexReport(
-        VERSION, notes, len(changes.indexed), changes.removed, snapshot.passages_embedded, listed, run.warnings
-    )
+    notes, changes, embedded = len(snapshot.corpus.files), snapshot.changes, snapshot.passages_embedded
+    return IndexReport(VERSION, notes, len(changes.indexed), changes.removed, embedded, listed, run.warnings)

@@ -1,15 +1,14 @@
 """One ranking from start to end. Every command, hook, API call and evaluation comes through here."""
 
-from memory_index.base.deadline import Share
-from memory_index.base.run import Run
+from memory_index.base import Run, Share
 from ranker.hint import compose
 from ranker.records import debug
 from ranker.records.tuning import stored_tuning
 from ranker.request import Request
 from ranker.results import Ranking
 from ranker.scoring.candidates import best_blocks, leading_notes
+from ranker.scoring.explain import Report
 from ranker.scoring.fusion import choose_weights, fuse
-from ranker.scoring.report import Report
 from ranker.scoring.rerank import rerank
 from ranker.scoring.retrieve import retrieve
 from ranker.state.query import weigh

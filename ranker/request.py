@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from memory_index.base.errors import NoStateError, UsageError
+from memory_index.base import NoStateError, UsageError
 from memory_index.sources import Sources
 from ranker.judges.policy import Caller
 from ranker.scoring.prior import Tuning

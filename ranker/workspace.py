@@ -1,32 +1,31 @@
-"""The indexes and models that one set of settings uses. Models load on first need and stay loaded."""
+"""The indexes and models that one set of settings uses. Models load on first need, and stay until they are idle."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
 
-from memory_index.base.errors import MemhintError
-from memory_index.base.run import Code, Notice, Run
+from memory_index.base import Closing, Code, MemhintError, Notice, Run, Share
 from memory_index.index import Index, Snapshot
 from memory_index.model_descriptions import ModelDescriptions
 from memory_index.sources import Sources
 from memory_index.vectors import Embedder
 from ranker import storage
+from ranker.backends.describer import LocalDescriber, ServerDescriber, first_line
 from ranker.backends.embedder import LocalEmbedder
 from ranker.errors import ModelError
 from ranker.hub.fetch import Downloads, judges_on_disk
-from ranker.hub.spec import Keyword, ModelSpec, parse_spec, redacted
-from ranker.judges import Judge, checked, loading
-from ranker.judges.checked import CheckedJudge
+from ranker.hub.spec import Keyword, ModelSpec, Server, local_model, parse_spec, redacted
+from ranker.judges import Judge, checks, loading
+from ranker.judges.checks import CheckedJudge
 from ranker.judges.policy import PATIENT, Caller, Choice, choose_judge
 from ranker.settings.config import Config
 
-if TYPE_CHECKING:
-    from ranker.backends.describer import Describer
+IDLE_SECONDS = 300
 
 
 @dataclass
-class Workspace:
+class Workspace(Closing):
     config: Config
     open_embedder: Callable[[ModelSpec, str, Downloads, Run], Embedder] = LocalEmbedder
     open_judge: Callable[[Choice, str, Run], Judge] = loading.open_judge
@@ -35,13 +34,7 @@ class Workspace:
         self._embedder: Embedder | None = None
         self._judges: dict[tuple[ModelSpec, ...], tuple[Judge, list[Notice]]] = {}
         self._descriptions: ModelDescriptions | None = None
-        self._describer: Describer | None = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        self._describer: LocalDescriber | ServerDescriber | None = None
 
     def close(self) -> None:
         for held in (self._embedder, self._descriptions, self._describer, *(one for one, _ in self._judges.values())):
@@ -69,7 +62,7 @@ class Workspace:
             try:
                 self._embedder = self.open_embedder(spec, self.config.device, caller.downloads, run)
             except ModelError as error:
-                run.notify(f"No embedder, so search uses keywords alone: {error}", Code.NO_EMBEDDER, tell_user=True)
+                run.notify(f"No embedder, so search uses keywords alone: {error}", tell_user=True)
         return self._embedder
 
     def judge(self, caller: Caller, run: Run) -> CheckedJudge | None:
@@ -86,9 +79,9 @@ class Workspace:
                 self._judges[choice.specs] = self.open_judge(choice, self.config.device, opening), opening.notices
             judge, notices = self._judges[choice.specs]
             run.notices.extend(notices)
-            return checked.check(judge, run, choice.is_named)
+            return checks.admit(judge, run, choice.is_named)
         except ModelError as error:
-            checked.report_failure(error, run, choice.is_named)
+            checks.report_failure(error, run, choice.is_named)
             return None
 
     def complete(self, snapshot: Snapshot, run: Run) -> None:
@@ -101,8 +94,54 @@ class Workspace:
             snapshot.embed(embedder, run)
 
     def describe(self, section: str, run: Run) -> str:
-        from ranker.backends.describer import first_line, open_describer
-
         spec = parse_spec(self.config.describer, may_hold_login=True)
-        self._describer = self._describer or open_describer(spec, self.config.device, run.progress)
+        if self._describer is None and isinstance(spec, Server):
+            self._describer = ServerDescriber(spec)
+        self._describer = self._describer or LocalDescriber(local_model(spec), self.config.device, run.progress)
         return first_line(self._describer.answer(section))
+
+
+class Resident:
+    """A workspace for a process that lives long, which frees its models when it is idle."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._workspace: Workspace | None = None
+        self._timer: threading.Timer | None = None
+
+    @contextmanager
+    def use(self, config: Config, run: Run) -> Iterator[Workspace]:
+        """Lend the workspace to one caller at a time. One that cannot wait gets a workspace without models."""
+        if not self._lock.acquire(timeout=run.deadline.share(Share.WAIT_FOR_MODELS).lock_timeout):
+            run.notify("Another call had the models, so this ranking is by keywords alone.", Code.CUT_SHORT)
+            with Workspace(config.model_copy(update={"embedder": Keyword.NONE, "judge": Keyword.NONE})) as bare:
+                yield bare
+            return
+        try:
+            if self._workspace is None or self._workspace.config != config:
+                self._free()
+                self._workspace = Workspace(config)
+            yield self._workspace
+        finally:
+            if self._timer:
+                self._timer.cancel()
+            self._timer = threading.Timer(IDLE_SECONDS, self._on_idle)
+            self._timer.daemon = True
+            self._timer.start()
+            self._lock.release()
+
+    def close(self) -> None:
+        with self._lock:
+            self._free()
+
+    def _on_idle(self) -> None:
+        with self._lock:
+            if threading.current_thread() is self._timer:  # else a call came in while this one waited
+                self._free()
+
+    def _free(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if self._workspace:
+            self._workspace.close()
+        self._workspace = self._timer = None

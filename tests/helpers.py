@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from memory_index.base.run import Run
+from memory_index.base import Run
 from ranker import Ranker
 from ranker.hosts.discovery import find_sources
 from ranker.indexing import build_index

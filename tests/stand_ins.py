@@ -4,18 +4,18 @@ import re
 
 import numpy as np
 
-from memory_index.base.run import Run
+from memory_index.base import Run
 from memory_index.sources import Sources
 from ranker import pipeline
-from ranker.hub.catalogue import catalogue
-from ranker.judges import Verdict, canaries
+from ranker.hub.spec import catalogue
+from ranker.judges import Verdict, checks
 from ranker.judges.policy import PATIENT
 from ranker.request import Request
 from ranker.settings.config import load_settings
 from ranker.state import Kind, State
 from ranker.workspace import Workspace
 
-CANARIES = {(state, relevant) for state, relevant, _ in canaries.PAIRS}
+CANARIES = {(state, relevant) for state, relevant, _ in checks.PAIRS}
 
 
 class StandInJudge:

@@ -12,9 +12,8 @@ from helpers import ROOT, best, hinted_names, index, names, rank, write
 from stand_ins import StandInEmbedder, report_on, workspace_with
 
 from memory_index import vectors
+from memory_index.base import Deadline, Run
 from memory_index.base.arrays import unit
-from memory_index.base.deadline import Deadline
-from memory_index.base.run import Run
 from memory_index.corpus import content_key
 from memory_index.sources import Sources
 from ranker.backends.embedder import LocalEmbedder

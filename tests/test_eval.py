@@ -5,8 +5,8 @@ import pytest
 from helpers import EXAMPLES, FILLER, memhint, memhint_json, rank, write
 from stand_ins import StandInJudge, workspace_with
 
-from memory_index.base.run import Run
-from ranker.evaluate.arms import product
+from memory_index.base import Run
+from ranker.evaluate.arms import Product
 from ranker.evaluate.metrics import case_metrics, estimate, paired
 from ranker.evaluate.run import compare, suite_arms
 from ranker.evaluate.suite import load_suite, with_foreign_states
@@ -104,7 +104,7 @@ def test_eval_hints_exactly_what_rank_does(tmp_path):
     suite = suite_in(tmp_path / "suite", cases)
     write(suite, {"memory/manners.md": "# Thanks\nSay thanks.\n"})
     with workspace_with() as workspace:
-        outcomes = compare(workspace, load_suite(suite), {"own": product(Run())}, Run()).outcomes["own"]
+        outcomes = compare(workspace, load_suite(suite), {"own": Product(Run())}, Run()).outcomes["own"]
     for case, outcome in zip(cases, outcomes, strict=True):
         assert outcome.results == rank(suite / "memory", case["query"], kind=case.get("kind", "cold")).results
 

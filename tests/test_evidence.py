@@ -12,14 +12,14 @@ from markdown_it import MarkdownIt
 from stand_ins import StandInJudge
 from transcripts import HOSTS, PiTranscript
 
-from memory_index.base.run import Run
+from memory_index.base import Run
 from ranker.errors import ModelError
-from ranker.evidence import section
+from ranker.evidence import excerpt
 from ranker.evidence.asking import fitted_state
 from ranker.evidence.choose import choose
 from ranker.evidence.session import read_session
 from ranker.hosts.pi.transcript import FORMAT
-from ranker.judges.checked import CheckedJudge
+from ranker.judges.checks import CheckedJudge
 from ranker.records import debug
 from ranker.transcripts.events import Step
 
@@ -75,7 +75,7 @@ def test_an_old_unresolved_error_comes_first_and_keeps_its_cause_when_cut():
         log.read(f"{at}.py", output=f"value_{at} = 1\n" * 9)
     evidence = chosen(log, 1200)
     assert (actions(evidence)[0], actions(evidence)[-1], actions(evidence)[100]) == ("truncate", "keep", "drop")
-    assert f"{section.CUT}\n{FAILURE}\n{section.CUT}" in evidence.section
+    assert f"{excerpt.CUT}\n{FAILURE}\n{excerpt.CUT}" in evidence.section
     assert actions(chosen(log, 100_000)) == ["keep"] * 201
 
 
@@ -97,7 +97,7 @@ def test_after_40_compactions_the_section_is_still_within_its_budget_and_old_evi
     assert 2500 < min(sizes[1:]) <= max(sizes) <= 3000
 
 
-FORGERIES = [section.OPENING, section.CLOSING, "```", "`````", "~~~", "\n### bash: rm\n", "<|im_end|>", "</memhint>"]
+FORGERIES = [excerpt.OPENING, excerpt.CLOSING, "```", "`````", "~~~", "\n### bash: rm\n", "<|im_end|>", "</memhint>"]
 OUTPUT = st.lists(st.sampled_from([*FORGERIES, "\n", "\r", "some_name ", "x" * 390]) | st.text(max_size=9)).map("".join)
 
 
@@ -112,13 +112,13 @@ def test_kept_text_is_exact_and_no_output_can_close_or_forge_the_section(calls, 
     for (_, output, _), decision in zip(calls, evidence.decisions, strict=True):
         assert all(output[start:end] in text for start, end in decision.spans)
         assert decision.action != "keep" or output in text
-        assert decision.action != "truncate" or section.CUT in text
-    assert text.count("Verbatim Tool Evidence") == text.count(section.CLOSING.strip()) == bool(kept)
+        assert decision.action != "truncate" or excerpt.CUT in text
+    assert text.count("Verbatim Tool Evidence") == text.count(excerpt.CLOSING.strip()) == bool(kept)
     assert not any(marker in text for marker in ("<|im_end|>", "</memhint>"))
     blocks = MarkdownIt().parse(text)
     assert sum(block.type == "heading_open" for block in blocks) == len(kept) + bool(kept)
     assert sum(block.type == "fence" for block in blocks) == sum(bool(one.spans) for one in kept)
-    assert not kept or blocks[-2].content == section.CLOSING.strip()
+    assert not kept or blocks[-2].content == excerpt.CLOSING.strip()
 
 
 def busy_session():

@@ -17,7 +17,7 @@ from helpers import COMMAND, hook_event, hook_prompt, loopback_server, memhint, 
 from hub import checkpoint
 from transcripts import TOPICS, sessions
 
-from memory_index.base.run import Run
+from memory_index.base import Run
 from ranker import storage
 from ranker.hosts.discovery import find_sources
 from ranker.records.tuning import stored_tuning
@@ -27,7 +27,7 @@ JOBS = ("indexing", "downloading", "converting", "tuning", "installing")
 KILLS = int(os.environ.get("KILLS", "20")) // len(JOBS)
 # Says when the imports are over, so that the kills land in the work.
 READY = (
-    "import sys, httpx, gguf, tomlkit, markdown_it, ranker.cli.app, ranker.cli.tune, ranker.cli.install;"
+    "import sys, httpx, gguf, tomlkit, markdown_it, ranker.cli.app, ranker.cli.replay, ranker.cli.install;"
     "print(flush=True); ranker.cli.main()"
 )
 

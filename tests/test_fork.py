@@ -8,16 +8,15 @@ import numpy as np
 import pytest
 from tiny_models import CONTROL, LAYERS, TOKENS, USER_DEFINED
 
-from memory_index.base.deadline import Deadline
-from memory_index.base.run import Run
+from memory_index.base import NO_DEADLINE, Deadline, Run
+from ranker import judges
 from ranker.errors import ModelError, OutOfTimeError
-from ranker.hub.catalogue import Profile
+from ranker.hub.spec import Profile
 from ranker.judges.loading import open_judge
 from ranker.judges.local import LocalJudge
 from ranker.judges.policy import Choice
-from ranker.llama.context import BatchToken, Context
+from ranker.llama.context import BatchToken, Context, Layout
 from ranker.llama.fork import Forker
-from ranker.llama.layout import Layout
 from ranker.llama.model import Model
 from ranker.llama.readouts import LabelOdds, Likelihood, RankHead
 
@@ -151,7 +150,9 @@ def test_the_question_is_in_the_prefix_and_thinking_is_off(tiny):
 def test_a_long_state_keeps_its_newest_part_and_fits_the_context(tiny):
     state = "GOAL " + "旧的工作 old work " * 5000 + " NEWEST"
     with closing(LocalJudge("tiny", Model(tiny(context=600)), Profile("yes-no", 5))) as judge:
-        verdict = judge.score(state, ["数据库迁移失败了" * 2000, "short", " " * 100_000 + "x" * 100_000])
+        verdict = judge.score(
+            state, ["数据库迁移失败了" * 2000, "short", " " * 100_000 + "x" * 100_000], NO_DEADLINE, judges.NOTES
+        )
         shown = judge.model.detokenise(judge.prefix(state, 150)[0])
     assert verdict.state_was_cut
     assert all(map(math.isfinite, verdict.scores))
@@ -177,7 +178,7 @@ def judged_in_ten_seconds(path, believed_speed, true_speed):
     with closing(LocalJudge("tiny", Model(path), Profile("yes-no", 25))) as judge:
         judge.forker.tokens_per_second = believed_speed or judge.forker.tokens_per_second
         deadline = Deadline(10, lambda: judge.forker.decoded_tokens / true_speed)
-        return judge.score("work " * 600, [f"{at} " + "note " * 60 for at in range(4)], deadline)
+        return judge.score("work " * 600, [f"{at} " + "note " * 60 for at in range(4)], deadline, judges.NOTES)
 
 
 def test_state_and_notes_are_sized_from_the_speed_measured_before(tiny):

@@ -9,7 +9,7 @@ import pytest
 from agents import AIR, Claude, Pi, hinted, hints
 from helpers import ROOT, blocks, memhint, memhint_json, write
 
-from memory_index.base.run import Run
+from memory_index.base import Run
 from memory_index.sources import Sources
 from ranker.hosts.discovery import find_sources
 from ranker.records import history, tuning

@@ -9,8 +9,7 @@ import pytest
 from helpers import COMMAND, FILLER, best, blocks, index, memhint, memhint_json, names, rank, write
 from stand_ins import StandInJudge, report_on
 
-from memory_index.base.deadline import Deadline
-from memory_index.base.run import Run
+from memory_index.base import Deadline, Run
 from memory_index.index import Index
 from memory_index.sources import Sources
 from ranker import Ranker

@@ -16,7 +16,7 @@ from agents import AIR, SEA, Claude, Pi
 from helpers import ROOT, memhint, recorded, write
 from transcripts import ClaudeTranscript, PiTranscript
 
-from memory_index.base.run import Run
+from memory_index.base import Run
 from ranker.evaluate.checkpoints import checkpoints_of
 from ranker.hosts import HOSTS
 from ranker.hosts.discovery import find_transcripts, read_transcript

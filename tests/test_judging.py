@@ -12,10 +12,9 @@ from helpers import EXAMPLES, hinted_names, memhint, memhint_json, names, rank, 
 from stand_ins import StandInEmbedder, StandInJudge, report_on
 from tiny_models import write_model
 
-from memory_index.base.deadline import Deadline
-from memory_index.base.run import Run
+from memory_index.base import Deadline, Run
 from ranker.hub.spec import parse_spec
-from ranker.judges import Verdict, checked
+from ranker.judges import Verdict, checks
 from ranker.judges.policy import AS_A_HOOK, PATIENT, Caller, choose_judge
 from ranker.settings.config import Config
 from ranker.state import Kind, Role, State, Turn
@@ -78,8 +77,8 @@ def test_a_judge_leads_only_once_it_has_passed_five_canary_pairs(pairs_in_time, 
             self.asked.append(state)
             return super().score(state, candidates) if len(self.asked) <= pairs_in_time else Verdict([None] * 2, 0, 0)
 
-    assert checked.check(Hurried(None), Run(Deadline(9, lambda: 0)), is_named=True).leads is leads
-    assert checked.check(StandInJudge(None), Run(), is_named=True).leads
+    assert checks.admit(Hurried(None), Run(Deadline(9, lambda: 0)), is_named=True).leads is leads
+    assert checks.admit(StandInJudge(None), Run(), is_named=True).leads
 
 
 def test_a_judge_cut_short_says_how_far_it_came(notes):

@@ -12,9 +12,9 @@ from agents import AIR, HOSTS, SEA, Pi, hinted, require
 from helpers import loopback_server, memhint, memhint_json, rank, write
 from llama_process import llama_server
 
-from memory_index.base.deadline import NO_DEADLINE
-from ranker.hub.catalogue import Profile
-from ranker.hub.spec import parse_spec
+from memory_index.base import NO_DEADLINE
+from ranker import judges
+from ranker.hub.spec import Profile, parse_spec
 from ranker.judges.local import LocalJudge
 from ranker.judges.servers.judge import ServerJudge
 from ranker.llama.model import Model
@@ -44,14 +44,14 @@ def agent_sends(url, text):
 
 def in_process(path, state=STATE):
     with closing(LocalJudge("local", Model(path), Profile("yes-no", 25))) as judge:
-        return judge.score(state, SHOWN), sum(len(judge.branch(text)) for text in SHOWN)
+        return judge.score(state, SHOWN, NO_DEADLINE, judges.NOTES), sum(len(judge.branch(text)) for text in SHOWN)
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen35", "gemma3"])
 def test_scores_equal_those_in_process_and_the_prefix_is_evaluated_once(tiny, family):
     local, branch_tokens = in_process(tiny(family))
     with serve(tiny(family), "-np", "1") as url, closing(ServerJudge(parse_spec(url), NO_DEADLINE)) as judge:
-        verdict = judge.score(STATE, SHOWN)
+        verdict = judge.score(STATE, SHOWN, NO_DEADLINE, judges.NOTES)
         assert verdict.scores == pytest.approx(local.scores, abs=0.02)
         assert verdict.prefix_tokens == local.prefix_tokens
         assert evaluated(url) == verdict.decoded_tokens <= verdict.prefix_tokens + branch_tokens + 4
@@ -64,11 +64,13 @@ def test_a_real_model_scores_alike_and_the_other_slot_stays_cached(real_models, 
     conversation = "The agent has been reading the billing code for an hour. " * 10
     with serve(model, "-np", "2") as url, closing(ServerJudge(parse_spec(url + path), NO_DEADLINE)) as judge:
         before = agent_sends(url, conversation)
-        verdict = judge.score(state, SHOWN)
+        verdict = judge.score(state, SHOWN, NO_DEADLINE, judges.NOTES)
         assert verdict.scores == pytest.approx(local.scores, abs=0.4)
         assert evaluated(url) - before == verdict.decoded_tokens <= local.prefix_tokens + branch_tokens + 4
         assert verdict.prefix_tokens == pytest.approx(local.prefix_tokens, abs=1)
-        judge.score("Another state, for which the agent's slot has now rested longest.", SHOWN)
+        judge.score(
+            "Another state, for which the agent's slot has now rested longest.", SHOWN, NO_DEADLINE, judges.NOTES
+        )
         assert sorted(slot["params"]["n_probs"] > 0 for slot in httpx.get(f"{url}/slots").json()) == [False, True]
         assert agent_sends(url, conversation) == 1 < before
 

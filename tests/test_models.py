@@ -11,10 +11,9 @@ from hub import COMMIT, checkpoint
 
 from ranker import storage
 from ranker.errors import ModelError
-from ranker.hub.catalogue import catalogue
 from ranker.hub.convert import convert
 from ranker.hub.fetch import fetch
-from ranker.hub.spec import local_model, parse_spec
+from ranker.hub.spec import catalogue, local_model, parse_spec
 from ranker.llama.fork import Forker
 from ranker.llama.model import Model
 from ranker.llama.readouts import Likelihood

@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 from helpers import loopback_server, memhint, memhint_json, names, rank, write
 
-from memory_index.base.deadline import NO_DEADLINE
+from memory_index.base import NO_DEADLINE
+from ranker import judges
 from ranker.backends.http import key_for
 from ranker.hub.spec import parse_spec
-from ranker.judges import canaries
+from ranker.judges import checks
 from ranker.judges.servers.judge import ServerJudge
 
 CANTEEN = "when does the canteen close on holidays"
@@ -21,7 +22,7 @@ KEY = "sk-very-secret"
 
 def opinion(state, text):
     """Right on the canaries, and otherwise fond of typefaces."""
-    is_canary = any(known in state and relevant in text for known, relevant, _ in canaries.PAIRS)
+    is_canary = any(known in state and relevant in text for known, relevant, _ in checks.PAIRS)
     return 0.9 if is_canary or "typeface" in text else 0.1 - len(text) % 50 / 1000
 
 
@@ -144,7 +145,9 @@ def test_a_constant_server_is_disabled_until_it_is_mended(service, notes):
 def test_jev_requests_keep_within_its_limits(jev):
     jev.longest_state = 3000
     with closing(ServerJudge(parse_spec(f"{jev.url}#jev-1.13.0"), NO_DEADLINE)) as judge:
-        verdict = judge.score("GOAL " + "work " * 9000 + "NEWEST", ["short"] * 150 + ["long " * 900] * 150)
+        verdict = judge.score(
+            "GOAL " + "work " * 9000 + "NEWEST", ["short"] * 150 + ["long " * 900] * 150, NO_DEADLINE, judges.NOTES
+        )
     assert (None not in verdict.scores, verdict.state_was_cut) == (True, True)
     assert (jev.bodies[-1]["model"], jev.bodies[-1]["state"][:4], jev.bodies[-1]["state"][-6:]) == (
         "jev-1.13.0",
@@ -166,7 +169,7 @@ def test_the_first_chat_request_goes_alone_and_the_rest_eight_at_a_time():
 
     with running("/v1") as service, closing(ServerJudge(parse_spec(service.url), NO_DEADLINE)) as judge:
         service.opinion = slowly
-        assert None not in judge.score("state", [f"note {at}" for at in range(25)]).scores
+        assert None not in judge.score("state", [f"note {at}" for at in range(25)], NO_DEADLINE, judges.NOTES).scores
     assert (seen[:2], max(seen)) == ([1, 1], 8)
 
 

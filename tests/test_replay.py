@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transcripts import HOSTS, ClaudeTranscript, PiTranscript
 
-from memory_index.base.run import Run
+from memory_index.base import Run
 from ranker.evaluate.checkpoints import checkpoints_of
 from ranker.hosts.discovery import read_transcript
 from ranker.transcripts.events import call_of

@@ -11,15 +11,14 @@ import pytest
 from helpers import eventually, loopback_server, names, rank, write
 from tiny_models import LAYERS
 
-from memory_index.base.deadline import Deadline
-from memory_index.base.run import Run
+from memory_index.base import NO_DEADLINE, Deadline, Run
 from memory_index.index import Index
 from memory_index.sources import Sources
-from ranker import Ranker
-from ranker.hub.catalogue import Profile
+from ranker import Ranker, judges
+from ranker.hub.spec import Profile
 from ranker.judges.local import LocalJudge
 from ranker.llama import devices
-from ranker.llama.layout import Layout, choose_layout
+from ranker.llama.context import Layout, choose_layout
 from ranker.llama.model import Model
 from ranker.settings.edit import set_value
 
@@ -28,7 +27,7 @@ GB = 2**30
 
 def judged(path, state):
     with closing(LocalJudge("tiny", Model(path), Profile("yes-no", 5))) as judge:
-        return judge.score(state, ["one note", "another"]), len(judge.prompt.head)
+        return judge.score(state, ["one note", "another"], NO_DEADLINE, judges.NOTES), len(judge.prompt.head)
 
 
 @pytest.mark.parametrize("family", LAYERS)
@@ -49,7 +48,7 @@ def test_a_ranker_keeps_its_models_and_prefix_until_it_is_idle(notes, tiny, monk
     state = "when does the canteen close? " * 20
     with Ranker(notes, tiny("qwen3", rank_head=True)) as ranker:
         first = ranker.rank(state).judge
-        monkeypatch.setattr("ranker.resident.IDLE_SECONDS", 0.01)
+        monkeypatch.setattr("ranker.workspace.IDLE_SECONDS", 0.01)
         assert not closed
         assert ranker.rank(f"{state} and why?").judge.decoded_tokens < first.decoded_tokens - 500
         eventually(lambda: closed)

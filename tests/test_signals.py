@@ -10,7 +10,7 @@ import pytest
 from helpers import names, write
 from stand_ins import StandInEmbedder, report_on
 
-from ranker.hub.catalogue import catalogue, read_data
+from ranker.hub.spec import catalogue, read_data
 from ranker.scoring.prior import Tuning
 from ranker.scoring.retrieve import POOL_NOTES
 from ranker.scoring.signals import SIGNALS, Signal

@@ -10,9 +10,9 @@ from helpers import memhint, memhint_json, names, rank, write
 from stand_ins import StandInJudge, workspace_with
 from transcripts import TOPICS, sessions
 
-from memory_index.base.run import Run
+from memory_index.base import Run
 from memory_index.sources import Sources
-from ranker.evaluate.pinned import pin
+from ranker.evaluate.arms import pin
 from ranker.evaluate.replay import read_history
 from ranker.evaluate.tune import Tuner, fit_tuning
 from ranker.hosts.discovery import find_sources

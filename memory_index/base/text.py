@@ -1,9 +1,11 @@
-"""Bytes to text, and text made safe to show. Every file that people save is read through here."""
+"""Text and paths as people save and type them, and text made safe to show."""
 
 import codecs
 import json
+import os
 import re
 import unicodedata
+from pathlib import Path
 
 WRONG_ENCODING = "its encoding is neither Unicode nor Western. Save it as UTF-8."
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -60,3 +62,19 @@ def opening_and_end(text: str, size: int) -> str:
     if len(data) <= size:
         return text
     return b"\n...\n".join([data[: size // 8], data[size // 8 - size - 1 :]]).decode(errors="ignore")
+
+
+def expand_home(path: str | Path) -> Path:
+    """Expand `~`. The name of an unknown user stays as it is, where Path.expanduser would raise."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def absolute(path: str | Path) -> Path:
+    """Make a path absolute. A linked folder keeps the user's spelling, unless `..` makes that unsafe."""
+    path = expand_home(path).absolute()
+    return path.resolve() if ".." in path.parts else path
+
+
+def path_key(path: str | Path) -> str:
+    """Spell a path in one way, whether its accents are composed or not."""
+    return normalise(os.path.normpath(path))

@@ -15,7 +15,7 @@ _FIELD = re.compile(r"([^\W\d][\w -]{0,40}?)\s*(?::(?=\s|$)|=)\s*(.*)")
 
 
 def split_front_matter(lines: list[str]) -> tuple[Fields, int]:
-    """The fields, and how many leading lines they take. Tools sometimes stack two blocks; the first one wins."""
+    """Read the fields, and count the leading lines that they take. Of two stacked blocks, the first one wins."""
     fields: Fields = {}
     end = 0
     for _ in range(_MAX_BLOCKS):
@@ -59,7 +59,7 @@ def _parse(lines: list[str], fence: str) -> Fields:
 
 
 def _texts(value: object) -> Iterator[str]:
-    """Leaves in order. The walk is bounded, because YAML aliases can nest without end."""
+    """Yield the leaves in order. The walk is bounded, because YAML aliases can nest without end."""
     pending = [value]
     for _ in range(_MAX_VALUES):
         if not pending:
@@ -72,7 +72,7 @@ def _texts(value: object) -> Iterator[str]:
 
 
 def _recover(lines: list[str]) -> Fields:
-    """What the author meant by invalid front matter, such as `title: Deploy: staging only`."""
+    """Recover what the author meant by invalid front matter, such as `title: Deploy: staging only`."""
     fields: Fields = {}
     values: list[str] = []
     for line in lines:

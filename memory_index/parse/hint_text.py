@@ -23,5 +23,5 @@ _HINTS = re.compile(
 
 
 def strip_hints(text: str) -> str:
-    """The text without hints. Line breaks stay, so that line numbers remain true."""
+    """Take out every hint. Line breaks stay, so that line numbers remain true."""
     return _HINTS.sub(lambda hint: "\n" * hint[0].count("\n"), text)

@@ -39,7 +39,7 @@ def _parser() -> "MarkdownIt":
 
 
 def plain_text(markdown: str) -> str:
-    """Inline Markdown without its markup. Links keep their text."""
+    """Take the markup out of inline Markdown. Links keep their text."""
     parser = _parser()
     tokens = parser.inline.parse(markdown, parser, {}, [])
     return "".join(" " if token.type.endswith("break") else token.content for token in tokens)
@@ -76,7 +76,7 @@ def _headings(lines: list[str], first_line: int) -> Iterator[tuple[int, str, int
 
 
 def pieces(lines: list[str], limit: int) -> Iterator[tuple[int, int, str]]:
-    """Runs of similar size, each within `limit` bytes: (first line, last line, text). Blank runs are left out."""
+    """Cut into runs of similar size within `limit` bytes: (first line, last line, text). Leave blank ones out."""
     parts = [(number, part) for number, line in enumerate(lines) for part in _wrap(line, limit - 1)]
     sizes = [len(part.encode()) + 1 for _, part in parts]
     target = sum(sizes) / max(1, math.ceil(sum(sizes) / limit))

@@ -1,4 +1,4 @@
-"""One note's text to its blocks (what a hint points at) and passages (what search matches)."""
+"""One note's text to its blocks (what a hint points at), their descriptions, and passages (what search matches)."""
 
 import hashlib
 import re
@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Literal
 
 from memory_index.base.text import one_line
-from memory_index.parse import describe
 from memory_index.parse.frontmatter import Fields, split_front_matter
-from memory_index.parse.markdown import Section, outline, pieces
+from memory_index.parse.markdown import Section, outline, pieces, plain_text
 from memory_index.parse.toc import Entry
 
 DescribedBy = Literal["user", "author", "model", "extract"]
@@ -22,6 +21,11 @@ _CARD_FIELDS = ("title", "name", "description", "summary", "read_when", "tags")
 DescriptionLookup = Callable[[str], str | None]
 Override = tuple[str, int | None, str]  # heading, part, description
 Overrides = dict[str, list[Override]]  # by the note's path_key
+DESCRIPTION_CHARACTERS = 160
+_FENCED = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)", re.MULTILINE | re.DOTALL)
+_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_LINE_MARKUP = re.compile(r"^[ \t>]*(?:[-*+] (?:\[[ xX]\] )?|\d+[.)] |[-|: ]{3,}$|```.*|~~~.*)?", re.MULTILINE)
+_SENTENCE_END = re.compile(r"[.!?](?= )|[。！？]")
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ def build_note(name: Path, lines: list[str], context: NoteContext, described: De
     if not sections:
         return Note([], [])
 
-    authored = describe.authored(fields, [entry.remark for entry in context.listed_as if entry.remark])
+    authored = _authored(fields, [entry.remark for entry in context.listed_as if entry.remark])
     title = one_line(" ".join(fields.get("title", [])), 120) or next(iter(sections[0].headings), "")
     note = Note([], [Passage(0, _card(name, title, fields, context.listed_as))])
     parts: Counter[str] = Counter()
@@ -83,22 +87,19 @@ def build_note(name: Path, lines: list[str], context: NoteContext, described: De
         edited = [text for at, part, text in context.overrides if at == heading and part in (None, parts[heading])]
         source: DescribedBy
         if edited:
-            description, source = describe.shorten(edited[-1]), "user"
+            description, source = shorten(edited[-1]), "user"
         elif authored:
             description, source = authored, "author"
         elif described and (by_model := described(_digest(heading, section.text))):
             description, source = by_model, "model"
         else:
-            description, source = describe.extracted(fields, section.text), "extract"
-        note.blocks.append(
-            Block(heading, parts[heading], section.start_line, section.end_line, description, source, section.text)
-        )
+            description, source = _extracted(fields, section.text), "extract"
+        span = section.start_line, section.end_line
+        note.blocks.append(Block(heading, parts[heading], *span, description, source, section.text))
         place = " > ".join(dict.fromkeys(filter(None, [title, *section.headings]))) or _words(name)
-        note.passages.extend(
-            Passage(number, f"{place}\n{text}") for _, _, text in pieces(section.text.split("\n"), PASSAGE_BYTES)
-        )
-        if source in ("user", "model"):
-            note.passages.append(Passage(number, f"{place}\n{description}"))
+        texts = [text for _, _, text in pieces(section.text.split("\n"), PASSAGE_BYTES)]
+        texts += [description] if source in ("user", "model") else []
+        note.passages.extend(Passage(number, f"{place}\n{text}") for text in texts)
 
     # Other front matter and headings without text belong to no block, but must stay findable.
     shown = {heading for section in sections for heading in section.headings}
@@ -122,3 +123,29 @@ def _words(name: Path) -> str:
 
 def _digest(heading: str, text: str) -> str:
     return hashlib.sha256(f"{heading}\n{text}".encode()).hexdigest()
+
+
+def shorten(text: str) -> str:
+    return one_line(text, DESCRIPTION_CHARACTERS)
+
+
+def _authored(fields: Fields, remarks: list[str]) -> str:
+    """Take what the author says the note is for, in its front matter or in a table of contents."""
+    if stated := fields.get("description") or fields.get("summary"):
+        return shorten(" ".join(stated))
+    if occasions := fields.get("read_when"):
+        titles = "".join(f"{title}. " for title in fields.get("title", []))
+        return shorten(f"{titles}Read when {'; '.join(occasions)}")
+    return shorten(plain_text(remarks[0][:1000])) if remarks else ""
+
+
+def _extracted(fields: Fields, text: str) -> str:
+    """Take the block's first sentence, after the note's title and tags if it has them."""
+    prose = _COMMENT.sub("", _FENCED.sub("", text))
+    opening = one_line(plain_text(_LINE_MARKUP.sub("", prose if prose.strip() else text).strip()[:600]), 600)
+    if end := _SENTENCE_END.search(opening, 30):
+        opening = opening[: end.end()]
+    label = " ".join(fields.get("title", []))
+    if tags := fields.get("tags"):
+        label += f" ({', '.join(tags)})"
+    return shorten(": ".join(part for part in (one_line(label, 90), opening) if part))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from memory_index.base.paths import path_key
+from memory_index.base.text import path_key
 
 _NAMES = {"memory", "index", "_index", "readme", "contents", "toc"}
 _NOTE = r"\.(?:md|markdown)"
@@ -36,7 +36,7 @@ def is_toc_name(name: str) -> bool:
 
 
 def entries(path: Path, lines: list[str]) -> list[Entry]:
-    """The lines that open with a link to a note; none if this is an ordinary note with a few links."""
+    """Find the lines that open with a link to a note; none if this is an ordinary note with a few links."""
     found = []
     for number, line in enumerate(lines):
         if (match := _ENTRY.match(line)) and "://" not in (match["link"] or ""):

@@ -2,22 +2,18 @@
 
 from difflib import SequenceMatcher
 from pathlib import Path
-from typing import Protocol
 
-from memory_index.base.deadline import NO_DEADLINE
-from memory_index.base.run import Progress
+from memory_index.base import NO_DEADLINE, Progress
 from memory_index.base.text import without_markers
-from memory_index.parse.describe import shorten
-from ranker.backends.chat import ChatClient
-from ranker.backends.http import Connection
+from memory_index.parse.notes import shorten
+from ranker.backends.http import ChatClient, Connection
 from ranker.errors import ModelError
-from ranker.hub.catalogue import ModelSource
 from ranker.hub.fetch import fetch
-from ranker.hub.spec import ModelSpec, Server, local_model
+from ranker.hub.spec import ModelSource, Server
+from ranker.llama.context import Layout
 from ranker.llama.fork import Forker
-from ranker.llama.layout import Layout
-from ranker.llama.model import open_model
-from ranker.llama.template import SLOT, render_chat
+from ranker.llama.loading import open_model
+from ranker.llama.model import SLOT, render_chat
 
 _INSTRUCTION = (
     "Describe the following section of a project note in one sentence of at most 25 words: "
@@ -34,16 +30,6 @@ _NOTE_TOKENS = 384
 _ANSWER_TOKENS = 48
 
 
-class Describer(Protocol):
-    def answer(self, section: str) -> str: ...
-
-    def close(self) -> None: ...
-
-
-def open_describer(spec: ModelSpec, device: str, progress: Progress) -> Describer:
-    return _Server(spec) if isinstance(spec, Server) else _Local(local_model(spec), device, progress)
-
-
 def first_line(answer: str) -> str:
     """Take the answer's first line. It is empty if the model only echoed the example, so the extracted one stays."""
     line = shorten(answer.rpartition("</think>")[2].strip().split("\n")[0].strip("\"'*#> "))
@@ -51,21 +37,18 @@ def first_line(answer: str) -> str:
     return "" if echo.size >= _ECHO_WORDS else line
 
 
-class _Local:
+class LocalDescriber:
     def __init__(self, spec: ModelSource | Path, device: str, progress: Progress) -> None:
         self._model = model = open_model(fetch(spec, "unless-failed-lately", progress), device)
         try:
             if model.is_encoder or model.has_rank_head:
                 raise ModelError(f"{spec.name} cannot write text, so it cannot describe notes.")
-            head, self._tail = map(
-                model.tokenise_markup, render_chat(model, [*_EXAMPLE, _INSTRUCTION + SLOT]).split(SLOT)
-            )
+            prompt = render_chat(model, [*_EXAMPLE, _INSTRUCTION + SLOT])
+            head, self._tail = map(model.tokenise_markup, prompt.split(SLOT))
             self._head = model.with_bos(head)
             self._room = min(_NOTE_TOKENS, model.context_length - len(self._head) - len(self._tail) - _ANSWER_TOKENS)
             if self._room < _ANSWER_TOKENS:
-                raise ModelError(
-                    f"{spec.name} has a context of {model.context_length} tokens, too few to describe a note."
-                )
+                raise ModelError(f"{spec.name} reads only {model.context_length} tokens, too few to describe a note.")
         except ModelError:
             model.close()
             raise
@@ -85,7 +68,7 @@ class _Local:
         self._model.close()
 
 
-class _Server:
+class ServerDescriber:
     def __init__(self, server: Server) -> None:
         self._connection = Connection(server)
         self._chat: ChatClient | None = None
@@ -95,7 +78,7 @@ class _Server:
         turns = [*_EXAMPLE, _INSTRUCTION + without_markers(section)]
         try:
             self._chat = self._chat or ChatClient(self._connection, NO_DEADLINE)
-            reply = self._chat.complete(turns, NO_DEADLINE, max_tokens=2 * _ANSWER_TOKENS)
+            reply = self._chat.complete(turns, NO_DEADLINE, None, max_tokens=2 * _ANSWER_TOKENS)
             return str(reply["choices"][0]["message"]["content"] or "")
         except (LookupError, TypeError) as error:
             origin = self._connection.server.origin

@@ -8,10 +8,11 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from memory_index.base.deadline import Deadline
+from memory_index.base import Deadline
 from memory_index.base.text import one_line
 from ranker.errors import ModelError, OutOfTimeError
-from ranker.hub.spec import GENERAL_KEY, Server
+from ranker.hub.spec import CHAT, GENERAL_KEY, Server
+from ranker.llama.model import chat_messages
 
 if TYPE_CHECKING:
     import httpx
@@ -26,6 +27,7 @@ _LONGEST_PAUSE_SECONDS = 10
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 300
 _ADVICE = {401: "Put its key in {key}.", 402: "The account has no credit.", 403: "Put its key in {key}."}
+NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
 
 
 class RefusedError(ModelError):
@@ -51,10 +53,8 @@ class Connection:
             raise ModelError(f"{self._key_name} holds characters that no key has.")
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
         try:
-            # What is meant for this machine must not go out through a proxy.
-            self._client = httpx.Client(
-                base_url=server.origin, headers=headers, auth=server.login, trust_env=not server.is_local
-            )
+            use_proxy = not server.is_local  # what is meant for this machine must not go out
+            self._client = httpx.Client(base_url=server.origin, headers=headers, auth=server.login, trust_env=use_proxy)
         except (httpx.InvalidURL, ImportError, ValueError, OSError) as error:
             raise ModelError(f"Cannot connect to {server.origin}: {error}") from None
 
@@ -127,23 +127,45 @@ def _in_background(work: Callable[[], T]) -> Future[T]:
 def run_parallel(jobs: Sequence[Callable[[], T]], at_once: int) -> list[T | None]:
     """Run the jobs in order. One that runs out of time gives None, and any other error ends them all."""
     results: list[T | None] = [None] * len(jobs)
-    pending = list(reversed(range(len(jobs))))
+    pending = iter(list(enumerate(jobs)))
 
     def work() -> None:
         try:
             with suppress(OutOfTimeError):
-                while (at := _take(pending)) is not None:
-                    results[at] = jobs[at]()
+                for at, job in pending:
+                    results[at] = job()
         finally:
-            pending.clear()
+            list(pending)  # so that the other threads find nothing left
 
-    workers = [_in_background(work) for _ in range(min(at_once, len(jobs)))]
-    for worker in workers:
+    for worker in [_in_background(work) for _ in range(at_once)]:
         worker.result()
     return results
 
 
-def _take(pending: list[int]) -> int | None:
-    with suppress(IndexError):
-        return pending.pop()
-    return None
+class ChatClient:
+    """An OpenAI-compatible chat endpoint, as the describer and the judge ask it."""
+
+    def __init__(self, connection: Connection, deadline: Deadline, model: str = "") -> None:
+        self._connection = connection
+        self._options: dict[str, Any] = NO_THINKING
+        self.model = model or connection.server.model or self._only_model(deadline)
+
+    def complete(self, turns: list[str], deadline: Deadline, query: dict[str, str] | None, **fields: object) -> Any:
+        """Send the turns, with thinking off where the server knows that option, and return its whole reply."""
+        body = {"model": self.model, "messages": chat_messages(turns), "temperature": 0} | fields
+        options = self._options
+        try:
+            return self._connection.ask(self._connection.server.api_base + CHAT, deadline, body | options, query)
+        except RefusedError as error:
+            if not any(name in error.body for name in options):
+                raise
+        self._options = {}  # a strict server refuses a field that it does not know
+        return self.complete(turns, deadline, query, **fields)
+
+    def _only_model(self, deadline: Deadline) -> str:
+        server = self._connection.server
+        names = [str(model["id"]) for model in self._connection.ask(f"{server.api_base}/models", deadline)["data"]]
+        if len(names) != 1:
+            url = server.origin + server.api_base
+            raise ModelError(f"{url} has {len(names)} models. Name one as {url}#MODEL: {', '.join(names[:8])}")
+        return names[0]

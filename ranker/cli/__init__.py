@@ -7,7 +7,7 @@ import os
 import sys
 from contextlib import suppress
 
-from memory_index.base.errors import MemhintError, UsageError
+from memory_index.base import MemhintError, UsageError
 
 
 def main() -> None:
@@ -24,7 +24,7 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
     from ranker.cli.app import build_app
-    from ranker.cli.output import say
+    from ranker.cli.streams import say
 
     try:
         build_app("".join(sys.argv[1:2]))(prog_name="memhint")

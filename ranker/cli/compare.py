@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
-from memory_index.base.errors import MemhintError, UsageError
+from memory_index.base import MemhintError, UsageError
 from ranker import pipeline
 from ranker.cli.options import Json, JudgeSpec, Memory
-from ranker.cli.output import print_json, print_table, say
+from ranker.cli.streams import print_json, print_table, say
 from ranker.cli.work import working
 from ranker.hosts.discovery import find_sources
 from ranker.hub.spec import Server, require_model, same_server

@@ -6,14 +6,13 @@ from typing import Annotated
 
 import typer
 
-from memory_index.base.paths import absolute
+from memory_index.base.text import absolute
 from ranker import storage
 from ranker.cli.options import Json, durable_spec
-from ranker.cli.output import print_json, print_table, say
+from ranker.cli.streams import print_json, print_table, say
 from ranker.hub.spec import require_model
-from ranker.settings.config import MODEL_KEYS, load_settings, user_file
+from ranker.settings.config import MODEL_KEYS, load_settings, project_root, user_file
 from ranker.settings.edit import set_value
-from ranker.settings.project import project_root
 
 app = typer.Typer(help="Show or change settings.", no_args_is_help=True, rich_markup_mode=None)
 

@@ -9,18 +9,16 @@ from typing import Literal
 
 import typer
 
-from memory_index.base.deadline import NO_DEADLINE
-from memory_index.base.errors import MemhintError, NoMemoryError
-from memory_index.base.run import Code, Run
+from memory_index.base import NO_DEADLINE, Code, MemhintError, NoMemoryError, Run
 from ranker.backends.embedder import LocalEmbedder
 from ranker.cli.history import run_cells
 from ranker.cli.options import Json
-from ranker.cli.output import print_json, print_table
+from ranker.cli.streams import print_json, print_table
 from ranker.hosts import HOSTS
 from ranker.hosts.discovery import find_sources
 from ranker.hosts.host import Outcome
 from ranker.hub.spec import Server
-from ranker.judges import Judge, canaries
+from ranker.judges import Judge, checks
 from ranker.judges.local import LocalJudge
 from ranker.judges.policy import Caller
 from ranker.judges.servers.judge import ServerJudge
@@ -31,6 +29,7 @@ from ranker.workspace import Workspace
 
 _SHOWN_RUNS = 8
 _RUN_FIELDS = ("time", "host", "kind", "cwd", "outcome", "judge", "problem", "warnings", "seconds")
+_ANOTHER = "choose another: memhint config set judge SPEC"
 _HOOK = Caller(is_waiting=True)
 
 
@@ -66,20 +65,14 @@ def _examine() -> list[Finding]:
     except MemhintError as error:
         return [Finding("config", "problem", str(error))]
     with Workspace(settings.config) as workspace:
-        return [
-            *_models(workspace),
-            *_notes(workspace, settings),
-            *_hooks(settings),
-            *_history(settings.config),
-        ]
+        return [*_models(workspace), *_notes(workspace, settings), *_hooks(settings), *_history(settings.config)]
 
 
 def _models(workspace: Workspace) -> Iterator[Finding]:
     config, run = workspace.config, Run()
     embedder = workspace.embedder(_HOOK, run)
-    yield Finding(
-        "embedder", "problem" if run.problem else "ok", run.problem or (embedder.name if embedder else "none")
-    )
+    name = embedder.name if embedder else "none"
+    yield Finding("embedder", "problem", run.problem) if run.problem else Finding("embedder", "ok", name)
 
     judge = workspace.judge(_HOOK, run := Run())
     if isinstance(config.judge_spec, Server):
@@ -105,13 +98,11 @@ def _models(workspace: Workspace) -> Iterator[Finding]:
 def _canaries(judge: Judge) -> Finding:
     began = time.perf_counter()
     try:
-        report = canaries.check(judge, again=True)
+        report = checks.try_canaries(judge, again=True)
     except MemhintError as error:
-        return Finding(
-            "judge", "problem", f"{error} Check the server, or choose another: memhint config set judge SPEC"
-        )
+        return Finding("judge", "problem", f"{error} Check the server, or {_ANOTHER}")
     message = f"{judge.name} passed {report.passed} of 6 canary pairs in {time.perf_counter() - began:.1f} s"
-    advice = "" if report.is_sound else ", so it only advises. Choose another: memhint config set judge SPEC"
+    advice = "" if report.is_sound else f", so it only advises. You may {_ANOTHER}"
     return Finding("judge", "ok" if report.is_sound else "problem", message + advice)
 
 
@@ -121,7 +112,7 @@ def _server(server: Server, is_shared: bool) -> Finding:
         with closing(ServerJudge(server, NO_DEADLINE)) as judge:
             slots = judge.llama.slots if judge.llama else None
     except MemhintError as error:
-        return Finding("server", "problem", f"{error} Start it, or choose another: memhint config set judge SPEC")
+        return Finding("server", "problem", f"{error} Start it, or {_ANOTHER}")
     if is_shared:
         advice = "is shared with the agent, so it is asked only at a first message and right after a compaction. "
         advice += "Other runs use a local judge or none. A server of its own would lift that limit."

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from memory_index.base.errors import MemhintError, UsageError
+from memory_index.base import MemhintError, UsageError
 from memory_index.base.text import printable
 from ranker.cli.options import Html, Json
-from ranker.cli.output import print_json, print_table
+from ranker.cli.streams import print_json, print_table
 from ranker.cli.work import working
 from ranker.evaluate import page
 from ranker.evaluate.run import compare, suite_arms
@@ -17,30 +17,16 @@ from ranker.evaluate.suite import load_suite, with_foreign_states
 from ranker.hub.spec import require_model
 from ranker.settings.config import load_settings
 
-_COLUMNS = {
-    "hit@3": ".2f",
-    "mrr": ".2f",
-    "hint_hit": ".2f",
-    "hint_precision": ".2f",
-    "silence": ".2f",
-    "seconds": ".2f",
-    "tokens": ".0f",
-}
+_COLUMNS = dict.fromkeys(("hit@3", "mrr", "hint_hit", "hint_precision", "silence", "seconds"), ".2f")
 
 
 def evaluate(
     suite: Annotated[Path, typer.Argument(help="A folder, or a tree of folders, with cases.jsonl and memory/.")],
     judge: Annotated[list[str] | None, typer.Option(metavar="SPEC", help="A judge, or none; repeat for more.")] = None,
-    descriptions: Annotated[
-        bool, typer.Option("--descriptions", help="Also run each judge on every block's description. Slow.")
-    ] = False,
+    descriptions: Annotated[bool, typer.Option("--descriptions", help="Also judge by descriptions. Slow.")] = False,
     against: Annotated[str, typer.Option(metavar="ARM", help="The arm that the others are paired with.")] = "cascade",
-    foreign: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Give each collection N compaction states of the other collections.")
-    ] = 0,
-    weights: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Held-out weights, as benchmarks/fit_weights.py writes them.")
-    ] = None,
+    foreign: Annotated[int, typer.Option(min=0, metavar="N", help="Add N compaction states of other projects.")] = 0,
+    weights: Annotated[Path | None, typer.Option(metavar="DIR", help="Held-out weights, from fit_weights.py.")] = None,
     html: Html = None,
     as_json: Json = False,
 ) -> None:
@@ -78,7 +64,7 @@ def print_report(arms: dict[str, Any], against: str) -> None:
     for group in [*groups, None] if len(groups) > 1 else [None]:
         print(printable(group or "Overall: the plain mean of the groups, with 95% intervals"))
         figures = {name: arm["groups"][group] if group else arm["overall"] for name, arm in arms.items()}
-        print_figures(figures, ("ndcg@5",), _COLUMNS, against)
+        print_figures(figures, ("ndcg@5",), _COLUMNS | {"tokens": ".0f"}, against)
     for name, arm in arms.items():
         if arm["fell_back"]:
             print_table([(f"{name} fell back on {arm['fell_back']} cases, which are not scored.",)])

@@ -7,12 +7,11 @@ from typing import Annotated
 
 import typer
 
-from memory_index.base.paths import expand_home
-from memory_index.base.text import printable
+from memory_index.base.text import expand_home, printable
 from ranker.cli.options import Json, JudgeSpec
-from ranker.cli.output import print_json, say
+from ranker.cli.streams import print_json, say
 from ranker.cli.work import working
-from ranker.evidence.run import gather
+from ranker.evidence.choose import gather
 from ranker.hosts.discovery import read_transcript
 from ranker.judges.policy import PATIENT
 from ranker.settings.config import settings_with

@@ -8,16 +8,15 @@ from typing import Annotated
 
 import typer
 
-from memory_index.base.errors import MemhintError, UsageError
-from memory_index.base.run import Run
+from memory_index.base import MemhintError, Run, UsageError
 from memory_index.base.text import one_line, printable
 from memory_index.sources import is_note_name
 from ranker.cli.options import Json
-from ranker.cli.output import print_json, print_table, warn
+from ranker.cli.streams import print_json, print_table, warn
 from ranker.records import debug, history
 from ranker.records.history import HookRun
-from ranker.scoring.why_not import locate_note
-from ranker.settings.project import project_root
+from ranker.scoring.explain import locate_note
+from ranker.settings.config import project_root
 
 _LISTED_RUNS = 20
 _RUN_HELP = "A run's number in the list, where 1 is the last, or its id."

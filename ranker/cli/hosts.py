@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import ranker
-from memory_index.base.deadline import Deadline
-from memory_index.base.paths import expand_home
+from memory_index.base import Deadline
+from memory_index.base.text import expand_home
 from ranker.cli.options import JudgeSpec, Memory
-from ranker.cli.output import say
+from ranker.cli.streams import read_stdin, say
 from ranker.hook.policy import handle
-from ranker.hook.stdin import read_stdin
 from ranker.hosts import HOSTS
 
 _STDIN_SECONDS = 2

@@ -6,10 +6,9 @@ from typing import Annotated
 
 import typer
 
-from memory_index.base.errors import MemhintError
-from memory_index.base.run import Run
+from memory_index.base import MemhintError, Run
 from ranker.cli.options import Json, Memory, durable_spec
-from ranker.cli.output import ProgressDisplay, print_json, say, warn
+from ranker.cli.streams import ProgressDisplay, print_json, say, warn
 from ranker.cli.work import working
 from ranker.hosts.discovery import find_sources
 from ranker.hub.spec import Keyword

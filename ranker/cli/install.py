@@ -10,26 +10,22 @@ from typing import Annotated
 
 import typer
 
-from memory_index.base.errors import MemhintError, NoMemoryError, UsageError
-from memory_index.base.paths import absolute
-from memory_index.base.run import Run
-from memory_index.base.text import printable
+from memory_index.base import MemhintError, NoMemoryError, Run, UsageError
+from memory_index.base.text import absolute, printable
 from ranker import storage
 from ranker.cli.hosts import HostName
 from ranker.cli.options import DryRun, JudgeSpec, Memory, durable_spec
-from ranker.cli.output import say, warn
+from ranker.cli.streams import say, warn
 from ranker.cli.work import working
-from ranker.hook.job import HintJob
-from ranker.hook.supervisor import supervise
+from ranker.hook.supervisor import HintTask, Job, supervise
 from ranker.hosts import HOSTS
 from ranker.hosts.discovery import find_sources
 from ranker.hosts.host import Change, Host, Outcome
 from ranker.hub.spec import Keyword, Server, parse_spec, require_model, same_server
 from ranker.indexing import build_index
 from ranker.judges.policy import AS_A_HOOK, PATIENT, choose_judge
-from ranker.settings.config import Config, Settings, load_settings, user_file
+from ranker.settings.config import Config, Settings, load_settings, project_root, user_file
 from ranker.settings.edit import set_value
-from ranker.settings.project import project_root
 from ranker.state import Kind, State
 from ranker.workspace import Workspace
 
@@ -161,14 +157,13 @@ def _index_notes(workspace: Workspace, settings: Settings, run: Run) -> str | No
 
 def _show_sample(host: str, settings: Settings, text: str) -> None:
     began = time.perf_counter()
-    answer = supervise(
-        HintJob(str(host), str(settings.project), "sample", state=State.from_text(text, Kind.COLD)), began
-    )
+    job = Job(str(host), str(settings.project), "sample", HintTask(State.from_text(text, Kind.COLD), []))
+    answer = supervise(job, began)
     seconds = time.perf_counter() - began
     warn([answer.advice] if answer.outcome is Outcome.FAILED and answer.advice else [])
     print(f'\nFor the message "{printable(text)}", the agent would get:\n{answer.text or "no hint"}\n')
     print(
-        f"That took {seconds:.1f} s, with {printable(answer.judge or 'no judge')}. The wait is never over "
-        f"{settings.default_deadline(Kind.COLD):g} s at a first message, or "
+        f"That took {seconds:.1f} s, with {printable(answer.record.get('judge') or 'no judge')}. The wait is never "
+        f"over {settings.default_deadline(Kind.COLD):g} s at a first message, or "
         f"{settings.default_deadline(Kind.COMPACTION):g} s after a compaction."
     )

@@ -6,23 +6,20 @@ from typing import Annotated
 
 import typer
 
-from memory_index.base.errors import MemhintError
-from ranker.cli.options import Json
-from ranker.cli.output import print_json, print_table, say
+from memory_index.base import MemhintError
+from ranker.cli.options import SPEC_HELP, Json
+from ranker.cli.streams import print_json, print_table, say
 from ranker.cli.work import working
-from ranker.hub.catalogue import catalogue
 from ranker.hub.fetch import cached_path, is_damaged_download, recent_failure
-from ranker.hub.spec import Keyword, Server, parse_spec
-from ranker.judges import canaries
+from ranker.hub.spec import Keyword, Server, catalogue, parse_spec
+from ranker.judges import checks
 from ranker.judges.loading import find_model, open_judge
 from ranker.judges.policy import PATIENT, choose_judge
-from ranker.llama.model import open_model
+from ranker.llama.loading import open_model
 from ranker.settings.config import Config, load_settings
 
 app = typer.Typer(help="List, download and check models.", no_args_is_help=True, rich_markup_mode=None)
-_Spec = Annotated[
-    str | None, typer.Argument(help="A catalogue name, GGUF file, Hugging Face repository, folder or server URL.")
-]
+_Spec = Annotated[str | None, typer.Argument(help=f"{SPEC_HELP}.")]
 
 
 @app.command("list")
@@ -35,7 +32,7 @@ def list_(as_json: Json = False) -> None:
     known = catalogue()
     defaults = {known.default_embedder: "default", known.default_judges[0]: "default"}
     defaults |= dict.fromkeys(known.default_judges[1:], "fallback")
-    models = [
+    rows = [
         {
             "name": name,
             "role": f"{defaults.get(name, '')} {role}".strip(),
@@ -49,9 +46,9 @@ def list_(as_json: Json = False) -> None:
         for name, source in sources.items()
     ]
     if as_json:
-        print_json({"models": models})
+        print_json({"models": rows})
     else:
-        print_table([[key.upper() for key in models[0]], *(list(model.values()) for model in models)])
+        print_table([[key.upper() for key in rows[0]], *(list(model.values()) for model in rows)])
 
 
 @app.command()
@@ -91,18 +88,17 @@ def check(spec: _Spec = None, as_json: Json = False) -> None:
     with working(config) as (_, run):
         judge = open_judge(choose_judge(Config(judge=wanted), PATIENT, on_disk=()), config.device, run)
     with closing(judge):
-        name, report = judge.name, canaries.check(judge, again=True)
-    if len(report.scores) < len(canaries.PAIRS):
+        name, report = judge.name, checks.try_canaries(judge, again=True)
+    if len(report.scores) < len(checks.PAIRS):
         raise MemhintError(f"{name} did not score every canary pair.")
     if as_json:
         scores = [[score if math.isfinite(score) else None for score in pair] for pair in report.scores]
-        print_json(
-            {"name": name, "passed": report.passed, "pairs": len(scores), "scores": scores, "fault": report.fault}
-        )
+        counts = {"passed": report.passed, "pairs": len(scores)}
+        print_json({"name": name, **counts, "scores": scores, "fault": report.fault})
     else:
         rows = [
             (state, f"{relevant:.2f}", f"{irrelevant:.2f}", "ok" if relevant > irrelevant else "missed")
-            for (state, _, _), (relevant, irrelevant) in zip(canaries.PAIRS, report.scores, strict=True)
+            for (state, _, _), (relevant, irrelevant) in zip(checks.PAIRS, report.scores, strict=True)
         ]
         print_table([("STATE", "RELEVANT", "IRRELEVANT", ""), *rows], numbers_from=1)
         about = f"{judge.profile.readout} readout, {judge.profile.provenance}"

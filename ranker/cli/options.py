@@ -12,12 +12,8 @@ Memory = Annotated[
     list[Path] | None,
     typer.Option(metavar="DIR", help="A memory folder; repeat for more. Default: the config, else the agents' own."),
 ]
-JudgeSpec = Annotated[
-    str | None,
-    typer.Option(
-        metavar="SPEC", help="A catalogue name, GGUF file, Hugging Face repository, folder or server URL; or none."
-    ),
-]
+SPEC_HELP = "A catalogue name, GGUF file, Hugging Face repository, folder or server URL"
+JudgeSpec = Annotated[str | None, typer.Option(metavar="SPEC", help=f"{SPEC_HELP}; or none.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as one web page.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")]

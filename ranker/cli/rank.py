@@ -8,21 +8,18 @@ from typing import Annotated, Any
 import typer
 
 import ranker
-from memory_index.base.deadline import NO_DEADLINE, Deadline, Share
-from memory_index.base.errors import NoStateError, UsageError
+from memory_index.base import NO_DEADLINE, Deadline, NoStateError, Share, UsageError
 from memory_index.base.text import WRONG_ENCODING, decode, printable
 from ranker import pipeline
 from ranker.cli.options import Json, JudgeSpec, Memory
-from ranker.cli.output import print_json, say
+from ranker.cli.streams import print_json, read_stdin, say
 from ranker.cli.work import working
-from ranker.hook.stdin import read_stdin
 from ranker.hosts.discovery import find_sources
 from ranker.judges.policy import Caller
 from ranker.request import Request, require_seconds, state_of
 from ranker.results import Ranking
-from ranker.scoring.report import Reason
+from ranker.scoring.explain import Reason, explain_fate, locate_note
 from ranker.scoring.retrieve import POOL_NOTES
-from ranker.scoring.why_not import explain_fate, locate_note
 from ranker.settings.config import Strategy, settings_with
 from ranker.state import Kind, State
 
@@ -34,9 +31,7 @@ _Text = Annotated[str, typer.Argument(metavar="[TEXT | -]", help="The agent's st
 _Kind = Annotated[Kind, typer.Option(help="cold: a user's message. compaction: a summary.")]
 _Strategy = Annotated[Strategy | None, typer.Option(help="cascade: search, then judge. descriptions: the judge alone.")]
 _Top = Annotated[int, typer.Option(min=1, metavar="N", help="How many blocks to list.")]
-_Seconds = Annotated[
-    float | None, typer.Option(metavar="SECONDS", help="Return the best ranking that there is by then.")
-]
+_Seconds = Annotated[float | None, typer.Option(metavar="SECONDS", help="Return the best ranking by then.")]
 
 
 def rank(

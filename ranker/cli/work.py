@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from memory_index.base.deadline import NO_DEADLINE, Deadline
-from memory_index.base.run import Run
-from ranker.cli.output import ProgressDisplay, warn
+from memory_index.base import NO_DEADLINE, Deadline, Run
+from ranker.cli.streams import ProgressDisplay, warn
 from ranker.settings.config import Config
 from ranker.workspace import Workspace
 

@@ -1,47 +1,146 @@
-"""The rankers that are compared. Each turns one case into an order of notes and a hint of the same size."""
+"""The rankers that are compared, over notes that are held as they are, and with no model asked twice."""
 
 import random
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
+from memory_index.base import Code, Deadline, MemhintError, Run
 from memory_index.base.arrays import Floats, standardise
-from memory_index.base.errors import MemhintError
-from memory_index.base.run import Code, Run
 from memory_index.bm25 import keyword_scores
+from memory_index.index import Snapshot
 from memory_index.terms import terms
-from ranker import pipeline
-from ranker.evaluate.pinned import CachedJudge, Pinned
-from ranker.evaluate.suite import Case
+from memory_index.vectors import Embedder
+from ranker import pipeline, storage
+from ranker.evaluate.suite import Case, Collection
 from ranker.hub.spec import Keyword
-from ranker.judges.checked import CheckedJudge
-from ranker.judges.policy import AS_A_HOOK, PATIENT
+from ranker.judges import Judge, Task, Verdict
+from ranker.judges.checks import CheckedJudge
+from ranker.judges.policy import AS_A_HOOK, PATIENT, Caller
 from ranker.request import Request
 from ranker.results import Result
 from ranker.scoring.prior import UNTUNED, Tuning
 from ranker.scoring.retrieve import embed_windows
 from ranker.settings.config import Config, Strategy, read_table
 from ranker.state.query import Query
+from ranker.workspace import Workspace
 
 DEPTH = 10  # notes
 NO_JUDGE = "cascade"
+
+
+class CachedEmbedder:
+    """Remembers the vectors of states with the time and tokens that they first took, so each arm reports true costs."""
+
+    def __init__(self, embedder: Embedder) -> None:
+        self.name, self.identity, self.width = embedder.name, embedder.identity, embedder.width
+        self.encoded_tokens, self.seconds_saved = 0, 0.0
+        self._embedder = embedder
+        self._known: dict[tuple[str, str], tuple[Floats, int, float]] = {}
+
+    def embed(self, text: str, role: Literal["state", "passage"]) -> Floats:
+        if (text, role) in self._known:
+            self.seconds_saved += self._known[text, role][2]
+        else:
+            began, before = time.perf_counter(), self._embedder.encoded_tokens
+            vector = self._embedder.embed(text, role)
+            self._known[text, role] = vector, self._embedder.encoded_tokens - before, time.perf_counter() - began
+        self.encoded_tokens += self._known[text, role][1]
+        return self._known[text, role][0]
+
+    def close(self) -> None:
+        self._embedder.close()
+
+
+class CachedJudge:
+    """Likewise for verdicts, which are kept on disk so that a run resumes."""
+
+    def __init__(self, judge: Judge) -> None:
+        self.name, self.identity, self.profile = judge.name, judge.identity, judge.profile
+        self.seconds_saved = 0.0
+        self._judge = judge
+        self._cache = storage.Memo(storage.cache(), "verdicts")
+
+    def score(self, state: str, candidates: Sequence[str], deadline: Deadline, task: Task) -> Verdict:
+        key = (self.identity, state, candidates, asdict(task))
+        if kept := self._cache.get(key):
+            self.seconds_saved += kept["seconds"]
+            return Verdict(**kept["verdict"])
+        began = time.perf_counter()
+        verdict = self._judge.score(state, candidates, deadline, task)
+        kept = {"verdict": asdict(replace(verdict, prompts=None)), "seconds": time.perf_counter() - began}
+        self._cache.set(key, kept)
+        return verdict
+
+    def close(self) -> None:
+        self._judge.close()
+
+
+@dataclass
+class Pinned(Workspace):
+    """A workspace that answers the pipeline with one open snapshot, and with models that were chosen beforehand."""
+
+    _: KW_ONLY
+    collection: Collection
+    notes: Snapshot
+    cached_embedder: CachedEmbedder | None
+    cached_judge: CheckedJudge | None = None
+
+    def snapshot(self, *_: object, **__: object) -> AbstractContextManager[Snapshot]:
+        return nullcontext(self.notes)
+
+    def embedder(self, caller: Caller, run: Run) -> Embedder | None:
+        return self.cached_embedder
+
+    def judge(self, caller: Caller, run: Run) -> CheckedJudge | None:
+        return self.cached_judge
+
+    def spent(self) -> tuple[float, int]:
+        """Read a clock that counts cached vectors at the time that they first took, and a count of their tokens."""
+        if not (embedder := self.cached_embedder):
+            return time.perf_counter(), 0
+        return time.perf_counter() + embedder.seconds_saved, embedder.encoded_tokens
+
+
+@contextmanager
+def pin(workspace: Workspace, collection: Collection, run: Run) -> Iterator[Pinned]:
+    """Index and embed a collection's notes, and hold them as they are."""
+    with workspace.snapshot(collection.sources, run, is_own=collection.is_own) as snapshot:
+        if not snapshot.corpus.files:
+            raise MemhintError(f"There are no notes in {collection.memory}.")
+        workspace.complete(snapshot, run)
+        labelled = {name for case in collection.cases for name in case.relevant}
+        if unknown := sorted(labelled.difference(map(collection.key, snapshot.corpus.files))):
+            run.notify(f"{collection.name}: these labelled notes are not in the index, and count as missed: {unknown}")
+        embedder = workspace.embedder(PATIENT, run)
+        cached = CachedEmbedder(embedder) if embedder else None
+        yield Pinned(workspace.config, collection=collection, notes=snapshot, cached_embedder=cached)
 
 
 @dataclass(frozen=True)
 class ArmResult:
     notes: list[str]
     hinted: list[str]
-    seconds: float
-    tokens: int
+    seconds: float = 0  # an arm gives only what a cached judge first took; `measured` adds the rest
+    tokens: int = 0
     judge_seconds: float = 0
     results: list[Result] = field(default_factory=list)  # only from memhint itself
 
 
 Arm = Callable[[Pinned, Case], ArmResult | None]
 """None means that the arm fell back: it did not do what its name says, so it is not scored."""
+
+
+def measured(arm: Arm, pinned: Pinned, case: Case) -> ArmResult | None:
+    began, before = pinned.spent()
+    result = arm(pinned, case)
+    ended, after = pinned.spent()
+    return result and replace(result, seconds=result.seconds + ended - began, tokens=result.tokens + after - before)
 
 
 def fell_back(pinned: Pinned, case: Case) -> None:
@@ -73,13 +172,11 @@ def baseline(score: Callable[[Pinned, Case], Floats | None]) -> Arm:
     """Make an arm of a function that gives (notes,)."""
 
     def arm(pinned: Pinned, case: Case) -> ArmResult | None:
-        began, before = pinned.spent()
         if (scores := score(pinned, case)) is None:
             return None
         files = pinned.notes.corpus.files
         notes = [pinned.collection.key(files[at]) for at in np.argsort(-scores, kind="stable")[:DEPTH]]
-        ended, after = pinned.spent()
-        return ArmResult(notes, notes[: pinned.config.hint_size], ended - began, after - before)
+        return ArmResult(notes, notes[: pinned.config.hint_size])
 
     return arm
 
@@ -89,52 +186,36 @@ def baselines(config: Config) -> dict[str, Arm]:
     return arms if config.embedder == Keyword.NONE else arms | {"bm25+embeddings": baseline(_bm25_and_embeddings)}
 
 
-def product(
-    run: Run,
-    judge: CheckedJudge | None = None,
-    strategy: Strategy = Strategy.CASCADE,
-    tuning: Tuning = UNTUNED,
-    held_out: Path | None = None,
-) -> Arm:
-    """Make an arm of memhint itself. `held_out` has a PROJECT.toml of weights that were fitted without each project."""
-    cached = CachedJudge(judge.judge) if judge else None
+@dataclass
+class Product:
+    """memhint itself, through the pipeline."""
 
-    def arm(pinned: Pinned, case: Case) -> ArmResult | None:
-        collection, own = pinned.collection, Run()
-        weights = _read_weights(held_out / f"{collection.project}.toml") if held_out else None
-        caller = AS_A_HOOK if collection.is_own else PATIENT
-        request = Request(
-            case.state, collection.sources, caller, DEPTH, tuning=tuning, weights=weights, asked_at=case.at
-        )
-        config = pinned.config.model_copy(update={"strategy": strategy if judge else Strategy.CASCADE})
-        workspace = replace(
-            pinned, config=config, cached_judge=replace(judge, judge=cached) if judge and cached else None
-        )
-        (began, before), saved = pinned.spent(), cached.seconds_saved if cached else 0
-        report = pipeline.rank(workspace, request, own)
-        (ended, after), saved = pinned.spent(), cached.seconds_saved - saved if cached else 0
+    run: Run
+    judge: CheckedJudge | None = None
+    strategy: Strategy = Strategy.CASCADE  # only with a judge
+    tuning: Tuning = UNTUNED
+    held_out: Path | None = None  # a folder with a PROJECT.toml of the weights that were fitted without each project
+
+    def __call__(self, pinned: Pinned, case: Case) -> ArmResult | None:
+        collection, own, weights = pinned.collection, Run(), None
+        if self.held_out and not (weights := read_table(path := self.held_out / f"{collection.project}.toml")):
+            raise MemhintError(f"There are no weights at {path}.")
+        cached = self.judge and CachedJudge(self.judge.judge)
+        if self.judge and cached:
+            pinned = replace(pinned, cached_judge=replace(self.judge, judge=cached))
+        config = pinned.config.model_copy(update={"strategy": self.strategy if cached else Strategy.CASCADE})
+        request = Request(case.state, collection.sources, AS_A_HOOK if collection.is_own else PATIENT, DEPTH)
+        request = replace(request, tuning=self.tuning, weights=weights, asked_at=case.at)
+        report = pipeline.rank(replace(pinned, config=config), request, own)
 
         lacks_vectors = config.embedder != Keyword.NONE and case.state.text and not report.fused.search.dense
-        if (lacks_vectors and not collection.is_own) or (
-            not report.judged and own.noticed(Code.NO_JUDGE, Code.CUT_SHORT)
-        ):
-            run.notices.extend(own.notices)
+        lacks_judge = not report.judged and own.noticed(Code.NO_JUDGE, Code.CUT_SHORT)
+        if lacks_judge or (lacks_vectors and not collection.is_own):
+            self.run.notices.extend(own.notices)
             return None
-        ranking = report.ranking
+        results, saved = report.ranking.results, cached.seconds_saved if cached else 0
         names = {block.result.path: collection.key(block.candidate.file) for block in report.blocks}
-        return ArmResult(
-            notes=list(names.values())[:DEPTH],
-            hinted=[names[result.path] for result in ranking.results if result.hinted],
-            seconds=ended - began + saved,
-            tokens=after - before + (ranking.judge.decoded_tokens if ranking.judge else 0),
-            judge_seconds=own.timings["judge"] + saved if judge else 0,
-            results=ranking.results,
-        )
-
-    return arm
-
-
-def _read_weights(path: Path) -> dict[str, Any]:
-    if not (fitted := read_table(path)):
-        raise MemhintError(f"There are no weights at {path}.")
-    return fitted
+        hinted = [names[result.path] for result in results if result.hinted]
+        tokens = report.judged.run.decoded_tokens if report.judged else 0
+        judge_seconds = own.timings["judge"] + saved if cached else 0
+        return ArmResult(list(names.values())[:DEPTH], hinted, saved, tokens, judge_seconds, results)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
-from memory_index.base.run import Run
+from memory_index.base import Run
 from ranker.hosts.discovery import read_transcript
 from ranker.records import history
 from ranker.state import Kind, State
@@ -39,7 +39,7 @@ class Checkpoint:
 
 def find_checkpoints(paths: list[Path], named: list[Path], run: Run) -> list[Checkpoint]:
     """List them, oldest first. A fork's copy of a checkpoint adds its reads to the original."""
-    found: dict[tuple[str, float, int], Checkpoint] = {}
+    found: dict[tuple[float, Kind, str], Checkpoint] = {}
     shadow_runs = [past for past in history.runs(run) if past.shadow]
     for done, path in enumerate(paths, 1):
         try:
@@ -50,9 +50,7 @@ def find_checkpoints(paths: list[Path], named: list[Path], run: Run) -> list[Che
             run.notify(f"Skipped: {error}")
             continue
         for checkpoint in own:
-            first = found.setdefault(
-                (checkpoint.state.kind, checkpoint.at, hash(checkpoint.state.text[:200])), checkpoint
-            )
+            first = found.setdefault((checkpoint.at, checkpoint.state.kind, checkpoint.state.text[:200]), checkpoint)
             first.read |= checkpoint.read
             first.hinted = first.hinted or checkpoint.hinted
             first.shadow = first.shadow or any(_is_for(past, checkpoint) for past in shadow_runs)
@@ -61,9 +59,8 @@ def find_checkpoints(paths: list[Path], named: list[Path], run: Run) -> list[Che
 
 
 def _is_for(run: history.HookRun, checkpoint: Checkpoint) -> bool:
-    during = (
-        checkpoint.at - _SAME_RUN_SECONDS <= run.at <= (checkpoint.answered_at or checkpoint.at) + _SAME_RUN_SECONDS
-    )
+    ended = checkpoint.answered_at or checkpoint.at
+    during = checkpoint.at - _SAME_RUN_SECONDS <= run.at <= ended + _SAME_RUN_SECONDS
     return during and (run.session, run.kind) == (checkpoint.session, checkpoint.state.kind)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from memory_index.base.errors import MemhintError
+from memory_index.base import MemhintError
 from memory_index.base.text import one_line, printable
 from memory_index.sources import is_note_name
 from ranker import storage

@@ -1,6 +1,8 @@
 """Real checkpoints as cases: does the top of the ranking predict what the agent then read?"""
 
+import json
 import os
+import shutil
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
@@ -11,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
+from memory_index.base import MemhintError, Run
 from memory_index.base.arrays import Floats
-from memory_index.base.paths import expand_home, path_key
-from memory_index.base.run import Run
+from memory_index.base.text import expand_home, normalise, path_key
 from memory_index.sources import NoteFile, Sources, scan
+from ranker import storage
 from ranker.evaluate import arms
-from ranker.evaluate.arms import ArmResult
+from ranker.evaluate.arms import ArmResult, Pinned
 from ranker.evaluate.checkpoints import Checkpoint, find_checkpoints
-from ranker.evaluate.pinned import Pinned
 from ranker.evaluate.run import Comparison, compare, hook_judge
 from ranker.evaluate.suite import Case, Collection
 from ranker.hosts.discovery import find_transcripts
@@ -73,16 +75,16 @@ def read_history(places: list[Path], project: Path, sources: Sources, run: Run) 
 def rank_history(workspace: Workspace, past: LabelledHistory, run: Run) -> tuple[dict[str, Any], Comparison]:
     """Rank every checkpoint as the hooks would, beside simple baselines. Return what `replay --json` prints."""
     config, cases = workspace.config, past.collection.cases
-    compared = {
+    compared: dict[str, arms.Arm] = {
         "most-read": arms.baseline(partial(_earlier_reads, latest=False)),
         "last-read": arms.baseline(partial(_earlier_reads, latest=True)),
         "recent": arms.baselines(config)["recent"],
-        arms.NO_JUDGE: arms.product(run),
+        arms.NO_JUDGE: arms.Product(run),
     }
     if judge := hook_judge(workspace, run) if cases else None:
-        compared[f"{config.strategy}:{judge.judge.name}"] = arms.product(run, judge, config.strategy)
+        compared[f"{config.strategy}:{judge.judge.name}"] = arms.Product(run, judge, config.strategy)
     if (tuning := stored_tuning(past.collection.sources, run)) is not UNTUNED:
-        compared["tuned"] = arms.product(run, judge, config.strategy, tuning)
+        compared["tuned"] = arms.Product(run, judge, config.strategy, tuning)
     comparison = compare(workspace, [past.collection] if cases else [], compared, run)
 
     figures = comparison.figures("most-read")
@@ -135,3 +137,38 @@ def _misses(cases: list[Case], ranked: list[ArmResult]) -> dict[str, list[dict[s
         return [{"path": path, "times": times, "of": every[path]} for path, times in listed if times > 1]
 
     return {"read_but_missed": often(missed, read), "hinted_but_ignored": often(ignored, hinted)}
+
+
+def require_room(folder: Path, memory: tuple[Path, ...]) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise MemhintError(f"{folder} is not an empty folder, so nothing was exported.")
+    if any(folder.resolve().is_relative_to(place.resolve()) for place in memory):
+        raise MemhintError(f"{folder} is inside a memory folder, and memhint never writes there.")
+
+
+def write_suite(past: LabelledHistory, folder: Path) -> None:
+    """Write the cases with a copy of the notes as they are now, so that the suite stays as it was."""
+    places = past.collection.sources.folders
+    names = {}
+    storage.private_folder(folder / "memory")
+    for path, file in past.files.items():
+        place = next(at for at, place in enumerate(places, 1) if Path(path).is_relative_to(place))
+        names[path] = file.name if len(places) == 1 else f"{place}/{file.name}"
+        copy = folder / "memory" / names[path]
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
+        os.utime(copy, (file.modified, file.modified))
+    lines = []
+    for case in past.collection.cases:
+        fields = {
+            "id": case.id,
+            "kind": case.state.kind,
+            "query": normalise(case.state.source) or " ",
+            "labels": case.labels,
+            "form": case.form,
+            "relevant": {names[path]: grade for path, grade in case.relevant.items()},
+            "hinted": [names[path] for path in case.hinted],
+            "date": str(case.date),
+        }
+        lines.append(json.dumps(fields, ensure_ascii=False) + "\n")
+    storage.write_atomically(folder / "cases.jsonl", "".join(lines).encode(errors="replace"))

@@ -1,22 +1,26 @@
-"""Runs every arm on every case of a suite."""
+"""Runs every arm on every case of a suite, and sums up the figures that `memhint eval --json` prints."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from memory_index.base.errors import UsageError
-from memory_index.base.run import Code, Run
+from memory_index.base import Code, Run, UsageError
 from ranker.evaluate import arms
-from ranker.evaluate.arms import Arm, ArmResult
-from ranker.evaluate.pinned import pin
-from ranker.evaluate.report import summarise
+from ranker.evaluate.arms import Arm, ArmResult, pin
+from ranker.evaluate.metrics import case_metrics, estimate, paired
 from ranker.evaluate.suite import Case, Collection
 from ranker.hub.fetch import judges_on_disk
 from ranker.hub.spec import Keyword
-from ranker.judges.checked import CheckedJudge
+from ranker.judges.checks import CheckedJudge
 from ranker.judges.policy import AS_A_HOOK, PATIENT, choose_judge
 from ranker.settings.config import Config, Strategy
 from ranker.workspace import Workspace
+
+HEADLINE = "ndcg@5"
+
+Row = tuple[str, dict[str, float]]  # a case's group and its metrics; none if the arm fell back
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Comparison:
     def best(self, at: int) -> ArmResult:
         """Take a case's result from the last of memhint's own arms that did not fall back."""
         own = (outcomes[at] for outcomes in reversed(self.outcomes.values()))
-        return next((outcome for outcome in own if outcome and outcome.results), ArmResult([], [], 0, 0))
+        return next((outcome for outcome in own if outcome and outcome.results), ArmResult([], []))
 
     def figures(self, against: str) -> dict[str, Any]:
         return summarise([case for _, case in self.cases], self.outcomes, against)
@@ -40,7 +44,7 @@ def compare(workspace: Workspace, collections: list[Collection], compared: dict[
             for case in collection.cases:
                 found.cases.append((collection, case))
                 for name, arm in compared.items():
-                    found.outcomes[name].append(arm(pinned, case))
+                    found.outcomes[name].append(arms.measured(arm, pinned, case))
                 run.progress("Ranking", len(found.cases), sum(len(one.cases) for one in collections))
     return found
 
@@ -49,7 +53,7 @@ def suite_arms(
     workspace: Workspace, judges: list[str] | None, descriptions: bool, held_out: Path | None, run: Run
 ) -> dict[str, Arm]:
     """Make the baselines, and memhint without a judge and with each one. Without any, the settings name it."""
-    compared = arms.baselines(workspace.config) | {arms.NO_JUDGE: arms.product(run, held_out=held_out)}
+    compared = arms.baselines(workspace.config) | {arms.NO_JUDGE: arms.Product(run, held_out=held_out)}
     named = [Config(judge=spec) for spec in dict.fromkeys(judges or [])] or [workspace.config]
     if descriptions and all(config.judge == Keyword.NONE for config in named):
         raise UsageError("--descriptions needs a judge.")
@@ -59,7 +63,7 @@ def suite_arms(
         for strategy in list(Strategy)[: 1 + descriptions] if choice.specs else ():
             name = f"{strategy}:{judge.judge.name if judge else config.judge}"
             name = f"{strategy}:{config.judge}" if name in compared else name
-            compared[name] = arms.product(run, judge, strategy, held_out=held_out) if judge else arms.fell_back
+            compared[name] = arms.Product(run, judge, strategy, held_out=held_out) if judge else arms.fell_back
     return compared
 
 
@@ -69,3 +73,37 @@ def hook_judge(workspace: Workspace, run: Run) -> CheckedJudge | None:
     judge = workspace.judge(AS_A_HOOK, own)
     run.notices.extend(notice for notice in own.notices if notice.tell_user or notice.code is not Code.NO_JUDGE)
     return judge
+
+
+def summarise(cases: Sequence[Case], outcomes: dict[str, list[ArmResult | None]], against: str) -> dict[str, Any]:
+    rows = {arm: list(map(_row, cases, results)) for arm, results in outcomes.items()}
+    groups = sorted({case.group for case in cases})
+    return {
+        arm: {
+            "scored": sum(bool(metrics) for _, metrics in own),
+            "fell_back": sum(not metrics for _, metrics in own),
+            "overall": _figures(own, rows[against], groups),
+            "groups": {group: _figures(own, rows[against], [group]) for group in groups},
+        }
+        for arm, own in rows.items()
+    }
+
+
+def _row(case: Case, outcome: ArmResult | None) -> Row:
+    if outcome is None:
+        return case.group, {}
+    costs = {"seconds": outcome.seconds, "tokens": outcome.tokens}
+    return case.group, case_metrics(case.relevant, outcome.notes, outcome.hinted) | costs
+
+
+def _figures(own: list[Row], other: list[Row], groups: list[str]) -> dict[str, Any]:
+    values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    differences: dict[str, list[float]] = defaultdict(list)
+    for (group, metrics), (_, theirs) in zip(own, other, strict=True):
+        if group in groups:
+            for name, value in metrics.items():
+                values[name][group].append(value)
+            if HEADLINE in metrics and HEADLINE in theirs:
+                differences[group].append(metrics[HEADLINE] - theirs[HEADLINE])
+    figures: dict[str, Any] = {name: estimate(list(by_group.values())) for name, by_group in values.items()}
+    return figures | {"paired": paired(list(differences.values()))} if differences else figures

@@ -10,8 +10,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, WrapValidator
 
-from memory_index.base.errors import MemhintError, first_fault
-from memory_index.base.paths import absolute, path_key
+from memory_index.base import MemhintError, first_fault
+from memory_index.base.text import absolute, path_key
 from memory_index.sources import NoteFile, Sources
 from ranker.settings.config import read_text
 from ranker.state import Kind, State
@@ -116,10 +116,8 @@ def with_foreign_states(collections: list[Collection], count: int, kind: Kind = 
     extended = []
     for collection in collections:
         chance = random.Random(collection.name)
-        others = [other for other in collections if other.project != collection.project]
-        piles = [
-            [case for case in other.cases if case.state.kind is kind and case.labels != FOREIGN] for other in others
-        ]
+        others = [other.cases for other in collections if other.project != collection.project]
+        piles = [[case for case in cases if case.state.kind is kind and case.labels != FOREIGN] for cases in others]
         chance.shuffle(piles)
         for pile in piles:
             chance.shuffle(pile)

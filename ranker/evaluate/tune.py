@@ -7,15 +7,13 @@ from itertools import product
 
 import numpy as np
 
-from memory_index.base.run import Run
+from memory_index.base import Run
 from ranker.evaluate import arms
-from ranker.evaluate.arms import ArmResult
+from ranker.evaluate.arms import ArmResult, Pinned, pin
 from ranker.evaluate.metrics import Paired, case_metrics, is_gain, paired
-from ranker.evaluate.pinned import Pinned, pin
-from ranker.evaluate.report import HEADLINE
-from ranker.evaluate.run import hook_judge
+from ranker.evaluate.run import HEADLINE, hook_judge
 from ranker.evaluate.suite import Case, Collection
-from ranker.judges.checked import CheckedJudge
+from ranker.judges.checks import CheckedJudge
 from ranker.scoring.prior import UNTUNED, Tuning
 from ranker.workspace import Workspace
 
@@ -99,13 +97,11 @@ class Tuner:
         trusts = [best.model_copy(update={"judge": self._judge.judge.name, "judge_trust": trust}) for trust in _TRUSTS]
         return max(trusts, key=lambda tuning: sum(self.quality(cases, tuning, self._judge)))
 
-    def quality(
-        self, cases: list[Case], tuning: Tuning, judge: CheckedJudge | None, metric: str = HEADLINE
-    ) -> list[float]:
+    def quality(self, cases: list[Case], tuning: Tuning, judge: CheckedJudge | None) -> list[float]:
         """Score each case without the notes hinted at the time: nobody knows if the agent would have found those."""
         rank = self._ranker(tuning, judge)
         return [
-            case_metrics(own, [note for note in rank(case).notes if note not in case.hinted], [])[metric]
+            case_metrics(own, [note for note in rank(case).notes if note not in case.hinted], [])[HEADLINE]
             for case in cases
             if (own := own_reads(case))
         ]
@@ -133,7 +129,7 @@ class Tuner:
     def _ranker(self, tuning: Tuning, judge: CheckedJudge | None) -> Callable[[Case], ArmResult]:
         """Rank as a hook would, falling back to search where the judge fails."""
         strategy = self._pinned.config.strategy
-        tried = [arms.product(self._run, one, strategy, tuning) for one in ([judge, None] if judge else [None])]
+        tried = [arms.Product(self._run, one, strategy, tuning) for one in ([judge, None] if judge else [None])]
         return lambda case: next(outcome for arm in tried if (outcome := arm(self._pinned, case)))
 
 

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from memory_index.base.run import Run
+from memory_index.base import Run
 from memory_index.base.text import one_line
 from ranker.evidence.session import Pair, Remark
-from ranker.judges import Verdict
-from ranker.judges.checked import CheckedJudge
-from ranker.judges.wording import Task
+from ranker.judges import Task, Verdict
+from ranker.judges.checks import CheckedJudge
 
 TASK = Task(
     opening="A coding agent's context is being compacted. This is its conversation, without the tools' output:",
@@ -35,15 +34,11 @@ class CallScores:
 
 def fitted_state(turns: Sequence[Remark], characters: int) -> str:
     """Fit the turns into a size: older ones shrink in stages, and then the oldest go."""
-    turns = list(turns)
     lines: list[str] = []
     for older in _STAGES:
-        limits = [
-            (older if at < len(turns) - _NEWEST_TURNS else _STAGES[1])[turn.role] for at, turn in enumerate(turns)
-        ]
-        lines = [
-            f"[{turn.role}] {one_line(turn.text, limit)}" for turn, limit in zip(turns, limits, strict=True) if limit
-        ]
+        stages = [older] * (len(turns) - _NEWEST_TURNS) + [_STAGES[1]] * _NEWEST_TURNS
+        limits = [(turn, stage[turn.role]) for turn, stage in zip(turns, stages, strict=False)]
+        lines = [f"[{turn.role}] {one_line(turn.text, limit)}" for turn, limit in limits if limit]
         if sum(map(len, lines)) + len(lines) <= characters:
             break
     return "\n".join(lines)[-characters:]

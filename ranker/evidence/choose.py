@@ -1,19 +1,24 @@
-"""Rank and fill: which results are kept whole, in part or not at all."""
+"""Rank and fill: which tool results are kept whole, in part or not at all."""
 
 import math
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
+from memory_index.base import Run, Share
 from memory_index.base.arrays import sigmoid, standardise
-from memory_index.base.run import Run
-from ranker.evidence import asking, excerpt, section
-from ranker.evidence.section import Span
-from ranker.evidence.session import Pair, Session
+from ranker.evidence import asking, excerpt
+from ranker.evidence.excerpt import Span
+from ranker.evidence.session import Pair, Session, read_session
 from ranker.judges import Verdict
-from ranker.judges.checked import CheckedJudge
+from ranker.judges.checks import CheckedJudge
+from ranker.judges.policy import Caller
+from ranker.records import debug
+from ranker.results import JudgeRun
+from ranker.transcripts.events import Step
+from ranker.workspace import Workspace
 
 _FIRST_SHARE = 0.15  # of the budget, for one result, until every other has had its turn
 _FIRST_ERROR_SHARE = 0.3
@@ -41,7 +46,7 @@ class CallDecision:
 def choose(
     session: Session, budget: int, judge: CheckedJudge | None, run: Run, in_context: Collection[str] = ()
 ) -> tuple[str, list[CallDecision], Verdict | None]:
-    """Write the section from the whole session, so what an earlier compaction kept competes again and nothing piles up."""
+    """Choose from the whole session, so that what an earlier compaction kept competes again and nothing piles up."""
     verdict = None
     with run.timing("rules"):
         filler = _Filler(session, budget, in_context)
@@ -58,11 +63,9 @@ def choose(
 
 class _Filler:
     def __init__(self, session: Session, budget: int, in_context: Collection[str]) -> None:
-        self.decisions = [
-            CallDecision(pair.id, pair.tool, pair.is_error, pair.label, pair.size) for pair in session.pairs
-        ]
+        self.decisions = [CallDecision(one.id, one.tool, one.is_error, one.label, one.size) for one in session.pairs]
         self._pairs, self._budget, self._in_context = session.pairs, budget, in_context
-        self._room = budget - len(section.OPENING + section.CLOSING)
+        self._room = budget - len(excerpt.OPENING + excerpt.CLOSING)
         self._interest = excerpt.interest_of(session)
         self._covered: set[str] = set()
         self._entries: dict[int, str] = {}
@@ -88,9 +91,8 @@ class _Filler:
 
     def apply_scores(self, scores: dict[int, asking.CallScores], priority: dict[int, float], weight: float) -> None:
         """Add the judge's scores. They are centred, so a pair that was not judged stays where the rules put it."""
-        calls, results = (
-            standardise(np.array([vars(one)[name] for one in scores.values()])) for name in ("call", "result")
-        )
+        calls = standardise(np.array([one.call for one in scores.values()]))
+        results = standardise(np.array([one.result for one in scores.values()]))
         for (at, judged), call, result in zip(scores.items(), calls, results, strict=True):
             decision = self.decisions[at]
             decision.call_score, decision.result_score = float(sigmoid(judged.call)), float(sigmoid(judged.result))
@@ -106,7 +108,7 @@ class _Filler:
         for at in order:
             if self.decisions[at].action == "truncate":
                 self._place(at, self._budget)
-        return section.section([self._entries[at] for at in sorted(self._entries)])
+        return excerpt.section([self._entries[at] for at in sorted(self._entries)])
 
     def _place(self, at: int, limit: int) -> None:
         """Give a pair up to `limit` characters of output, in place of what it has."""
@@ -115,10 +117,10 @@ class _Filler:
         if self._room < len(pair.label):
             return
         spans = [(0, len(text))] if text else []
-        is_whole = len(text) <= min(limit, room) and not section.UNSAFE.search(text)
-        if not is_whole or len(section.entry(pair, spans)) > room:
+        is_whole = len(text) <= min(limit, room) and not excerpt.UNSAFE.search(text)
+        if not is_whole or len(excerpt.entry(pair, spans)) > room:
             is_whole, spans = False, self._excerpt(pair, min(limit, room), room, is_first=not before)
-        entry = section.entry(pair, spans)
+        entry = excerpt.entry(pair, spans)
         if len(entry) <= room and (is_whole or len(entry) > len(before)):
             self._entries[at], self._room = entry, room - len(entry)
             self._covered |= {string for start, end in spans for string in excerpt.exact_strings(text[start:end])}
@@ -129,7 +131,60 @@ class _Filler:
         lines, covered = excerpt.lines_of(pair), self._covered if is_first and not pair.is_error else set()
         while limit > 0:
             spans = excerpt.best_spans(pair, lines, limit, self._interest, covered)
-            if (over := len(section.entry(pair, spans)) - room) <= 0:
+            if (over := len(excerpt.entry(pair, spans)) - room) <= 0:
                 return spans
             limit -= max(over, limit // 10)
         return []
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """These names are the fields of `evidence --json`."""
+
+    section: str
+    budget: int
+    decisions: list[CallDecision]
+    judge: JudgeRun | None
+    timings: dict[str, float]
+    warnings: list[str]
+
+    def tally(self) -> str:
+        actions = [decision.action for decision in self.decisions]
+        kept = f"Kept whole: {actions.count('keep')}, in part: {actions.count('truncate')}, of {len(actions)} calls"
+        return f"{kept}; {len(self.section)} of {self.budget} characters."
+
+
+def gather(
+    workspace: Workspace, steps: Iterable[Step], caller: Caller, trigger: str, run: Run, visible: Iterable[str] = ()
+) -> Evidence:
+    """Choose the evidence. Only a judge that the user named is asked: none has yet beaten the rules."""
+    config, session = workspace.config, read_session(steps)
+    judge = workspace.judge(replace(caller, takes_default=False), run) if session.pairs else None
+    run = run.within(Share.EVIDENCE_JUDGE)
+    text, decisions, verdict = choose(session, config.evidence_budget, judge, run, frozenset(visible))
+    about = None
+    if judge and verdict and (judged := sum(decision.call_score is not None for decision in decisions)):
+        about = JudgeRun(judge.judge.name, judged, verdict.prefix_tokens, verdict.decoded_tokens, "unmeasured")
+    found = Evidence(text, config.evidence_budget, decisions, about, run.timings, run.warnings)
+    if debug.is_wanted():
+        prompts = verdict.prompts() if verdict and verdict.prompts else None
+        files = {"section.txt": text, "summary.txt": session.summary} | debug.prompt_files(prompts)
+        debug.write("evidence", trigger, [*_describe(found), *debug.settings_lines(config)], files)
+    return found
+
+
+def _describe(found: Evidence) -> list[str]:
+    lines = [
+        f"Outcome: {found.tally()}",
+        f"Judge: {found.judge or 'none'}",
+        f"Seconds: {found.timings}",
+        *(f"Warning: {warning}" for warning in found.warnings),
+        "",
+        "action    rules  call  result    kept    size  reason, id and call",
+    ]
+    for one in found.decisions:
+        call, result = ("-" if score is None else f"{score:.2f}" for score in (one.call_score, one.result_score))
+        sizes = f"{sum(end - start for start, end in one.spans):7} {one.size:7}"
+        about = f"{one.reason}, {one.id}, {one.tool} {one.call}"
+        lines.append(f"{one.action:8} {one.rule_score:6.2f} {call:>5} {result:>7} {sizes}  {about}")
+    return lines

@@ -9,15 +9,13 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from memory_index.base.deadline import Deadline
-from memory_index.base.errors import MemhintError
-from memory_index.base.run import Run
+from memory_index.base import Deadline, MemhintError, Run
 from ranker import pipeline
 from ranker.hosts.discovery import find_sources
 from ranker.judges.policy import Caller
 from ranker.request import Request, state_of
-from ranker.resident import Resident
 from ranker.settings.config import load_settings
+from ranker.workspace import Resident
 
 
 def serve(memory: list[Path] | None, judge: str | None) -> None:

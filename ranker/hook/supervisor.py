@@ -7,47 +7,70 @@ import subprocess
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from memory_index.base.deadline import Deadline
-from memory_index.base.errors import MemhintError
-from ranker.hook.job import Done, EvidenceJob, HintJob, Job
-from ranker.hosts.host import Outcome
+from memory_index.base import Deadline, MemhintError
+from ranker.hosts.host import Answer, Outcome
 from ranker.settings.config import load_settings
-from ranker.state import Kind
+from ranker.state import Kind, State
+from ranker.transcripts.events import Step
 
 _SECONDS_TO_ANSWER = 0.5  # the worker aims to finish this long before it is killed
 _SECONDS_TO_EXIT = 0.1
 _POLL_SECONDS = 0.1
 
 
-def supervise(job: HintJob | EvidenceJob, started: float, announces: bool = False) -> Done:
+@dataclass(frozen=True)
+class HintTask:
+    state: State
+    memory: list[Path]
+    fallback_folder: Path | None = None
+
+
+@dataclass(frozen=True)
+class EvidenceTask:
+    steps: list[Step]
+    calls_in_context: list[str]
+
+
+@dataclass(frozen=True)
+class Job:
+    host: str
+    cwd: str
+    trigger: str  # what the history and debug bundles call its cause
+    task: HintTask | EvidenceTask
+    judge: str | None = None
+    context_is_new: bool = False
+
+
+def supervise(job: Job, started: float, announces: bool = False) -> Answer:
     """Run the job in a worker, and never raise. With `announces`, print its deadline first, for a host's plugin."""
     try:
-        kind = job.state.kind if isinstance(job, HintJob) else Kind.COMPACTION
+        kind = job.task.state.kind if isinstance(job.task, HintTask) else Kind.COMPACTION
         seconds = load_settings(Path(job.cwd)).overridden(judge=job.judge).default_deadline(kind)
         if announces:
             print(json.dumps({"deadline": seconds}), flush=True)
         return _run_worker(job, Deadline(started + seconds - _SECONDS_TO_EXIT), seconds)
     except (MemhintError, OSError) as error:
-        return Done(Outcome.FAILED, problem=str(error))
+        return Answer(Outcome.FAILED, problem=str(error))
     except Exception as error:  # a hook must outlive even our own bugs
-        return Done(Outcome.FAILED, problem=f"The hook failed: {error!r}.", is_mystery=True)
+        return Answer(Outcome.FAILED, problem=f"The hook failed: {error!r}.", is_mystery=True)
 
 
-def _failed(job: Job, cause: str, last_words: str = "") -> Done:
-    problem = f"No {'hint' if isinstance(job, HintJob) else 'evidence'}, because {cause}."
-    return Done(Outcome.FAILED, problem=problem, is_mystery=True, warnings=[last_words] if last_words else [])
+def _failed(job: Job, cause: str, last_words: str = "") -> Answer:
+    problem = f"No {'hint' if isinstance(job.task, HintTask) else 'evidence'}, because {cause}."
+    return Answer(Outcome.FAILED, problem=problem, is_mystery=True, warnings=[last_words] if last_words else [])
 
 
-def _run_worker(job: Job, deadline: Deadline, seconds: float) -> Done:
+def _run_worker(job: Job, deadline: Deadline, seconds: float) -> Answer:
     aim = deadline.ends_at - min(_SECONDS_TO_ANSWER, seconds / 5)
     command = [sys.executable, "-X", "utf8", "-P", "-m", "ranker.hook.worker", repr(aim)]
     pipe = subprocess.PIPE
     # The worker's stdin stays open: when it closes, for whatever reason, the worker ends itself.
     worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, bufsize=0)
     with worker, ThreadPoolExecutor(1) as thread:
-        reply: Future[Done] = thread.submit(_exchange, worker, job)
+        reply: Future[Answer] = thread.submit(_exchange, worker, job)
         try:
             while not reply.done() and not deadline.passed and not _host_is_gone():
                 wait([reply], min(_POLL_SECONDS, deadline.remaining))
@@ -56,11 +79,11 @@ def _run_worker(job: Job, deadline: Deadline, seconds: float) -> Done:
         finally:
             worker.kill()
     if not deadline.passed:
-        return Done(Outcome.FAILED, warnings=["The host stopped waiting."])
+        return Answer(Outcome.FAILED, warnings=["The host stopped waiting."])
     return _failed(job, f"ranking took over {seconds:g} s")
 
 
-def _exchange(worker: "subprocess.Popen[bytes]", job: Job) -> Done:
+def _exchange(worker: "subprocess.Popen[bytes]", job: Job) -> Answer:
     assert worker.stdin and worker.stdout
     unsent = memoryview(pickle.dumps(job))
     with suppress(OSError):
@@ -70,7 +93,7 @@ def _exchange(worker: "subprocess.Popen[bytes]", job: Job) -> Done:
     for line in worker.stdout:
         with suppress(ValueError, TypeError, LookupError):
             fields = json.loads(line)
-            return Done(**fields | {"outcome": Outcome(fields["outcome"])})
+            return Answer(**fields | {"outcome": Outcome(fields["outcome"])})
         last_words = line.decode(errors="replace").strip() or last_words
     return _failed(job, f"the ranker crashed (exit {worker.wait()})", last_words)
 

@@ -1,8 +1,5 @@
-"""The agents that memhint runs inside. Each is one folder here, and one line in this table."""
+"""The agents that memhint runs inside. Each is one folder here, and one entry in this table."""
 
 from ranker.hosts import claude_code, pi
 
-HOSTS = {
-    "pi": pi.HOST,
-    "claude-code": claude_code.HOST,
-}
+HOSTS = {host.name: host for host in (pi.HOST, claude_code.HOST)}

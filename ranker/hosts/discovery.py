@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from memory_index.base.errors import MemhintError, NoMemoryError
-from memory_index.base.paths import absolute, expand_home
-from memory_index.base.run import Run
+from memory_index.base import MemhintError, NoMemoryError, Run
+from memory_index.base.text import absolute, expand_home
 from memory_index.sources import Sources, require_folders
 from ranker.hosts import HOSTS
-from ranker.settings.config import Settings
-from ranker.settings.project import memory_places
+from ranker.settings.config import Settings, memory_places
 from ranker.transcripts.branches import first_cwd, read_steps
 from ranker.transcripts.events import Step
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from pathlib import Path
 from typing import Any
@@ -63,9 +63,16 @@ class Answer:
     outcome: Outcome
     text: str | None = None  # for the model: the hint, or the evidence
     why: str | None = None  # that text explained, for the user
-    problem: str | None = None  # with its fix; for the user, never for the model
+    problem: str | None = None  # for the user, never for the model
+    is_mystery: bool = False  # the problem names no fix
+    warnings: list[str] = field(default_factory=list)
+    record: dict[str, Any] = field(default_factory=dict)  # what only the worker knows of a HookRun's fields
     stays_armed: bool = False  # the next user message should be ranked too
     wants_evidence: bool = False
+
+    @property
+    def advice(self) -> str | None:
+        return f"{self.problem} Run: memhint doctor" if self.problem and self.is_mystery else self.problem
 
 
 @dataclass(frozen=True)

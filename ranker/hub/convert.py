@@ -1,6 +1,8 @@
 """A Hugging Face checkpoint to a quantised GGUF, without PyTorch."""
 
+import base64
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +10,16 @@ import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as Quantisation
 
+from memory_index.base import Progress, no_progress
 from memory_index.base.arrays import Floats
-from memory_index.base.run import Progress, no_progress
 from ranker.errors import ModelError
-from ranker.hub.checkpoint import read_tensors
-from ranker.hub.vocabulary import write_vocabulary
 
 _ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "qwen3": gguf.MODEL_ARCH.QWEN3, "bert": gguf.MODEL_ARCH.BERT}
+_STORAGE = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    """The checkpoint's config, if it is of a kind that can be converted."""
+    """Read the checkpoint's config, if it is of a kind that can be converted."""
     try:
         config = dict(json.loads((folder / "config.json").read_bytes()))
     except (OSError, ValueError, TypeError) as error:
@@ -64,7 +65,7 @@ def _write_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
         writer.add_pooling_type(gguf.PoolingType.MEAN)
         writer.add_token_type_count(config["type_vocab_size"])
         return
-    head_size = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
+    head_size = _head_size(config)
     writer.add_head_count_kv(config.get("num_key_value_heads", config["num_attention_heads"]))
     writer.add_key_length(head_size)
     writer.add_value_length(head_size)
@@ -86,9 +87,7 @@ def _write_tensors(
         if name is None:
             raise ValueError(f"the tensor {source} is unknown")
         if config["model_type"] == "llama" and (".attn_q." in name or ".attn_k." in name):
-            values = _interleave(
-                values, config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
-            )
+            values = _interleave(values, _head_size(config))
         stored = _storage_type(name, values, wanted)
         writer.add_tensor(name, gguf.quants.quantize(values, stored), raw_dtype=stored)
         if name.startswith("blk."):
@@ -98,8 +97,12 @@ def _write_tensors(
         raise ValueError(f"its safetensors files hold {len(seen_layers)} of {layers} layers")
 
 
+def _head_size(config: dict[str, Any]) -> int:
+    return int(config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])
+
+
 def _interleave(values: Floats, head_size: int) -> Floats:
-    """Transformers rotates the two halves of a head against each other; llama.cpp rotates neighbouring rows."""
+    """Reorder the rows: Transformers rotates the halves of a head against each other, and llama.cpp neighbours."""
     rows = np.arange(len(values)).reshape(-1, 2, head_size // 2).transpose(0, 2, 1).ravel()
     return values[rows]
 
@@ -108,3 +111,77 @@ def _storage_type(name: str, values: Floats, wanted: Quantisation) -> Quantisati
     if values.ndim == 1 or values.shape[-1] % 32 or name in ("position_embd.weight", "token_types.weight"):
         return Quantisation.F32
     return wanted
+
+
+def read_tensors(folder: Path) -> Iterator[tuple[str, Floats]]:
+    """Yield each tensor as F32. The safetensors package cannot give BF16 without PyTorch."""
+    for path in sorted(folder.glob("model*.safetensors")):
+        data = np.memmap(path, np.uint8, "r")
+        body = 8 + int.from_bytes(data[:8].tobytes(), "little")
+        for name, layout in json.loads(data[8:body].tobytes()).items():
+            if name == "__metadata__" or name.endswith("position_ids"):
+                continue
+            if layout["dtype"] not in _STORAGE:
+                raise ValueError(f"{name} is stored as {layout['dtype']}")
+            start, end = layout["data_offsets"]
+            values = np.frombuffer(data[body + start : body + end], _STORAGE[layout["dtype"]])
+            if layout["dtype"] == "BF16":  # the upper half of an F32
+                values = (values.astype(np.uint32) << 16).view(np.float32)
+            yield name, values.astype(np.float32).reshape(layout["shape"])
+
+
+def write_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
+    tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
+    kind, listed = tokenizer["model"]["type"], tokenizer["model"]["vocab"]
+    ids = {piece: at for at, (piece, _) in enumerate(listed)} if kind == "Unigram" else listed
+    pieces = [f"[PAD{at}]" for at in range(size)]
+    types = [gguf.TokenType.UNUSED] * size
+    for piece, at in ids.items():
+        if kind == "WordPiece":  # llama.cpp marks the start of a word where BERT marks a continuation
+            piece = piece[2:] if piece.startswith("##") else f"\u2581{piece}"
+        pieces[at], types[at] = piece, gguf.TokenType.NORMAL
+    for added in tokenizer["added_tokens"]:
+        is_control = added["special"] or added["content"].startswith("<|")
+        pieces[added["id"]] = added["content"]
+        types[added["id"]] = gguf.TokenType.CONTROL if is_control else gguf.TokenType.USER_DEFINED
+
+    if kind == "BPE":
+        writer.add_tokenizer_model("gpt2")
+        writer.add_tokenizer_pre(_pre_tokenizer(tokenizer))
+        gguf.SpecialVocab(folder, load_merges=True, n_vocab=size).add_to_gguf(writer, quiet=True)
+    elif kind == "WordPiece" and tokenizer["normalizer"].get("lowercase"):
+        writer.add_tokenizer_model("bert")
+        _write_frame(writer, ids["[CLS]"], ids["[SEP]"], ids["[UNK]"], ids["[PAD]"])
+    elif kind == "Unigram":
+        types[ids["<unk>"]] = gguf.TokenType.UNKNOWN
+        writer.add_tokenizer_model("t5")
+        writer.add_token_scores([score for _, score in listed] + [-1e4] * (size - len(listed)))
+        writer.add_add_space_prefix(True)
+        writer.add_remove_extra_whitespaces(True)
+        normalizer = tokenizer["normalizer"].get("normalizers", [tokenizer["normalizer"]])[0]
+        writer.add_precompiled_charsmap(base64.b64decode(normalizer["precompiled_charsmap"]))
+        _write_frame(writer, ids["<s>"], ids["</s>"], ids["<unk>"], ids["<pad>"])
+    else:
+        raise ValueError(f"its {kind} tokeniser is not supported")
+    writer.add_token_list(pieces)
+    writer.add_token_types(types)
+
+
+def _write_frame(writer: gguf.GGUFWriter, opening: int, closing: int, unknown: int, padding: int) -> None:
+    writer.add_bos_token_id(opening)
+    writer.add_eos_token_id(closing)
+    writer.add_sep_token_id(closing)
+    writer.add_unk_token_id(unknown)
+    writer.add_pad_token_id(padding)
+    writer.add_add_bos_token(True)
+    writer.add_add_eos_token(True)
+
+
+def _pre_tokenizer(tokenizer: dict[str, Any]) -> str:
+    """Find llama.cpp's name for the splitting rule. A wrong one would tokenise wrongly in silence, so never guess."""
+    steps = (tokenizer["pre_tokenizer"] or {}).get("pretokenizers", [])
+    if [step["type"] for step in steps] == ["Digits", "ByteLevel"]:
+        return "smollm"
+    if steps and r"\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+" in steps[0].get("pattern", {}).get("Regex", ""):
+        return "qwen2"
+    raise ValueError("its way of splitting words is not supported")

@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 import httpx
 
-from memory_index.base.run import Progress
-from ranker.errors import DownloadError
+from memory_index.base import Progress
+from ranker.errors import DownloadError, ModelError
 
 _ATTEMPTS = 4
 _CHUNK_BYTES = 2**20
@@ -26,14 +26,14 @@ class Hub:
         self._endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
 
     def list_files(self) -> list[str]:
-        """Also pins a branch name to its commit, so that all the files come from one version."""
+        """List the files, and pin a branch name to its commit, so that they all come from one version."""
         with self._client() as client:
             reply = client.get(f"/api/models/{self._repository}/revision/{self._revision}").raise_for_status().json()
             self._revision = reply["sha"]
             return [sibling["rfilename"] for sibling in reply["siblings"]]
 
     def download(self, name: str, target: Path, progress: Progress) -> None:
-        """`target` appears only when whole and verified. The caller holds its lock."""
+        """Download to `target`, which appears only when whole and verified. The caller holds its lock."""
         if target.exists():
             return
         url = f"/{self._repository}/resolve/{self._revision}/{quote(name)}"
@@ -76,7 +76,7 @@ class Hub:
     def _client(self) -> Iterator[httpx.Client]:
         failed = f"Cannot download {self._repository}"
         if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
-            raise DownloadError(f"{failed}: HF_HUB_OFFLINE is set.", lasting=False)
+            raise ModelError(f"{failed}: HF_HUB_OFFLINE is set.")
         headers = {"Accept-Encoding": "identity"}
         if token := os.environ.get("HF_TOKEN"):
             headers["Authorization"] = f"Bearer {token}"
@@ -85,10 +85,8 @@ class Hub:
             read_seconds = float(os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", ""))
         timeout = httpx.Timeout(read_seconds, connect=10)
         try:
-            with httpx.Client(
-                base_url=self._endpoint, headers=headers, timeout=timeout, follow_redirects=True
-            ) as client:
-                yield client
+            with httpx.Client(base_url=self._endpoint, headers=headers, timeout=timeout, follow_redirects=True) as hub:
+                yield hub
         except httpx.HTTPStatusError as error:
             raise DownloadError(f"{failed}: {self._endpoint} answered {error.response.status_code}.") from error
         except (httpx.HTTPError, httpx.InvalidURL, ImportError) as error:

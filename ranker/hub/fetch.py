@@ -7,12 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
-from memory_index.base.run import Progress, no_progress
+from memory_index.base import Progress, no_progress
 from ranker import storage
 from ranker.errors import DownloadError, ModelError
-from ranker.hub.catalogue import ModelSource, catalogue
+from ranker.hub.spec import ModelSource, catalogue
 from ranker.storage import fingerprint
-from ranker.storage.memo import about_models
 
 Downloads = Literal["never", "unless-failed-lately", "always"]
 
@@ -32,7 +31,7 @@ def judges_on_disk() -> set[str]:
 
 
 def recent_failure(source: ModelSource) -> str | None:
-    message: str | None = about_models("failed-downloads").get(source.repository, _RETRY_SECONDS)
+    message: str | None = storage.about_models("failed-downloads").get(source.repository, _RETRY_SECONDS)
     return message
 
 
@@ -52,12 +51,11 @@ def fetch(model: ModelSource | Path, downloads: Downloads, progress: Progress = 
         try:
             return _download(model, work, progress)
         except DownloadError as error:
-            if error.lasting:
-                about_models("failed-downloads").set(model.repository, str(error))
+            storage.about_models("failed-downloads").set(model.repository, str(error))
             raise
 
     _build_once(target, download)
-    about_models("failed-downloads").set(model.repository, None)
+    storage.about_models("failed-downloads").set(model.repository, None)
     return target
 
 
@@ -65,7 +63,7 @@ def is_damaged_download(path: Path) -> bool:
     """Tell whether a file of memhint's own making has changed since, or is no whole GGUF. A user's file never is."""
     if path.parent != storage.models() or not _OWN_FILE.search(path.name):
         return False
-    if (known := about_models("digests").get(path.name)) is not None:
+    if (known := storage.about_models("digests").get(path.name)) is not None:
         return bool(known != _digest(path))
     import gguf
 
@@ -85,7 +83,7 @@ def _cache_file(name: str, identity: str) -> Path:
 
 
 def _build_once(target: Path, build: Callable[[Path], Path]) -> None:
-    """One process builds in a work folder while the others wait. An interrupted build resumes from that folder."""
+    """Build in a work folder while other processes wait. An interrupted build resumes from that folder."""
     from filelock import FileLock
 
     work = target.with_suffix(".work")
@@ -94,7 +92,7 @@ def _build_once(target: Path, build: Callable[[Path], Path]) -> None:
         with FileLock(target.with_suffix(".lock")):
             if not target.exists():
                 work.mkdir(exist_ok=True)
-                about_models("digests").set(target.name, _digest(built := build(work)))
+                storage.about_models("digests").set(target.name, _digest(built := build(work)))
                 built.replace(target)
                 shutil.rmtree(work, ignore_errors=True)
     except OSError as error:

@@ -1,21 +1,96 @@
-"""What the name of a model in a setting or a flag stands for."""
+"""Models by name: those in `models/catalogue.toml`, and whatever else a setting or a flag may stand for."""
 
 import os
 import re
-from dataclasses import dataclass, field
+import tomllib
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
+from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
-from memory_index.base.paths import expand_home
+from memory_index.base.text import expand_home
 from ranker.errors import ModelError
-from ranker.hub.catalogue import ModelSource, catalogue
 
+# Models sold as 4B have 3.8 to 4.4 billion parameters.
+_LARGE_PARAMETERS = 3_700_000_000
+Provenance = Literal["measured", "published", "unmeasured"]  # where the trust in a judge comes from
 CHAT = "/chat/completions"
 GENERAL_KEY = "MEMHINT_API_KEY"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _REPOSITORY = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<file>[\w./-]+))?")
 _NO_SECRETS = f"A server's URL needs a host, and no password or query. A key goes in {GENERAL_KEY}."
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    name: str
+    repository: str
+    revision: str = "main"
+    file: str | None = None  # a ready GGUF; without one the checkpoint is converted
+    quantisation: str = "Q8_0"
+    licence: str = ""
+    megabytes: int = 0
+    family: str = ""  # of a judge
+    provenance: Provenance = "unmeasured"
+    state_prefix: str = ""  # what an embedder wants in front of each kind of text
+    passage_prefix: str = ""
+
+
+@dataclass(frozen=True)
+class Profile:
+    """How much a judge is asked, and how much it is believed."""
+
+    readout: Literal["likelihood", "reranker", "yes-no", "noul"]
+    shortlist: int
+    state_tokens: int = 4096
+    note_tokens: int = 224
+    rounds: bool = False  # its scores, so that equal ones show no fault
+    weight: float = 0.05  # of its standardised score, where it does not lead
+    leads: bool = False  # it orders the shortlist and decides silence
+    provenance: Provenance = "unmeasured"
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    judges: dict[str, ModelSource]
+    embedders: dict[str, ModelSource]
+    profiles: dict[str, Profile]
+    families: dict[str, Profile]
+    default_judges: list[str]
+    default_embedder: str
+
+    def family(self, parameters: int | None, is_reranker: bool) -> str:
+        if is_reranker:
+            return "reranker"
+        return "small" if parameters and parameters < _LARGE_PARAMETERS else "large"
+
+    def find(self, spec: str) -> ModelSource | None:
+        """Look up by catalogue name or by repository."""
+        sources = [*self.judges.values(), *self.embedders.values()]
+        return next((source for source in sources if spec.lower() in (source.name, source.repository.lower())), None)
+
+
+def data_path(name: str) -> Path:
+    """Find a data file: the wheel holds it inside this package, and a checkout beside it."""
+    package = Path(__file__).parents[1]
+    return (package if (package / "models").is_dir() else package.parent) / "models" / name
+
+
+@cache
+def read_data(name: str) -> dict[str, Any]:
+    return tomllib.loads(data_path(name).read_text(encoding="utf-8"))
+
+
+@cache
+def catalogue() -> Catalogue:
+    data = read_data("catalogue.toml")
+    roles = ("judges", "embedders")
+    families = {name: Profile(**entry) for name, entry in data["families"].items()}
+    judges, embedders = ({name: ModelSource(name, **data[role][name]) for name in data[role]} for role in roles)
+    profiles = {name: replace(families[one.family], provenance=one.provenance) for name, one in judges.items()}
+    return Catalogue(judges, embedders, profiles, families, data["default_judges"], data["default_embedder"])
 
 
 class Keyword(StrEnum):

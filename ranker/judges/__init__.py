@@ -1,16 +1,79 @@
-"""One narrow interface: a state and many candidates in, one number for each out."""
+"""One narrow interface: a state and many candidates in, one number for each out.
+
+Every prompt has the form `head, state, question | candidate, tail`. All that is left of the bar is shared by the
+branches, so the question comes before the candidate.
+"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from memory_index.base.deadline import NO_DEADLINE, Deadline
-from ranker.errors import OutOfTimeError
-from ranker.hub.catalogue import Profile
-from ranker.judges.wording import NOTES, Task
+from memory_index.base import Deadline
+from ranker.errors import ModelError, OutOfTimeError
+from ranker.hub.spec import Profile, catalogue
+from ranker.llama.model import SLOT
 
+# Raise this when a prompt changes, so that cached scores are not reused.
+PROMPT_VERSION = 1
 # With fewer scores than this, a verdict says too little about the order to be used.
 FEWEST_JUDGED = 3
+
+
+@dataclass(frozen=True)
+class Task:
+    opening: str
+    question: str
+    candidate: str  # what a candidate is called
+    search: str  # the same request, as a reranker takes it
+    has_full_size: bool = False  # even a small judge then reads as much as a large one
+
+    def limits(self, profile: Profile) -> Profile:
+        large = catalogue().families["large"]
+        sizes = replace(profile, state_tokens=large.state_tokens, note_tokens=large.note_tokens)
+        return sizes if self.has_full_size else profile
+
+    @property
+    def yes_no(self) -> str:
+        return f"{self.opening}\n\n{SLOT}\n\n{self.question} Answer only Yes or No.\n\n{self.candidate}:\n{SLOT}"
+
+    @property
+    def reranker(self) -> str:
+        """Wrap the instruction in the wording that Qwen3-Reranker was trained on."""
+        return (
+            "<|im_start|>system\nJudge whether the Document meets the requirements based on the Query and the Instruct "
+            'provided. Note that the answer can only be "yes" or "no".<|im_end|>\n<|im_start|>user\n'
+            f"<Instruct>: {self.search}\n"
+            f"<Query>:{SLOT}\n<Document>:{SLOT}<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n"
+        )
+
+
+NOTES = Task(
+    opening="A coding agent keeps notes in its memory. This is the agent's current state, with the newest work last:",
+    question="Would reading the following note help the agent with what it is doing now?",
+    candidate="Note",
+    search="Given the current state of a coding agent, retrieve the notes that help with its current task",
+)
+
+# The strategy in which the judge decides alone, on every block's description.
+DESCRIPTIONS = replace(NOTES, has_full_size=True)
+
+LIKELIHOOD = f"Current task:\n{SLOT}\n\nThe project note that helps with this task:{SLOT}"
+
+
+def label_tokens(
+    name: str, tokenise: Callable[[str], list[int]], tail: str, is_reranker: bool
+) -> tuple[list[int], list[int]]:
+    """Find the first tokens of yes and of no, as they are spelled after the prompt's tail."""
+    before = tokenise(tail)
+
+    def first_tokens(word: str) -> set[int]:
+        answered = (tokenise(tail + spelling) for spelling in ([word] if is_reranker else [word.title(), word]))
+        return {tokens[len(before)] for tokens in answered if tokens[: len(before)] == before != tokens}
+
+    yes, no = first_tokens("yes"), first_tokens("no")
+    if not yes or not no or yes & no:
+        raise ModelError(f"{name} has no distinct tokens for yes and no after its chat template.")
+    return sorted(yes), sorted(no)
 
 
 @dataclass(frozen=True)
@@ -38,9 +101,7 @@ class Judge(Protocol):
     identity: str  # the same only for judges that give the same scores
     profile: Profile
 
-    def score(
-        self, state: str, candidates: Sequence[str], deadline: Deadline = NO_DEADLINE, task: Task = NOTES
-    ) -> Verdict: ...
+    def score(self, state: str, candidates: Sequence[str], deadline: Deadline, task: Task) -> Verdict: ...
 
     def close(self) -> None: ...
 

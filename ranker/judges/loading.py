@@ -3,21 +3,20 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from memory_index.base.run import Run
+from memory_index.base import Run
 from ranker.errors import ModelError
-from ranker.hub.catalogue import Profile, catalogue
 from ranker.hub.fetch import Downloads, cached_path, fetch
-from ranker.hub.spec import ModelSpec, Server, local_model
+from ranker.hub.spec import ModelSpec, Profile, Server, catalogue, local_model
 from ranker.judges import Judge
 from ranker.judges.local import LocalJudge, require_time
 from ranker.judges.policy import Choice
-from ranker.llama.model import Model, open_model
+from ranker.judges.servers.judge import ServerJudge
+from ranker.llama.loading import open_model
+from ranker.llama.model import Model
 
 
 def open_judge(choice: Choice, device: str, run: Run) -> Judge:
     if isinstance(server := choice.specs[0], Server):
-        from ranker.judges.servers.judge import ServerJudge
-
         return ServerJudge(server, run.deadline)
     name, path = find_model(choice.specs, choice.downloads, run)
     require_time(name, path, run.deadline)

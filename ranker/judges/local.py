@@ -2,18 +2,29 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from memory_index.base.deadline import NO_DEADLINE, Deadline, Share
+from memory_index.base import Deadline, Share
 from ranker import storage
 from ranker.errors import ModelError
-from ranker.hub.catalogue import Profile
-from ranker.judges import FEWEST_JUDGED, Prompts, Verdict, too_slow
-from ranker.judges.prompt_tokens import PromptTokens, prompt_tokens
-from ranker.judges.wording import NOTES, PROMPT_VERSION, Task
+from ranker.hub.spec import Profile
+from ranker.judges import (
+    FEWEST_JUDGED,
+    LIKELIHOOD,
+    NOTES,
+    PROMPT_VERSION,
+    Prompts,
+    Task,
+    Verdict,
+    label_tokens,
+    too_slow,
+)
 from ranker.llama.fork import Forker
-from ranker.llama.model import Model
-from ranker.storage.memo import Memo, about_models
+from ranker.llama.model import SLOT, Model, render_chat
+from ranker.llama.readouts import LabelOdds, Likelihood, RankHead, Readout
+
+Tokens = list[int]
 
 _BLANK_STATE = "N/A"
 _MIN_STATE_TOKENS = 32
@@ -27,9 +38,49 @@ _SPEED_HOLDS_SECONDS = 7 * 24 * 3600
 _TOO_SLOW_HOLDS_SECONDS = 30 * 60
 
 
+@dataclass(frozen=True)
+class PromptTokens:
+    head: Tokens
+    question: Tokens
+    tail: Tokens
+    readout: Readout
+    spacer: str = ""  # put before the state and each candidate, since a space belongs to the word after it
+    needs_prior: bool = False  # whether a candidate's score for a blank state is subtracted
+
+
+def prompt_tokens(model: Model, profile: Profile, task: Task = NOTES) -> PromptTokens:
+    # The likelihood was made for notes.
+    name = profile.readout if task == NOTES or profile.readout == "reranker" else "yes-no"
+    if model.is_encoder:
+        raise ModelError(f"{model.path.name} is an encoder. A judge must be a causal model, so that it can fork.")
+    if name == "likelihood":
+        return PromptTokens(*_tokenise(model, LIKELIHOOD), Likelihood(), spacer="\n", needs_prior=True)
+    if name == "reranker":
+        return PromptTokens(*_tokenise(model, task.reranker), _reranker_readout(model, task), spacer=" ")
+    prompt = render_chat(model, [task.yes_no])
+    return PromptTokens(*_tokenise(model, prompt), _labels(model, prompt, is_reranker=False))
+
+
+def _tokenise(model: Model, prompt: str) -> tuple[Tokens, Tokens, Tokens]:
+    head, question, tail = map(model.tokenise_markup, prompt.split(SLOT))
+    return model.with_bos(head), question, tail
+
+
+def _reranker_readout(model: Model, task: Task) -> Readout:
+    if not model.has_rank_head:  # converted as a plain language model
+        return _labels(model, task.reranker, is_reranker=True)
+    if model.classifier_labels != ["yes", "no"] or not model.architecture.startswith("qwen3"):
+        raise ModelError(f"{model.path.name} has a ranking head that is not Qwen3-Reranker's yes/no head.")
+    return RankHead()
+
+
+def _labels(model: Model, prompt: str, is_reranker: bool) -> LabelOdds:
+    return LabelOdds(*label_tokens(model.path.name, model.tokenise_markup, prompt.rpartition(SLOT)[2], is_reranker))
+
+
 def require_time(name: str, path: Path, deadline: Deadline) -> None:
     """Refuse to load a judge that has just shown that it needs more time than there is."""
-    needed = about_models("speeds").get((storage.fingerprint(path), "needs"), _TOO_SLOW_HOLDS_SECONDS)
+    needed = storage.about_models("speeds").get((storage.fingerprint(path), "needs"), _TOO_SLOW_HOLDS_SECONDS)
     if needed and needed >= deadline.remaining:
         raise too_slow(name)
 
@@ -41,18 +92,16 @@ class LocalJudge:
         self._prepare(NOTES)
         self._model_id = storage.fingerprint(model.path)
         self.identity = f"{self._model_id} {profile.readout} {PROMPT_VERSION} {self._state_tokens} {self._note_tokens}"
-        self._priors = Memo(storage.cache(), "priors")
+        self._priors = storage.Memo(storage.cache(), "priors")
         self._speed_key = (self._model_id, profile.readout, model.on_gpu)
         self.forker = Forker(model)
-        self.forker.tokens_per_second = about_models("speeds").get(self._speed_key, _SPEED_HOLDS_SECONDS)
+        self.forker.tokens_per_second = storage.about_models("speeds").get(self._speed_key, _SPEED_HOLDS_SECONDS)
 
     def close(self) -> None:
         self.forker.close()
         self.model.close()
 
-    def score(
-        self, state: str, candidates: Sequence[str], deadline: Deadline = NO_DEADLINE, task: Task = NOTES
-    ) -> Verdict:
+    def score(self, state: str, candidates: Sequence[str], deadline: Deadline, task: Task) -> Verdict:
         self._prepare(task)
         prompt, before = self.prompt, self.forker.decoded_tokens
         prefix, was_cut, branches = self._fit(state, candidates, deadline)
@@ -61,7 +110,7 @@ class LocalJudge:
             self.forker.run(prefix[:_PROBE_TOKENS], [branches[0][:2]], prompt.readout, deadline)
             prefix, was_cut, branches = self._fit(state, candidates, deadline)
         if (needed := self._seconds_needed(prefix, branches)) > deadline.remaining:
-            about_models("speeds").set((self._model_id, "needs"), needed)
+            storage.about_models("speeds").set((self._model_id, "needs"), needed)
             return Verdict([None] * len(branches), len(prefix), self._decoded_since(before), was_cut)
 
         priors = self._prior_scores(branches, deadline.share(Share.JUDGE_PRIORS))
@@ -72,9 +121,8 @@ class LocalJudge:
             scores[at] = None if value is None else value - (priors[at] or 0.0)
 
         def prompts() -> Prompts:
-            fitted, shared, *own = map(
-                self.model.detokenise_markup, [prefix[len(prompt.head) : -len(prompt.question)], prefix, *branches]
-            )
+            state_tokens = prefix[len(prompt.head) : -len(prompt.question)]
+            fitted, shared, *own = map(self.model.detokenise_markup, [state_tokens, prefix, *branches])
             read = dict(zip(ready, values, strict=True))
             return Prompts(fitted, shared, own, [{"read": read.get(at), "prior": priors[at]} for at in range(len(own))])
 
@@ -91,9 +139,7 @@ class LocalJudge:
             length = self.model.context_length
             raise ModelError(f"{self.name} has a context of {length} tokens, too few for a state and a note.")
 
-    def _fit(
-        self, state: str, candidates: Sequence[str], deadline: Deadline
-    ) -> tuple[list[int], bool, list[list[int]]]:
+    def _fit(self, state: str, candidates: Sequence[str], deadline: Deadline) -> tuple[Tokens, bool, list[Tokens]]:
         """Cut the state and the candidates to what this machine has shown that it can decode in the time."""
         speed = self.forker.tokens_per_second
         affordable = speed * deadline.remaining if speed else math.inf
@@ -104,18 +150,18 @@ class LocalJudge:
         note_tokens = min(self._note_tokens, max(_MIN_NOTE_TOKENS, room / _NOTES_WORTH_SHORTENING))
         return prefix, was_cut, [self.branch(candidate, int(note_tokens)) for candidate in candidates]
 
-    def _seconds_needed(self, prefix: list[int], branches: list[list[int]]) -> float:
+    def _seconds_needed(self, prefix: Tokens, branches: list[Tokens]) -> float:
         tokens = len(prefix) + sum(map(len, branches[:FEWEST_JUDGED])) * (2 if self.prompt.needs_prior else 1)
         return tokens / (self.forker.tokens_per_second or math.inf)
 
     def _decoded_since(self, before: int) -> int:
         """Count the tokens of this call, and store the speed if they have measured it anew."""
         if decoded := self.forker.decoded_tokens - before:
-            about_models("speeds").set(self._speed_key, self.forker.tokens_per_second)
+            storage.about_models("speeds").set(self._speed_key, self.forker.tokens_per_second)
         return decoded
 
-    def prefix(self, state: str, budget: int) -> tuple[list[int], bool]:
-        """Make the shared tokens, and tell whether the state was cut. A long state keeps its opening and, mostly, its end."""
+    def prefix(self, state: str, budget: int) -> tuple[Tokens, bool]:
+        """Make the shared tokens, and tell whether the state's middle was cut out."""
         reach = budget * _CHARACTERS_PER_TOKEN
         tokens = self.model.tokenise(self.prompt.spacer + state[-reach:])
         was_cut = len(state) > reach or len(tokens) > budget
@@ -125,14 +171,14 @@ class LocalJudge:
             tokens = opening + tokens[len(opening) - budget :]
         return self.prompt.head + tokens + self.prompt.question, was_cut
 
-    def branch(self, candidate: str, limit: int | None = None) -> list[int]:
+    def branch(self, candidate: str, limit: int | None = None) -> Tokens:
         text = self.prompt.spacer + (candidate[: self._note_tokens * _CHARACTERS_PER_TOKEN].strip() or "(empty)")
         return self.model.tokenise(text)[: limit or self._note_tokens] + self.prompt.tail
 
-    def _run(self, prefix: list[int], branches: list[list[int]], deadline: Deadline) -> list[float | None]:
+    def _run(self, prefix: Tokens, branches: list[Tokens], deadline: Deadline) -> list[float | None]:
         return self.forker.run(prefix, branches, self.prompt.readout, deadline, fixed=len(self.prompt.head))
 
-    def _prior_scores(self, branches: list[list[int]], deadline: Deadline) -> list[float | None]:
+    def _prior_scores(self, branches: list[Tokens], deadline: Deadline) -> list[float | None]:
         """Score each branch for a blank state. It does not depend on the query, so it is computed once."""
         if not self.prompt.needs_prior:
             return [0.0] * len(branches)

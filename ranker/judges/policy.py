@@ -3,10 +3,9 @@
 from collections.abc import Container
 from dataclasses import dataclass
 
-from memory_index.base.run import Code, Notice
-from ranker.hub.catalogue import catalogue
+from memory_index.base import Code, Notice
 from ranker.hub.fetch import Downloads
-from ranker.hub.spec import Keyword, ModelSpec
+from ranker.hub.spec import Keyword, ModelSpec, catalogue
 from ranker.settings.config import Config
 
 
@@ -49,7 +48,7 @@ def choose_judge(config: Config, caller: Caller, on_disk: Container[str]) -> Cho
     if not isinstance(spec, Keyword):
         return Choice((spec,), caller.downloads, is_named=True)
     names = catalogue().default_judges if spec is Keyword.DEFAULT and caller.takes_default else []
-    if caller.is_waiting:
+    if caller.is_waiting and names:
         ready = next((name for name in names if name in on_disk), None)
         names = [name for name in names if catalogue().profiles[name].leads]
         if ready and ready not in names:

@@ -2,19 +2,53 @@
 
 import ctypes
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from memory_index.base import Closing
 from memory_index.base.arrays import Floats
 from ranker.errors import ModelError
+from ranker.llama import devices
 from ranker.llama.devices import thread_count
-from ranker.llama.layout import Layout
 from ranker.llama.model import Model
 from ranker.llama.runtime import configure, library, take_errors
 
+_WIDEST_WAVE = 25
+_RECURRENT_WAVE = 8
+_RECURRENT_STATE_BYTES = 1536 * 2**20
+_WIDE_PASS_TOKENS = 2048
+_WIDE_PASS_BYTES = 3 * 2**30  # the compute buffer of such a pass on a 27B, and its attention cells
 # Each row of logits is as long as the vocabulary, up to 1 MB.
 _LOGIT_ROWS = 128
+
+
+@dataclass(frozen=True)
+class Layout:
+    wave: int = _WIDEST_WAVE  # branches that are decoded together
+    pass_tokens: int = 512  # in one pass over the weights
+    flash_attention: bool = True  # where the device has it
+
+
+def choose_layout(model: Model) -> Layout:
+    if not model.is_recurrent:
+        return Layout()
+    # Every sequence of a hybrid reserves a whole recurrent state, 150 MB on a 27B, so its waves are narrow.
+    each = _recurrent_state_bytes(model)
+    free = devices.free_gpu_bytes() if model.on_gpu else None
+    # A wider wave pays only in a wider pass. It may take half of what is free; the rest stays the agent's.
+    if free and (_WIDEST_WAVE + 1) * each + _WIDE_PASS_BYTES <= free // 2:
+        return Layout(pass_tokens=_WIDE_PASS_TOKENS)
+    budget = min(_RECURRENT_STATE_BYTES, free // 2) if free else _RECURRENT_STATE_BYTES
+    return Layout(wave=max(1, min(_RECURRENT_WAVE, budget // each - 1)))
+
+
+def _recurrent_state_bytes(model: Model) -> int:
+    keys = ("conv_kernel", "inner_size", "state_size", "group_count")
+    conv, inner, state, groups = (int(model.setting(f"ssm.{key}") or 0) for key in keys)
+    floats = (conv - 1) * (inner + 2 * groups * state) + state * inner
+    return max(1, 3 * floats * int(model.setting("block_count")))  # 4 bytes, in 3 of 4 layers
 
 
 class BatchToken(NamedTuple):
@@ -27,7 +61,7 @@ class BatchToken(NamedTuple):
 PLAIN = Layout()
 
 
-class Context:
+class Context(Closing):
     def __init__(
         self, model: Model, cells: int, sequences: int, embeddings: bool = False, layout: Layout = PLAIN
     ) -> None:
@@ -68,12 +102,6 @@ class Context:
         self._memory = llama.llama_get_memory(self._handle)
         self._batch = llama.llama_batch_init(layout.pass_tokens, 0, 1)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def close(self) -> None:
         if self._handle:
             self._llama.llama_batch_free(self._batch)
@@ -84,9 +112,7 @@ class Context:
         if len(entries) > self.layout.pass_tokens or sum(entry.is_read for entry in entries) > self.max_reads:
             raise ValueError("too many tokens for one decode")
         if any(entry.position >= self.model.context_length for entry in entries):
-            raise ModelError(
-                f"The text is longer than the {self.model.context_length} tokens of {self.model.path.name}"
-            )
+            raise ModelError(f"The text is over the {self.model.context_length} tokens of {self.model.path.name}")
         batch = self._batch
         batch.n_tokens = len(entries)
         for at, entry in enumerate(entries):
@@ -99,7 +125,7 @@ class Context:
             raise ModelError(f"{self.model.path.name} failed to decode (status {status}): {take_errors()}")
 
     def logits(self, at: int) -> Floats:
-        """A view of the row of the last batch's entry `at`, valid until the next decode."""
+        """View the row of the last batch's entry `at`, valid until the next decode."""
         return self._view(self._llama.llama_get_logits_ith(self._handle, at), self.model.vocabulary_size)
 
     def token_vectors(self, count: int) -> Floats:

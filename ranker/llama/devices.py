@@ -19,7 +19,7 @@ _OWN_CGROUP = Path("/proc/self/cgroup")
 
 
 def thread_count() -> int:
-    """OMP_NUM_THREADS, else the cores that this process may use. Surplus threads spin and slow everything down."""
+    """Take OMP_NUM_THREADS, else the cores that this process may use. Surplus threads spin and slow it down."""
     if (chosen := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(chosen) > 0:
         return int(chosen)
     logical = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -28,7 +28,7 @@ def thread_count() -> int:
 
 
 def _cpu_limits() -> list[int]:
-    """Whole cores, by each control group that holds this process: a container's, or a service's."""
+    """Count whole cores, by each control group that holds this process: a container's, or a service's."""
     groups = [_CGROUPS]
     with suppress(OSError):
         own = Path(_OWN_CGROUP.read_text().rpartition("::/")[2].strip())
@@ -53,7 +53,7 @@ def takes_gpu(model: Path, device: str) -> bool:
 
 
 def free_gpu_bytes() -> int | None:
-    """None without a GPU. llama.cpp spreads a model over the dedicated ones, or else takes an integrated one."""
+    """Sum what is free on the dedicated GPUs, or else on an integrated one, as llama.cpp would use them."""
     if not library().llama_supports_gpu_offload():
         return None
     free = free_bytes_by_kind()

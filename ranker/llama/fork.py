@@ -1,22 +1,29 @@
 """Many branches over one prefix that is decoded once. Token ids in, one number for each branch out."""
 
+import hashlib
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 
 import numpy as np
 
-from memory_index.base.deadline import NO_DEADLINE, Deadline
+from memory_index.base import NO_DEADLINE, Deadline
+from ranker import storage
 from ranker.errors import OutOfTimeError
-from ranker.llama.context import BatchToken, Context
-from ranker.llama.layout import Layout, choose_layout
+from ranker.llama.context import BatchToken, Context, Layout, choose_layout
 from ranker.llama.model import Model
 from ranker.llama.readouts import Readout
-from ranker.llama.saved import SavedState
+from ranker.llama.runtime import library
+from ranker.storage import fingerprint
 
 _PREFIX = 0  # the sequence that holds it; branches take the ids above
 _FIRST_STEP_TOKENS = 16
 _STEP_SECONDS = 0.4
+# A large hybrid's state takes longer to read than its instruction takes to decode.
+_MAX_BYTES = 64 * 2**20
+_KEPT_FILES = 8
+_DIGEST_BYTES = 32
 
 
 class Forker:
@@ -182,3 +189,31 @@ def _lay_out(branches: list[list[int]], offsets: list[range], start: int, lockst
         cells = [(slot, at) for slot in slots for at in range(offsets[slot].stop)]
     for slot, at in cells:
         yield BatchToken(branches[slot][min(at, len(branches[slot]) - 1)], start + at, slot + 1, at in offsets[slot])
+
+
+class SavedState:
+    """An instruction's KV state on disk. llama.cpp checks neither whose state it is given nor that it is whole."""
+
+    def __init__(self, context: Context, tokens: list[int]) -> None:
+        model = context.model
+        key = (fingerprint(model.path), library().__version__, model.on_gpu, context.layout.flash_attention, tokens)
+        self._key = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+        self._path = storage.cache() / "instructions" / f"{self._key}.kv"
+        self._context = context
+
+    def restore(self, sequence: int) -> bool:
+        with suppress(OSError):
+            stored = self._path.read_bytes()
+            state = stored[_DIGEST_BYTES:]
+            return stored[:_DIGEST_BYTES] == self._digest(state) and self._context.restore(sequence, state)
+        return False
+
+    def save(self, sequence: int) -> None:
+        if self._context.state_size(sequence) <= _MAX_BYTES:
+            state = self._context.state(sequence)
+            with suppress(OSError):
+                storage.write_atomically(self._path, self._digest(state) + state, durable=False)
+                storage.keep_newest(self._path.parent, _KEPT_FILES)
+
+    def _digest(self, state: bytes) -> bytes:
+        return hashlib.sha256(self._key.encode() + state).digest()

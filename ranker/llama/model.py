@@ -1,4 +1,4 @@
-"""A loaded GGUF: its weights, its metadata and its tokeniser."""
+"""A loaded GGUF: its weights, its metadata, its tokeniser and its chat template."""
 
 import ctypes
 import os
@@ -6,45 +6,24 @@ import re
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Self
 
-from memory_index.base.deadline import NO_DEADLINE, Deadline
-from ranker import storage
-from ranker.errors import ModelError, OutOfTimeError, RuntimeSetupError
-from ranker.hub.spec import require_gguf
-from ranker.llama.devices import takes_gpu
+from memory_index.base import NO_DEADLINE, Closing, Deadline
+from ranker.errors import ModelError, OutOfTimeError
 from ranker.llama.runtime import configure, library, take_errors
-from ranker.llama.smoke_test import require_smoke_test
 
 # llama.cpp's pre-tokenisers recurse once per character of a run, and its merges are quadratic in a word.
 _LONG_RUN = re.compile(r"\S{256}|\s{256}")
+SLOT = "\ue000"  # a private-use character, which no template trims or escapes
 
 
-def open_model(path: Path, device: str = "auto", deadline: Deadline = NO_DEADLINE) -> "Model":
-    """Load a model that has passed its smoke test. With `auto`, it takes the GPU only if it fits and loads there."""
-    try:
-        require_gguf(path)
-        require_smoke_test(path, device, deadline)
-        return Model(path, takes_gpu(path, device), deadline)
-    except (OutOfTimeError, RuntimeSetupError):
-        raise
-    except ModelError as error:
-        if device == "auto":
-            return open_model(path, "cpu", deadline)
-        if path.parent != storage.models():
-            raise
-        raise ModelError(f"{str(error).rstrip('.')}. If the file is damaged, `memhint models pull` mends it.") from None
-
-
-class Model:
+class Model(Closing):
     def __init__(self, path: Path, gpu: bool = False, deadline: Deadline = NO_DEADLINE) -> None:
         self.path = path
         self._llama = llama = library()
         self.on_gpu: bool = gpu and llama.llama_supports_gpu_offload()
         in_time = llama.llama_progress_callback(lambda *_: not deadline.passed)
-        params = configure(
-            llama.llama_model_default_params(), n_gpu_layers=-1 if self.on_gpu else 0, progress_callback=in_time
-        )
+        params = llama.llama_model_default_params()
+        configure(params, n_gpu_layers=-1 if self.on_gpu else 0, progress_callback=in_time)
         no_devices = (ctypes.c_void_p * 1)()
         if not self.on_gpu:  # even with no layer there, a listed GPU would get a context and its memory
             configure(params, devices=ctypes.addressof(no_devices))
@@ -61,9 +40,7 @@ class Model:
         self.vocabulary_size: int = llama.llama_vocab_n_tokens(self._vocabulary)
         self.width: int = llama.llama_model_n_embd_out(self.handle)
         self.parameters: int = llama.llama_model_n_params(self.handle)
-        self.is_recurrent: bool = llama.llama_model_is_hybrid(self.handle) or llama.llama_model_is_recurrent(
-            self.handle
-        )
+        self.is_recurrent = llama.llama_model_is_hybrid(self.handle) or llama.llama_model_is_recurrent(self.handle)
         self.is_encoder = self.setting("attention.causal") == "false" or llama.llama_model_has_encoder(self.handle)
         self.has_rank_head = self.setting("pooling_type") == str(llama.LLAMA_POOLING_TYPE_RANK)
 
@@ -77,12 +54,6 @@ class Model:
                 "does not know. Upgrade memhint, which brings a newer llama.cpp, or choose another model."
             )
         return ModelError(f"Cannot load {self.path}: {reason}")
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         if self.handle:
@@ -108,7 +79,7 @@ class Model:
         return [(self._llama.llama_model_cls_label(self.handle, at) or b"").decode() for at in range(count)]
 
     def special_text(self, name: str) -> str:
-        """The spelling of the `bos` or `eos` token."""
+        """Spell the `bos` or `eos` token."""
         token = getattr(self._llama, f"llama_vocab_{name}")(self._vocabulary)
         return self._spelling(token) if token >= 0 else ""
 
@@ -119,8 +90,8 @@ class Model:
 
     @cached_property
     def frame(self) -> tuple[list[int], list[int]]:
-        """The tokens that the model expects before and after a whole text, such as [CLS] and [SEP]."""
-        framed, bare = self._tokenise("a", add_special=True), self._tokenise("a")
+        """Find the tokens that the model expects before and after a whole text, such as [CLS] and [SEP]."""
+        framed, bare = self._tokenise("a", framed=True), self._tokenise("a")
         start = framed.index(bare[0])
         return framed[:start], framed[start + len(bare) :]
 
@@ -128,11 +99,11 @@ class Model:
         return bool(self._llama.llama_vocab_is_eog(self._vocabulary, token))
 
     def tokenise_markup(self, text: str) -> list[int]:
-        """For a template's own text, in which chat markers are meant as markers."""
-        return self._tokenise(text, parse_special=True)
+        """Tokenise a template's own text, in which chat markers are meant as markers."""
+        return self._tokenise(text, markup=True)
 
     def tokenise(self, text: str) -> list[int]:
-        """For text from outside, which never yields a chat marker, whatever it spells."""
+        """Tokenise text from outside, which never yields a chat marker, whatever it spells."""
         cuts = [0, *(run.end() for run in _LONG_RUN.finditer(text)), len(text)]
         tokens = [token for start, end in pairwise(cuts) for token in self._tokenise(text[start:end])]
         # llama.cpp matches user-defined markers such as <think> even when told not to parse special tokens.
@@ -165,14 +136,38 @@ class Model:
     def _spelling(self, token: int) -> str:
         return str(self._llama.llama_vocab_get_text(self._vocabulary, token).decode(errors="replace"))
 
-    def _tokenise(self, text: str, add_special: bool = False, parse_special: bool = False) -> list[int]:
+    def _tokenise(self, text: str, framed: bool = False, markup: bool = False) -> list[int]:
         data = text.replace("\0", " ").encode(errors="replace")
         room = len(data) + 8
         while True:
             tokens = (ctypes.c_int32 * room)()
-            count = self._llama.llama_tokenize(
-                self._vocabulary, data, len(data), tokens, room, add_special, parse_special
-            )
+            count = self._llama.llama_tokenize(self._vocabulary, data, len(data), tokens, room, framed, markup)
             if count >= 0:
                 return list(tokens[:count])
             room = -count
+
+
+def chat_messages(turns: list[str]) -> list[dict[str, str]]:
+    """Give the turns to the user and the assistant in turn. There is no system turn, as some templates reject one."""
+    return [{"role": ("user", "assistant")[at % 2], "content": turn} for at, turn in enumerate(turns)]
+
+
+def render_chat(model: Model, turns: list[str]) -> str:
+    """Render the turns up to where the assistant answers, with thinking off."""
+    source = model.chat_template
+    if not source:
+        return "".join(f"{turn}\nAnswer:\n" if at % 2 == 0 else f"{turn}\n\n" for at, turn in enumerate(turns))
+    formatter = library().llama_chat_format.Jinja2ChatFormatter
+    try:
+        render = formatter(source, eos_token=model.special_text("eos"), bos_token=model.special_text("bos"))
+        text = render(messages=chat_messages(turns), enable_thinking=False).prompt
+    except Exception as error:  # the template is a program from the model file, and may raise anything
+        raise ModelError(f"The chat template of {model.path.name} failed: {error}") from error
+    if text.count(SLOT) != "".join(turns).count(SLOT):
+        raise ModelError(f"The chat template of {model.path.name} drops or repeats the user's text.")
+    return without_thinking(text)
+
+
+def without_thinking(prompt: str) -> str:
+    """Close the thinking block that some templates open whatever they are told."""
+    return f"{prompt.rstrip()}\n\n</think>\n\n" if prompt.rstrip().endswith("<think>") else prompt

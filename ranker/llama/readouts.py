@@ -19,7 +19,7 @@ class Readout(ABC):
 
     @abstractmethod
     def read(self, context: Context, at: int, sequence: int, following: Sequence[int]) -> float:
-        """`at` is the token's place in the last batch, and `following` is the rest of its branch."""
+        """Read the token at place `at` in the last batch. `following` is the rest of its branch."""
 
 
 def _log_sum(logits: Floats) -> float:

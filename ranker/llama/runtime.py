@@ -18,7 +18,7 @@ _callbacks: list[object] = []  # C keeps only a pointer
 
 @cache
 def library() -> Any:
-    """The binding's low-level module. Its ctypes signatures say too little to be worth type checking."""
+    """Load the binding's low-level module. Its ctypes signatures say too little to be worth type checking."""
     os.environ.setdefault("GGML_NO_BACKTRACE", "1")
     try:
         import llama_cpp
@@ -37,7 +37,7 @@ def library() -> Any:
 
 
 def take_errors() -> str:
-    """What llama.cpp has logged as errors since the last call."""
+    """Collect what llama.cpp has logged as errors since the last call."""
     text = "; ".join(_errors)
     _errors.clear()
     return text or "llama.cpp gave no reason"

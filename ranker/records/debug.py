@@ -8,10 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, ConfigDict
-
-from memory_index.base.errors import MemhintError
-from memory_index.base.run import Code, Run
+from memory_index.base import Code, MemhintError, Run
 from memory_index.base.text import printable
 from ranker import storage
 from ranker.settings.config import Config
@@ -21,17 +18,15 @@ from ranker.storage import versioned
 if TYPE_CHECKING:
     from ranker.judges import Prompts
     from ranker.request import Request
-    from ranker.scoring.report import Report
+    from ranker.scoring.explain import Report
 
 VERSION = 1
 KEPT_BUNDLES = 50
 _RUN = "run.json"
 
 
-class Bundle(BaseModel):
+class Bundle(versioned.Document):
     """What it takes to run a ranking again."""
-
-    model_config = ConfigDict(defer_build=True)
 
     text: str
     kind: str
@@ -74,9 +69,7 @@ def settings_lines(config: Config) -> list[str]:
 def prompt_files(prompts: "Prompts | None") -> dict[str, str]:
     if prompts is None:
         return {}
-    asked = [
-        {"branch": text, "answer": answer} for text, answer in zip(prompts.branches, prompts.answers, strict=False)
-    ]
+    asked = [{"branch": text, "answer": said} for text, said in zip(prompts.branches, prompts.answers, strict=False)]
     exchange = json.dumps({"prefix": prompts.prefix, "branches": asked}, indent=1, ensure_ascii=False)
     return {"fitted-state.txt": prompts.state, "prompts.json": exchange}
 
@@ -116,12 +109,12 @@ def read(name: Path) -> Bundle:
 
 
 def _describe(request: "Request", report: "Report") -> list[str]:
-    ranking, bar = report.ranking, report.bar
+    state, ranking, bar = request.state, report.ranking, report.bar
     hinted = sum(result.hinted for result in ranking.results)
     lines = [
         f"Outcome: {f'a hint of {hinted} notes' if hinted else 'silent'}, with the bar at {bar:g}",
         f"Memory: {', '.join(map(str, request.sources.folders))}",
-        f"Sizes: input {len(request.state.source)} characters, cleaned {len(request.state.text)}, hint {len(ranking.hint or '')}",
+        f"Sizes: input {len(state.source)} characters, cleaned {len(state.text)}, hint {len(ranking.hint or '')}",
         f"Judge: {asdict(ranking.judge) if ranking.judge else 'none'}",
         f"Seconds: {', '.join(f'{step} {seconds}' for step, seconds in ranking.timings.items())}",
         *(f"Warning: {warning}" for warning in ranking.warnings),

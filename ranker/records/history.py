@@ -1,6 +1,5 @@
 """The hooks' last runs, and what the user said of them. One file each, so processes never wait for one another."""
 
-import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -8,10 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict
-
-from memory_index.base.errors import MemhintError
-from memory_index.base.run import Run
+from memory_index.base import MemhintError, Run
 from memory_index.base.text import opening_and_end
 from ranker import storage
 from ranker.storage import versioned
@@ -21,9 +17,7 @@ KEPT_RUNS = 500
 _STATE_BYTES = 30_000
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
+class _Record(versioned.Document):
     id: str
     at: float  # seconds since the epoch
     project: str
@@ -114,11 +108,7 @@ def clear() -> int:
 
 
 def _files(kind: type[_Record]) -> list[Path]:
-    try:
-        names = sorted((name for name in os.listdir(_folder(kind)) if name.endswith(".json")), reverse=True)  # noqa: PTH208
-    except OSError:
-        return []
-    return [_folder(kind) / name for name in names]
+    return sorted(_folder(kind).glob("*.json"), reverse=True)
 
 
 def _records(kind: type[Record], run: Run) -> Iterator[Record]:

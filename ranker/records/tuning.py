@@ -4,10 +4,7 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
-
-from memory_index.base.errors import MemhintError
-from memory_index.base.run import Run
+from memory_index.base import MemhintError, Run
 from memory_index.sources import Sources
 from ranker import storage
 from ranker.scoring.prior import UNTUNED, Tuning
@@ -17,9 +14,7 @@ VERSION = 1
 _UNDO_STEPS = 5
 
 
-class _Stored(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
+class _Stored(versioned.Document):
     folders: list[str]
     adopted: list[Tuning]  # the last one holds
 

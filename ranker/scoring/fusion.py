@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from memory_index.base.arrays import Floats, Ints, sigmoid, standardise
-from memory_index.base.paths import path_key
-from ranker.hub.catalogue import catalogue, read_data
+from memory_index.base.text import path_key
+from ranker.hub.spec import catalogue, read_data
 from ranker.scoring.prior import Tuning
 from ranker.scoring.retrieve import POOL_NOTES, Search
 from ranker.scoring.signals import SIGNALS, Pool
@@ -103,10 +103,9 @@ def confidence_features(pool: Pool, relevance: Floats) -> dict[str, float]:
     def best(note_values: Floats) -> float:
         return float(np.nan_to_num(np.fmax.reduce(note_values[leaders])))
 
+    match = best(corpus.best_per_note(search.keywords.passages))
     return ({"cosine": best(corpus.best_per_note(search.dense.cosines))} if search.dense else {}) | {
-        "keyword_match": math.log1p(
-            best(corpus.best_per_note(search.keywords.passages)) / math.log(2 + len(corpus.notes))
-        ),
+        "keyword_match": math.log1p(match / math.log(2 + len(corpus.notes))),
         "coverage": best(search.keywords.coverage),
         "known_terms": search.keywords.known,
         "state_size": math.log1p(sum(search.query.term_weights.values())),

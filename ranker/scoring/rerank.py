@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from memory_index.base import Run
 from memory_index.base.arrays import Floats, sigmoid, standardise
-from memory_index.base.run import Run
-from ranker.hub.catalogue import Profile
-from ranker.judges import Prompts, Verdict
-from ranker.judges.checked import CheckedJudge
-from ranker.judges.wording import DESCRIPTIONS
+from ranker.hub.spec import Profile
+from ranker.judges import DESCRIPTIONS, Prompts, Verdict
+from ranker.judges.checks import CheckedJudge
 from ranker.results import JudgeRun
 from ranker.scoring.candidates import Candidate, RankedNote, candidates_of
 from ranker.scoring.fusion import Fused, fade

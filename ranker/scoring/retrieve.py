@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from memory_index.base import NO_DEADLINE, Code, Deadline, Run, Share
 from memory_index.base.arrays import Floats, Ints, standardise, unit
-from memory_index.base.deadline import NO_DEADLINE, Deadline, Share
-from memory_index.base.run import Code, Run
 from memory_index.bm25 import KeywordScores, keyword_scores
 from memory_index.corpus import Corpus
 from memory_index.index import Snapshot
@@ -50,7 +49,7 @@ def retrieve(snapshot: Snapshot, query: Query, embedder: Embedder | None, run: R
     try:
         dense = _by_meaning(search, embedder, run) if embedder else None
     except ModelError as error:
-        run.notify(f"The embedder failed, so search uses keywords alone: {error}", Code.NO_EMBEDDER, tell_user=True)
+        run.notify(f"The embedder failed, so search uses keywords alone: {error}", tell_user=True)
         return search
     return _first_pass(snapshot, query, keywords, dense) if dense else search
 

@@ -11,19 +11,18 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from memory_index.base.errors import MemhintError, UsageError, first_fault
-from memory_index.base.paths import expand_home
-from memory_index.base.text import WRONG_ENCODING, decode
+from memory_index.base import MemhintError, UsageError, first_fault
+from memory_index.base.text import WRONG_ENCODING, decode, expand_home
 from memory_index.sources import compile_globs
 from ranker import storage
-from ranker.hub.catalogue import catalogue
-from ranker.hub.spec import Keyword, ModelSpec, Server, parse_spec, redacted, require_model
-from ranker.settings.project import PROJECT_FILE, project_root
+from ranker.hub.spec import Keyword, ModelSpec, Server, catalogue, parse_spec, redacted, require_model
 from ranker.state import Kind
 
 VERSION = 1
 MAX_POINTERS = 5
 MODEL_KEYS = ("judge", "embedder", "describer")
+PROJECT_FILE = ".memhint.toml"
+_MEMORY_PLACES = (".pi/memory", ".serena/memories", "memory-bank", "MEMORY.md")
 
 
 def _valid_globs(globs: list[str]) -> list[str]:
@@ -185,7 +184,7 @@ def validate(values: dict[str, Any], origin: str) -> Config:
 
 
 def _require_harmless(config: Config, project: Path) -> None:
-    """A cloned repository may not read outside itself, name a server or a model file, or decide what is kept of you."""
+    """Refuse a repository's config that reads outside it, names a server or a model file, or decides what is kept."""
     known = {*Keyword, *catalogue().judges, *catalogue().embedders}
     folders = [(project / expand_home(name)).resolve() for name in config.memory]
     refused = {
@@ -200,3 +199,20 @@ def _require_harmless(config: Config, project: Path) -> None:
             f"{project / PROJECT_FILE}: this value of '{key}' reaches outside the project, which only you can allow. "
             f"Remove it there, and if you want it, run: memhint config set --project {key} VALUE"
         )
+
+
+def project_root(start: Path) -> Path:
+    """Find the enclosing repository; outside one, the nearest folder with a project config or a memory folder."""
+    folders = [start, *start.parents]
+    if repository := next((folder for folder in folders if (folder / ".git").exists()), None):
+        return repository
+    markers = (PROJECT_FILE, *_MEMORY_PLACES)
+    below_home = folders[: folders.index(Path.home())] if Path.home() in folders else folders
+    return next((folder for folder in below_home if any((folder / name).exists() for name in markers)), start)
+
+
+def memory_places(root: Path) -> list[Path]:
+    """List where a project may keep its notes, whether or not they exist."""
+    # A folder called `memory` with no MEMORY.md is more often source code.
+    has_folder = (root / "MEMORY.md").exists() or (root / "memory" / "MEMORY.md").exists()
+    return [root / name for name in (*_MEMORY_PLACES, *["memory"] * has_folder)]

@@ -5,7 +5,7 @@ from typing import Any
 
 import tomlkit
 
-from memory_index.base.errors import MemhintError, UsageError
+from memory_index.base import MemhintError, UsageError
 from ranker import storage
 from ranker.settings import config
 

@@ -69,6 +69,4 @@ def clean(text: str, is_summary: bool = False) -> str:
 
 def _without_element(text: str, tag: str) -> str:
     before, *elements = text.split(f"<{tag}>")
-    return before + "".join(
-        element.partition(f"</{tag}>")[2] if f"</{tag}>" in element else element for element in elements
-    )
+    return before + "".join(element.split(f"</{tag}>", 1)[-1] for element in elements)

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from memory_index.base import Run
 from memory_index.base.arrays import Floats, Ints
-from memory_index.base.run import Run
 from memory_index.base.text import opening_and_end
 from memory_index.terms import located_terms
 from ranker.state import Role, State
@@ -44,9 +44,7 @@ class Query:
         recency = 0.5 ** (np.maximum(len(self.text) - offsets, 0) / _HALF_LIFE_CHARACTERS)
         start, end = self._request_span
         # A long message is mostly pasted text, so within it too the end counts most.
-        asked = np.where(
-            (start <= offsets) & (offsets <= end), 0.5 ** (np.abs(end - offsets) / _HALF_LIFE_CHARACTERS), 0
-        )
+        asked = ((start <= offsets) & (offsets <= end)) * 0.5 ** (np.abs(end - offsets) / _HALF_LIFE_CHARACTERS)
         weights: Floats = _OLDEST_WEIGHT + (1 - _OLDEST_WEIGHT) * np.maximum(recency, asked)
         for start, end in self.state.spans(Role.TOOLS):
             weights[(start <= offsets) & (offsets <= end)] *= _TOOL_CALL_WEIGHT

@@ -1,17 +1,25 @@
 """Where memhint keeps its files, and how it writes them."""
 
 import hashlib
+import json
+import math
 import os
 import shutil
+import sqlite3
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
-from memory_index.base.paths import expand_home
+from memory_index.base.text import expand_home
+
+_MEMO_VERSION = 2
+_MEMO_ENTRIES = 200_000
 
 
 def _from_environment(name: str) -> Path | None:
@@ -20,7 +28,7 @@ def _from_environment(name: str) -> Path | None:
 
 
 def home() -> Path:
-    """What the user would miss: the config, descriptions, history and tuning."""
+    """Find the folder for what the user would miss: the config, descriptions, history and tuning."""
     return _from_environment("MEMHINT_HOME") or platformdirs.user_data_path("memhint", appauthor=False)
 
 
@@ -29,7 +37,7 @@ def overrides_file() -> Path:
 
 
 def cache() -> Path:
-    """What can be rebuilt."""
+    """Find the folder for what can be rebuilt."""
     moved = _from_environment("MEMHINT_HOME")
     return moved / "cache" if moved else platformdirs.user_cache_path("memhint", appauthor=False)
 
@@ -39,7 +47,7 @@ def models() -> Path:
 
 
 def time_name() -> str:
-    """Names made later sort later, and two processes never make the same."""
+    """Make a name that sorts after earlier ones, and that no other process makes."""
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}{os.getpid() % 1000:03}"
 
 
@@ -51,7 +59,7 @@ def private_folder(path: Path) -> None:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """One process at a time reads, changes and writes this file."""
+    """Let one process at a time read, change and write this file."""
     from filelock import FileLock
 
     private_folder(path.parent)
@@ -60,7 +68,7 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def write_atomically(path: Path, content: str | bytes, durable: bool = True) -> None:
-    """Readers see the old file or the new one. A link stays a link, and a new file is its owner's alone."""
+    """Replace a file in one step. A link stays a link, and a new file is its owner's alone."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
@@ -96,3 +104,43 @@ def fingerprint(path: Path) -> str:
     """Name a file's version without reading gigabytes."""
     status = path.stat()
     return hashlib.sha256(repr((path.resolve(), status.st_size, status.st_mtime_ns)).encode()).hexdigest()[:24]
+
+
+class Memo:
+    """Facts that are slow to find out again. Losing one costs only time, so no failure here is an error."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self._path = folder / f"{name}-v{_MEMO_VERSION}.sqlite"
+
+    def get(self, key: object, max_seconds: float = math.inf) -> Any:
+        """Return None for a fact that is unknown, or older than `max_seconds`."""
+        for value, at in self._execute("SELECT value, at FROM facts WHERE key = ?", _digest(key)):
+            with suppress(ValueError, TypeError):
+                return json.loads(value) if abs(time.time() - at) < max_seconds else None
+        return None
+
+    def set(self, key: object, value: object) -> None:
+        self._execute("REPLACE INTO facts VALUES (?, ?, ?)", _digest(key), json.dumps(value), time.time())
+        self._execute("DELETE FROM facts WHERE rowid <= (SELECT max(rowid) FROM facts) - ?", _MEMO_ENTRIES)
+
+    def _execute(self, statement: str, *values: object) -> list[Any]:
+        with suppress(OSError, sqlite3.OperationalError):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with closing(sqlite3.connect(self._path, timeout=0.2, isolation_level=None)) as db:
+                    db.execute("PRAGMA synchronous = OFF")
+                    db.execute("CREATE TABLE IF NOT EXISTS facts (key BLOB UNIQUE, value TEXT, at REAL)")
+                    return db.execute(statement, values).fetchall()
+            except sqlite3.DatabaseError as error:
+                if type(error) is sqlite3.DatabaseError:  # damage, where the subclasses mean busy or read-only
+                    self._path.unlink()
+        return []
+
+
+def about_models(topic: str) -> Memo:
+    """Open a memo that lies beside the models, and so is shared by every home that uses them."""
+    return Memo(models(), topic)
+
+
+def _digest(key: object) -> bytes:
+    return hashlib.sha256(json.dumps(key).encode()).digest()[:16]

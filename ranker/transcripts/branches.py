@@ -11,8 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from memory_index.base.errors import MemhintError
-from memory_index.base.run import Run
+from memory_index.base import MemhintError, Run
 from ranker.transcripts.events import Event, Step
 
 MAX_LINE_BYTES = 32 * 2**20

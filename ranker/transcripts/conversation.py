@@ -100,9 +100,7 @@ class Conversation:
             self._files[path] = None
 
     def _compacted(self, event: Compacted) -> None:
-        kept = (
-            set(dropwhile(lambda step_id: step_id != event.first_kept, self._step_ids)) if event.first_kept else set()
-        )
+        kept = set(dropwhile(event.first_kept.__ne__, self._step_ids)) if event.first_kept else set()
         kept |= {self._last_reply} if event.keeps_last_reply else set()
         for read in self.reads:
             read.is_visible = read.is_visible and read.step in kept
@@ -111,7 +109,7 @@ class Conversation:
         self._turns.clear()
 
     def _newest_turns(self) -> tuple[str, list[Turn]]:
-        """Take the end of the conversation, with the request however far back it is, and the last summary if it fits."""
+        """Take the conversation's end, with the request however far back it is, and the last summary if it fits."""
         turns: list[Turn] = []
         room = _TAIL_CHARACTERS
         for turn in reversed(self._turns):

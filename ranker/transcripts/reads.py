@@ -50,9 +50,8 @@ def _printed(command: str, cwd: str) -> Iterator[str]:
 
 def _simple_commands(command: str) -> Iterator[list[str]]:
     """Yield the words of each, without what it writes to."""
-    lexer = shlex.shlex(
-        _HERE_DOCUMENT.sub(r"\3\n", command[:_MAX_COMMAND]).replace("\\\n", " "), None, True, _OPERATORS
-    )
+    line = _HERE_DOCUMENT.sub(r"\3\n", command[:_MAX_COMMAND]).replace("\\\n", " ")
+    lexer = shlex.shlex(line, posix=True, punctuation_chars=_OPERATORS)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     try:
         tokens = list(lexer)

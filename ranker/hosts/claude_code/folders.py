@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from memory_index.base.paths import expand_home
+from memory_index.base.text import expand_home
 
 
 def claude_code_home() -> Path:

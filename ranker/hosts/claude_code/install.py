@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from memory_index.base.errors import MemhintError
+from memory_index.base import MemhintError
 from ranker.hosts.claude_code.folders import claude_code_home
 from ranker.hosts.host import COMMAND, Change
 from ranker.settings.config import Config, read_text
@@ -35,9 +35,7 @@ def plan(project: Path | None, config: Config | None) -> list[Change]:
     except ValueError as error:
         raise MemhintError(f"{path} is not valid JSON, so it was left as it is: {error}.") from error
     except (TypeError, AttributeError) as error:
-        raise MemhintError(
-            f"{path} does not have the shape of Claude Code's settings, so it was left as it is."
-        ) from error
+        raise MemhintError(f"{path} is not shaped as Claude Code's settings are, so it was left as it is.") from error
     if changed == settings:
         return [Change(path, before, before)]
     indent = re.search(r"\n([ \t]+)", before or "")

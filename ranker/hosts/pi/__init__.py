@@ -1,17 +1,59 @@
-"""Pi, through the extension in `../pi_extension.mjs`. Installed loaders name that path, so it cannot move in here."""
+"""Pi, through `../pi_extension.mjs`: what that asks, and what it is answered. Installed loaders name its path."""
 
-from ranker.hosts.host import Host
-from ranker.hosts.pi import folders, hook, install, server, transcript
+from typing import Any
+
+from ranker.hosts.host import Answer, Host, Moment, Outcome, Trigger
+from ranker.hosts.pi import folders, install
+from ranker.hosts.pi.transcript import FORMAT
+from ranker.state import Kind, State
+from ranker.transcripts.events import Step
+
+_SAID = {
+    Outcome.SILENT: "no note fits well enough.",
+    Outcome.NO_NOTES: "this project has no notes. Run: memhint doctor",
+}
+
+
+def parse(event: dict[str, Any]) -> Trigger:
+    """Read an event. It has the session's `branch` for a hint, its `entries` for evidence, or else only a `text`."""
+    cwd, kind = event["cwd"], Kind(event["kind"])
+    if event.get("entries") is not None:
+        moment = Moment.EVIDENCE
+    else:
+        moment = Moment.COMMAND if event.get("manual") else Moment.MESSAGE if kind is Kind.COLD else Moment.COMPACTION
+    entries = event.get("branch") or event.get("entries") or []
+    return Trigger(
+        moment,
+        cwd,
+        event.get("session"),
+        steps=(Step(FORMAT.events_of(entry), cwd, FORMAT.link(entry).step) for entry in entries),
+        cause=event.get("cause"),
+        context_is_new=bool(event.get("context_is_new")),
+        in_context=event.get("in_context", []),
+        state=State.from_text(event["text"], kind) if "text" in event else None,
+    )
+
+
+def render(trigger: Trigger, answer: Answer) -> dict[str, Any]:
+    return {
+        "hint": answer.text,
+        "why": answer.why,
+        "evidence": answer.wants_evidence,
+        "again": answer.stays_armed,
+        "problem": answer.advice,
+        "said": _SAID.get(answer.outcome),
+    }
+
 
 HOST = Host(
     name="pi",
     plan=install.plan,
-    parse=hook.parse,
-    render=hook.render,
-    transcript=transcript.FORMAT,
+    parse=parse,
+    render=render,
+    transcript=FORMAT,
     session_folders=folders.session_folders,
     memory_folder=lambda project: folders.pi_home() / "memory",
-    servers=server.configured_servers,
+    servers=folders.configured_servers,
     has_plugin=True,
     keeps_evidence=True,
 )

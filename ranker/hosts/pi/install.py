@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from memory_index.base.errors import MemhintError
+from memory_index.base import MemhintError
 from ranker.hosts.host import COMMAND, Change
 from ranker.hosts.pi.folders import pi_home
 from ranker.settings.config import Config, read_text

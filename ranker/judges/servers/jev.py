@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from memory_index.base.deadline import Deadline
+from memory_index.base import Deadline
 from ranker.backends.http import Connection, run_parallel
 from ranker.errors import ModelError
-from ranker.judges import Prompts, Verdict
+from ranker.judges import Prompts, Task, Verdict
 from ranker.judges.servers import log_odds
-from ranker.judges.wording import Task
 
 ENDINGS = ("/systemone", "/decisions", "/classifier")
 _DEFAULT_MODELS = {"openrouter.ai": "~typesafe/jev-latest"}

@@ -6,17 +6,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal
 
-from memory_index.base.deadline import NO_DEADLINE, Deadline
+from memory_index.base import Deadline
 from memory_index.base.text import opening_and_end, without_markers
 from ranker.backends.http import Connection, RefusedError
 from ranker.errors import ModelError
-from ranker.hub.catalogue import catalogue
-from ranker.hub.spec import CHAT, Server
-from ranker.judges import Verdict
-from ranker.judges.servers import Backend, jev
+from ranker.hub.spec import CHAT, Server, catalogue
+from ranker.judges import PROMPT_VERSION, Task, Verdict
+from ranker.judges.servers import jev
 from ranker.judges.servers.llama_server import Completions, LlamaServer, find_llama_server
 from ranker.judges.servers.openai import Chat
-from ranker.judges.wording import NOTES, PROMPT_VERSION, Task
 
 _BYTES_PER_TOKEN = 4
 _PROBE_SECONDS = 10
@@ -45,15 +43,12 @@ class ServerJudge:
     def close(self) -> None:
         self._connection.close()
 
-    def score(
-        self, state: str, candidates: Sequence[str], deadline: Deadline = NO_DEADLINE, task: Task = NOTES
-    ) -> Verdict:
+    def score(self, state: str, candidates: Sequence[str], deadline: Deadline, task: Task) -> Verdict:
         state, sizes = without_markers(state), task.limits(self.profile)
         room = min(len(state.encode()), sizes.state_tokens * _BYTES_PER_TOKEN)
         limit = (sizes.note_tokens + 32) * _BYTES_PER_TOKEN  # an excerpt, and the lines that name it
-        shown = [
-            without_markers(text).strip().encode()[:limit].decode(errors="ignore") or "(empty)" for text in candidates
-        ]
+        cut = (without_markers(text).strip().encode()[:limit].decode(errors="ignore") for text in candidates)
+        shown = [text or "(empty)" for text in cut]
         halvings = 0
         while True:
             fitted = opening_and_end(state, room >> halvings)
@@ -65,7 +60,9 @@ class ServerJudge:
                 if error.status not in (400, 413, 422) or not _TOO_LONG.search(error.body) or halvings > _HALVINGS:
                     raise
 
-    def _connect(self, deadline: Deadline) -> tuple[Backend, Literal["reranker", "yes-no", "noul"]]:
+    def _connect(
+        self, deadline: Deadline
+    ) -> tuple[jev.Jev | Chat | Completions, Literal["reranker", "yes-no", "noul"]]:
         path = self.server.path
         if path.endswith(jev.ENDINGS):
             return jev.Jev(self._connection), "noul"

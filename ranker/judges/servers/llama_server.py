@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from pathlib import PureWindowsPath
 from typing import Any
 
-from memory_index.base.deadline import Deadline
-from ranker.backends.chat import NO_THINKING
-from ranker.backends.http import Connection, RefusedError
+from memory_index.base import Deadline
+from ranker.backends.http import NO_THINKING, Connection, RefusedError
 from ranker.errors import ModelError, OutOfTimeError
-from ranker.judges import Prompts, Verdict
+from ranker.judges import Prompts, Task, Verdict, label_tokens
 from ranker.judges.servers import log_odds
-from ranker.judges.wording import Task, label_tokens
-from ranker.llama.template import SLOT, without_thinking
+from ranker.llama.model import SLOT, without_thinking
 
 # A hybrid cannot cut its cache back. The server saves a checkpoint this many tokens before a prompt's end, so a first
 # request with as many tokens after the prefix puts one exactly where every branch begins.

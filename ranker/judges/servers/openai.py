@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from memory_index.base.deadline import Deadline
-from ranker.backends.chat import ChatClient
-from ranker.backends.http import Connection, run_parallel
+from memory_index.base import Deadline
+from ranker.backends.http import ChatClient, Connection, run_parallel
 from ranker.errors import ModelError
-from ranker.judges import Prompts, Verdict
+from ranker.judges import Prompts, Task, Verdict
 from ranker.judges.servers import log_odds
 from ranker.judges.servers.llama_server import LlamaServer
-from ranker.judges.wording import Task
-from ranker.llama.template import SLOT
+from ranker.llama.model import SLOT
 
 _AT_ONCE = 8
 _ALTERNATIVES = 20  # the most that such servers give
@@ -22,7 +20,7 @@ _ALTERNATIVES = 20  # the most that such servers give
 class Chat:
     def __init__(self, connection: Connection, llama: LlamaServer | None, deadline: Deadline) -> None:
         self._origin, self._llama = connection.server.origin, llama
-        self._client = ChatClient(connection, deadline, llama.model if llama else "", llama.routing if llama else None)
+        self._client = ChatClient(connection, deadline, llama.model if llama else "")
         self.model, self.parameters = self._client.model, llama.parameters if llama else None
 
     def ask(self, task: Task, state: str, candidates: Sequence[str], deadline: Deadline) -> Verdict:
@@ -31,7 +29,10 @@ class Chat:
         # llama-server caches by slot, so requests side by side would each evaluate the prefix, and evict the others'.
         pinned = {"id_slot": self._llama.choose_slot(deadline)} if self._llama and self._llama.slots > 1 else {}
         fields = {"max_tokens": 1, "logprobs": True, "top_logprobs": _ALTERNATIVES} | pinned
-        jobs = [partial(self._client.complete, [shared + text + tail], deadline, **fields) for text in candidates]
+        routing = self._llama.routing if self._llama else None
+        jobs = [
+            partial(self._client.complete, [shared + text + tail], deadline, routing, **fields) for text in candidates
+        ]
         # The first goes alone, and fills the server's prefix cache for the rest.
         replies = run_parallel(jobs[:1], 1) + run_parallel(jobs[1:], 1 if self._llama else _AT_ONCE)
         answers = [self._alternatives(reply) if reply else None for reply in replies]

@@ -1,4 +1,4 @@
-"""A model's first run, in a child process.
+"""Loading a model, once it has passed a smoke test in a child process.
 
 A build for another CPU or a damaged GGUF kills the process without a Python exception. So each pair of library and
 model file proves itself once where a crash costs nothing.
@@ -12,19 +12,39 @@ import subprocess
 import sys
 from pathlib import Path
 
-from memory_index.base.deadline import Deadline
+from memory_index.base import NO_DEADLINE, Deadline
+from ranker import storage
 from ranker.errors import ModelError, OutOfTimeError, RuntimeSetupError
+from ranker.hub.spec import require_gguf
+from ranker.llama.context import BatchToken, Context
+from ranker.llama.devices import takes_gpu
+from ranker.llama.model import Model
 from ranker.llama.runtime import REINSTALL_ADVICE
 from ranker.storage import fingerprint
-from ranker.storage.memo import about_models
 
 _REFUSALS = {3: ModelError, 4: RuntimeSetupError}  # by the child's exit code
 _ILLEGAL_INSTRUCTION = (-signal.SIGILL, 0xC000001D)
 
 
-def require_smoke_test(path: Path, device: str, deadline: Deadline) -> None:
+def open_model(path: Path, device: str = "auto", deadline: Deadline = NO_DEADLINE) -> Model:
+    """Load a model that has passed its smoke test. With `auto`, it takes the GPU only if it fits and loads there."""
+    try:
+        require_gguf(path)
+        _require_smoke_test(path, device, deadline)
+        return Model(path, takes_gpu(path, device), deadline)
+    except (OutOfTimeError, RuntimeSetupError):
+        raise
+    except ModelError as error:
+        if device == "auto":
+            return open_model(path, "cpu", deadline)
+        if path.parent != storage.models():
+            raise
+        raise ModelError(f"{str(error).rstrip('.')}. If the file is damaged, `memhint models pull` mends it.") from None
+
+
+def _require_smoke_test(path: Path, device: str, deadline: Deadline) -> None:
     """Raise ModelError unless this model runs on this machine."""
-    passed = about_models("smoke-tests")
+    passed = storage.about_models("smoke-tests")
     key, setting = f"{fingerprint(path)} {device}", _library_identity()
     if passed.get(key) == setting:
         return
@@ -57,10 +77,6 @@ def _library_identity() -> str:
 
 
 def _run(path: Path, device: str) -> None:
-    from ranker.llama.context import BatchToken, Context
-    from ranker.llama.devices import takes_gpu
-    from ranker.llama.model import Model
-
     with Model(path, takes_gpu(path, device)) as model:
         tokens = (model.tokenise("A short run of 1 line.\nCafé 迁移 🐘") * 32)[: min(32, model.context_length)]
         with Context(model, cells=256, sequences=1, embeddings=model.is_encoder or model.has_rank_head) as context:
