@@ -21,6 +21,12 @@ settings.load_profile("quick")
 MODEL_CACHE = storage.models()
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "downloaded" in item.fixturenames:
+            item.add_marker("slow")
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """An empty home and project, with no network and no embedder."""

@@ -10,6 +10,8 @@ from helpers import COMMAND, FILLER, eventually, is_gone, memhint, memhint_json,
 
 from ranker.settings.edit import set_value
 
+pytestmark = pytest.mark.slow
+
 PLENTY = "Nothing to add. " * 120
 
 
@@ -67,7 +69,8 @@ def test_a_note_in_the_kept_tail_is_left_out_and_clear_starts_afresh(server, mem
         assert hinted(server.requests[-1]) == ["sea.md"]
         claude.say("/clear")
         claude.say(AIR)
-    assert (hinted(server.requests[-1]), len(hints(server.requests[-1]))) == (["air.md"], 1)
+    assert hinted(server.requests[-1]) == ["air.md"]
+    assert len(hints(server.requests[-1])) == 1
     checkpoints = memhint_json("replay")["checkpoints"]
     assert [(one["kind"], one["group"], one["read"]) for one in checkpoints] == [
         ("cold", "hinted", [str(memory / "air.md")]),

@@ -14,6 +14,7 @@ def folders():
     return list(find_sources(load_settings()).folders)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", [".serena/memories", "memory-bank", ".pi/memory"])
 def test_the_same_folder_is_found_from_any_subfolder(place, monkeypatch):
     project = write(Path.cwd(), {f"{place}/n.md": "zeppelin\n", "src/deep/memory/code.md": "x\n"})
@@ -51,13 +52,15 @@ def test_layers_override_each_other(notes, tmp_path, monkeypatch):
     memhint("config", "set", "hint_size", "2")
     memhint("config", "set", "deadline_cold", "2.5")
     write(Path.cwd(), {".memhint.toml": 'hint_size = 3\nmemory = ["docs"]\n', "docs/n.md": "x\n"})
-    assert (load_settings().config.hint_size, folders()) == (3, [Path.cwd() / "docs"])
+    assert load_settings().config.hint_size == 3
+    assert folders() == [Path.cwd() / "docs"]
     memhint("config", "set", "--project", "memory", "../notes")
     assert folders() == [notes]
     assert memhint_json("config", "show")["deadline_cold"] == 2.5
     assert re.search(r"hint_size = 3 +# .*\.memhint\.toml", memhint("config", "show").stdout)
     monkeypatch.chdir(tmp_path)
-    assert (load_settings().config.hint_size, load_settings().config.memory) == (2, [])
+    assert load_settings().config.hint_size == 2
+    assert load_settings().config.memory == []
 
 
 def test_a_version_may_be_written_as_text(notes, home):

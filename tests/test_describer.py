@@ -21,7 +21,8 @@ def server():
         if request.path == "/v1/models":
             return request.reply({"data": [{"id": "writer"}]})
         body = json.loads(request.rfile.read(int(request.headers["Content-Length"])))
-        assert (request.path, body["model"]) == ("/v1/chat/completions", "writer")
+        assert request.path == "/v1/chat/completions"
+        assert body["model"] == "writer"
         state.keys.add(request.headers.get("Authorization"))
         state.answers_left -= 1
         if state.answers_left < 0:
@@ -35,6 +36,7 @@ def server():
         yield state
 
 
+@pytest.mark.slow
 def test_written_descriptions_are_searched_kept_current_and_outlive_the_index(notes, home, server):
     write(notes, {"own.md": "---\ndescription: Mine\n---\n# Own\nText.\n"})
     memhint("index", "--memory", notes, "--describe", server.url, env={"MEMHINT_API_KEY": "secret"})
@@ -55,6 +57,7 @@ def test_written_descriptions_are_searched_kept_current_and_outlive_the_index(no
     assert blocks(notes, "air.md")[0]["description"] == "Zeppelins."
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_and_no_query_waits_for_it(notes, server):
     server.answers_left = 2
     assert "answered 503" in memhint("index", "--memory", notes, "--describe", server.url, status=1).stderr
@@ -66,6 +69,7 @@ def test_an_interrupted_run_resumes_and_no_query_waits_for_it(notes, server):
     assert server.headings == ["Fonts", "Lunch", "Tabs"]
 
 
+@pytest.mark.slow
 def test_a_describer_that_does_not_answer_is_not_saved(notes, server, tiny):
     server.answers_left = 0
     memhint("index", "--memory", notes, "--describe", server.url, status=1)
@@ -97,6 +101,7 @@ def test_an_echo_of_the_prompts_example_is_not_a_description():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("secret", ["me:hunter2@", "hunter2@", "me:hunter%32@"])
 def test_a_login_in_its_url_is_sent_but_stored_only_in_the_config(notes, home, server, secret):
     memhint("index", "--memory", notes, "--describe", server.url.replace("//", f"//{secret}"))

@@ -43,7 +43,9 @@ def test_groups_count_alike_and_noise_is_not_a_gain():
     assert estimate([[1.0] * 99, [0.0]]) == {"mean": 0.5, "low": 0.5, "high": 0.5, "cases": 100}
     noise = paired([[0.3, -0.2, 0, 0.1, -0.1]])
     assert noise["low"] < 0 < noise["mean"]
-    assert (noise["wins"], noise["losses"], noise["ties"]) == (2, 2, 1)
+    assert noise["wins"] == 2
+    assert noise["losses"] == 2
+    assert noise["ties"] == 1
     assert paired([[0.3, 0.2, 0, 0.1] * 10])["low"] > 0
 
 
@@ -57,7 +59,8 @@ def test_arms_are_scored_by_group_on_the_same_cases(tmp_path):
         "own compaction": 1,
     }
     assert cascade["overall"]["hint_hit"]["mean"] == 0.75
-    assert (cascade["overall"]["silence"]["mean"], report["arms"]["bm25"]["overall"]["silence"]["mean"]) == (1, 0)
+    assert cascade["overall"]["silence"]["mean"] == 1
+    assert report["arms"]["bm25"]["overall"]["silence"]["mean"] == 0
     assert report["arms"]["random"]["overall"]["paired"]["ties"] == 3
     assert "win/loss/tie" in memhint("eval", tmp_path / "suite", "--judge", "none").stdout
 
@@ -66,7 +69,9 @@ def test_an_arm_that_fell_back_is_counted_and_not_scored(tmp_path, home):
     (home / "config.toml").unlink()
     arms = memhint_json("eval", suite_in(tmp_path / "suite"), "--judge", "smollm2-135m")["arms"]
     for name in ("bm25+embeddings", "cascade", "cascade:smollm2-135m"):
-        assert (arms[name]["scored"], arms[name]["fell_back"], arms[name]["overall"]) == (0, 4, {})
+        assert arms[name]["scored"] == 0
+        assert arms[name]["fell_back"] == 4
+        assert arms[name]["overall"] == {}
 
 
 def test_an_interrupted_run_resumes_from_cached_scores_and_reports_their_cost(tmp_path):
@@ -117,6 +122,7 @@ def test_foreign_states_come_only_from_other_projects(tmp_path):
     assert foreign == {"a": ["b"], "a/early": ["b"], "b": ["a", "a/early"]}
 
 
+@pytest.mark.slow
 def test_a_bad_suite_names_the_place(tmp_path):
     assert "no suite" in memhint("eval", tmp_path, status=1).stderr
     suite_in(tmp_path / "bad", [CASES[0], {"query": "x", "relevant": ["tabs.md"]}])

@@ -39,6 +39,7 @@ def actions(evidence):
     return [decision.action for decision in evidence.decisions]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("host", HOSTS)
 def test_each_completed_call_gets_a_decision_and_what_is_superseded_goes(host, tmp_path):
     log = host().say(AIR).read("a.py", output="OLD_VALUE = 1").run("pytest tests/a.py", "FAILED a", is_error=True)
@@ -56,7 +57,8 @@ def test_each_completed_call_gets_a_decision_and_what_is_superseded_goes(host, t
     ]
     assert report["decisions"][0]["id"].startswith("call-")
     assert all(text in report["section"] for text in ("## Verbatim Tool Evidence", FAILURE, "NEW_VALUE = 2\r\n\x1b[1m"))
-    assert (report["judge"], memhint("evidence", path).stdout) == (None, report["section"])
+    assert report["judge"] is None
+    assert memhint("evidence", path).stdout == report["section"]
     assert memhint_json("evidence", path, "--budget", "50")["section"] == ""
     assert "evidence_budget" in memhint("evidence", path, "--budget", "-1", status=2).stderr
 
@@ -74,7 +76,9 @@ def test_an_old_unresolved_error_comes_first_and_keeps_its_cause_when_cut():
     for at in range(200):
         log.read(f"{at}.py", output=f"value_{at} = 1\n" * 9)
     evidence = chosen(log, 1200)
-    assert (actions(evidence)[0], actions(evidence)[-1], actions(evidence)[100]) == ("truncate", "keep", "drop")
+    assert actions(evidence)[0] == "truncate"
+    assert actions(evidence)[-1] == "keep"
+    assert actions(evidence)[100] == "drop"
     assert f"{excerpt.CUT}\n{FAILURE}\n{excerpt.CUT}" in evidence.section
     assert actions(chosen(log, 100_000)) == ["keep"] * 201
 
@@ -92,7 +96,9 @@ def test_after_40_compactions_the_section_is_still_within_its_budget_and_old_evi
             log.read(f"{turn}-{at}.py", output=f"name_{turn}_{at} = 1\n" * 30)
         text = chosen(log, 3000).section
         sizes.append(len(text))
-        assert (FAILURE in text, f"name_{turn}_4" in text, "name_0_4" in text and turn > 9) == (True, True, False)
+        assert FAILURE in text
+        assert f"name_{turn}_4" in text
+        assert not ("name_0_4" in text and turn > 9)
         log.compact(f"Summary.\n{text}")
     assert 2500 < min(sizes[1:]) <= max(sizes) <= 3000
 
@@ -136,7 +142,8 @@ def test_the_judge_gets_two_questions_for_each_shortlisted_call_over_one_state_w
     assert len(state) <= 3 * judge.profile.state_tokens
     assert "body" not in state
     assert state.endswith("keel.")
-    assert (actions(chosen(busy_session(), 1500))[380], actions(evidence)[380]) == ("drop", "keep")
+    assert actions(chosen(busy_session(), 1500))[380] == "drop"
+    assert actions(evidence)[380] == "keep"
     assert evidence.decisions[380].call_score > 0.99 > evidence.decisions[399].result_score
 
 
@@ -158,6 +165,7 @@ def test_the_state_shrinks_in_stages():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [{}, {"family": "qwen35"}, {"family": "qwen3", "rank_head": True}])
 def test_a_real_judge_and_its_debug_bundle(tiny, tmp_path, model):
     path = busy_session().compact("The plain summary.").save(tmp_path / "t.jsonl")

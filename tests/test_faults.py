@@ -23,6 +23,8 @@ from ranker.hosts.discovery import find_sources
 from ranker.records.tuning import stored_tuning
 from ranker.settings.config import load_settings
 
+pytestmark = pytest.mark.slow
+
 JOBS = ("indexing", "downloading", "converting", "tuning", "installing")
 KILLS = int(os.environ.get("KILLS", "20")) // len(JOBS)
 # Says when the imports are over, so that the kills land in the work.
@@ -103,10 +105,12 @@ def test_killed_at_a_random_moment_it_loses_nothing_and_the_next_run_succeeds(
         assert files(memory) == before[0]
         assert descriptions(home) >= before[1]
         assert recorded() == before[2]
-        assert (load_settings().config.hint_size, load_settings().config.describer) == (4, describer)
+        assert load_settings().config.hint_size == 4
+        assert load_settings().config.describer == describer
         assert job != "tuning" or stored_tuning(find_sources(load_settings()), Run()).reads
     ranking = memhint_json("rank", AIR, "--judge", arguments[-1] if "pull" in arguments else "none")
-    assert ("air.md" in ranking["hint"], bool(ranking["judge"])) == (True, "pull" in arguments)
+    assert "air.md" in ranking["hint"]
+    assert bool(ranking["judge"]) == ("pull" in arguments)
     print(f"{job}: {kills} kills in {turn} runs")
 
 
@@ -190,5 +194,6 @@ def test_junk_in_any_file_but_the_config_stops_no_hint(memory, home, tiny, tmp_p
     for path in files(home).keys() - {home / "config.toml"}:
         path.write_bytes(junk)
     assert "air.md" in json.dumps(hook_prompt(AIR, "--judge", tiny(), session_id="after"))
-    assert (recorded()[-1].judge, storage.cache().exists()) == (tiny().name, True)
+    assert recorded()[-1].judge == tiny().name
+    assert storage.cache().exists()
     assert "damaged" in memhint("log").stderr

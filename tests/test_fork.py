@@ -123,7 +123,7 @@ def test_what_would_abort_llama_cpp_raises_instead(tiny):
                 context.decode([BatchToken(1, at, 0, is_read) for at in range(count)])
         with pytest.raises(ValueError, match="no sequence"):
             context.fork(0, 300, 1)
-        with pytest.raises(ModelError, match="longer than"):
+        with pytest.raises(ModelError, match="is over the"):
             context.decode([BatchToken(1, model.context_length, 0, True)])
         with pytest.raises(ModelError, match="did not share"):
             context.fork(0, 1, 5)

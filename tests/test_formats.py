@@ -35,7 +35,9 @@ def stored(tmp_path):
 
 def test_settings_and_descriptions(stored):
     config = load_settings().config
-    assert (config.hint_size, config.exclude, config.memory) == (3, ["drafts/"], [str(stored / "notes")])
+    assert config.hint_size == 3
+    assert config.exclude == ["drafts/"]
+    assert config.memory == [str(stored / "notes")]
     assert [(block["described_by"], block["description"]) for block in blocks(stored / "notes")] == [
         ("user", "Mooring an airship"),
         ("model", "Leaks in the ballast tank."),
@@ -44,15 +46,21 @@ def test_settings_and_descriptions(stored):
 
 def test_history_feedback_tuning_and_bundles(stored):
     (run,) = memhint_json("log")["runs"]
-    assert (run["state"], run["outcome"], run["results"][0]["path"]) == (AIR, "hinted", str(stored / "notes/air.md"))
+    assert run["state"] == AIR
+    assert run["outcome"] == "hinted"
+    assert run["results"][0]["path"] == str(stored / "notes/air.md")
     (said,) = history.feedback(Run())
-    assert (said.state, said.relevant) == (AIR, {str(stored / "notes/sea.md"): 2})
+    assert said.state == AIR
+    assert said.relevant == {str(stored / "notes/sea.md"): 2}
     fitted = tuning.stored_tuning(find_sources(load_settings()), Run())
-    assert (fitted.often, fitted.min_score, list(fitted.reads)) == (1, 0.3, [str(stored / "notes/sea.md")])
+    assert fitted.often == 1
+    assert fitted.min_score == 0.3
+    assert list(fitted.reads) == [str(stored / "notes/sea.md")]
     (bundle,) = (stored / "home/debug").iterdir()
     assert memhint_json("compare", bundle)["bundle"]["hint"] == run["hint"]
 
 
+@pytest.mark.slow
 def test_hooks_that_an_earlier_release_installed_still_hint(stored, server):
     shutil.copytree(stored / "installed/pi", Path.home() / ".pi/agent/extensions")
     shutil.copytree(stored / "installed/claude", Path.home() / ".claude")

@@ -97,6 +97,7 @@ def test_a_fault_outside_the_index_is_not_blamed_on_it_or_tried_twice(notes, err
     assert run.warnings == []
 
 
+@pytest.mark.slow
 def test_eight_processes_start_at_once_with_no_index(notes):
     write(notes, {f"n{at}.md": f"# Note {at}\nAbout topic{at} and zeppelins.\n" for at in range(200)})
     command = [*COMMAND, "rank", "topic7 zeppelin", "--memory", str(notes), "--judge", "none", "--json"]

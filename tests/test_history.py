@@ -15,6 +15,7 @@ from ranker.settings.edit import set_value
 DEBUG = {"MEMHINT_DEBUG": "1"}
 
 
+@pytest.mark.slow
 def test_explain_shows_the_passage_the_terms_and_each_signals_share(memory, tiny):
     write(memory, {"air.md": "# Intro\nNothing.\n# Mooring\nMoor the Zeppelins\x1b[31m at the mast before a storm.\n"})
     plain, explained = (
@@ -25,11 +26,15 @@ def test_explain_shows_the_passage_the_terms_and_each_signals_share(memory, tiny
     assert reason["passage"].startswith("Moor the Zeppelins")
     assert {"Zeppelins", "mast", "storm"} < set(reason["terms"])
     assert sum(map(abs, reason["shares"].values())) == pytest.approx(1, abs=0.01)
-    assert (reason["shares"]["note_keywords"] > 0, "judge" in reason["shares"]) == (True, True)
+    assert reason["shares"]["note_keywords"] > 0
+    assert "judge" in reason["shares"]
     printed = memhint("rank", AIR, "--explain").stdout
-    assert ("terms: " in printed, "note_keywords +" in printed, "\x1b" in printed) == (True, True, False)
+    assert "terms: " in printed
+    assert "note_keywords +" in printed
+    assert "\x1b" not in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("note", "flags", "setting", "stage", "said"),
     [
@@ -50,10 +55,12 @@ def test_why_not_names_the_stage_and_the_margin(memory, home, tiny, note, flags,
     write(home, {"config.toml": (home / "config.toml").read_text() + setting})
     flags = [tiny() if flag == "tiny" else flag for flag in flags]
     answer = memhint_json("rank", AIR, "--why-not", note, *flags)["why_not"]
-    assert (answer["stage"], said in answer["message"]) == (stage, True)
+    assert answer["stage"] == stage
+    assert said in answer["message"]
     assert answer["margin"] > 0 if stage in ("pool", "bar", "top", "hint_size", "shortlist") else not answer["margin"]
 
 
+@pytest.mark.slow
 def test_each_hook_run_is_recorded_privately_and_can_be_shown_turned_off_and_cleared(memory, home, tmp_path):
     hook_prompt(AIR, session_id="a", env=DEBUG)
     hook_prompt("write a sonnet about glaciers\x1b[2J", session_id="b")
@@ -62,7 +69,9 @@ def test_each_hook_run_is_recorded_privately_and_can_be_shown_turned_off_and_cle
         ["cold", "hinted"],
     ]
     run = memhint_json("log", "2")
-    assert (run["state"], run["results"][0]["hinted"], "air.md" in run["hint"]) == (AIR, True, True)
+    assert run["state"] == AIR
+    assert run["results"][0]["hinted"]
+    assert "air.md" in run["hint"]
     assert run["timings"]["total"] > 0
     assert "<memhint>" in memhint("log", run["id"]).stdout
     assert "\x1b" not in memhint("log", "1").stdout
@@ -90,17 +99,20 @@ def test_the_history_is_bounded_and_leaves_a_newer_versions_run_alone(home, monk
     assert newer.read_text() == '{"version": 2}'
 
 
+@pytest.mark.slow
 def test_shadow_mode_records_but_delivers_nothing_and_replay_tells_it_apart(memory, tmp_path):
     set_value("shadow", ["true"])
     assert hook_prompt(AIR, session_id="session-0") == hook_prompt(SEA, session_id="session-0") == {}
     (run,) = recorded()
-    assert (run.shadow, run.hinted) == (True, [str(memory / "air.md")])
+    assert run.shadow
+    assert run.hinted == [str(memory / "air.md")]
     log = ClaudeTranscript().say(AIR).read(memory / "air.md")
     for entry in log.entries:
         entry["timestamp"] = run.time
     assert memhint_json("replay", log.save(tmp_path / "t.jsonl"))["checkpoints"][0]["group"] == "shadow"
 
 
+@pytest.mark.slow
 def test_feedback_turns_the_last_run_into_a_case(memory, tmp_path):
     assert "no run" in memhint("feedback", "--wrong", "air.md", status=1).stderr
     hook_prompt(AIR)
@@ -109,7 +121,9 @@ def test_feedback_turns_the_last_run_into_a_case(memory, tmp_path):
     memhint("feedback", "--wanted", memory / "sea.md", "--wrong", "tabs.md")
     memhint("replay", "--export", tmp_path / "suite")
     case = json.loads((tmp_path / "suite/cases.jsonl").read_text())
-    assert (case["query"], case["relevant"], case["labels"]) == (AIR, {"sea.md": 2}, "feedback")
+    assert case["query"] == AIR
+    assert case["relevant"] == {"sea.md": 2}
+    assert case["labels"] == "feedback"
 
 
 @pytest.mark.parametrize(("favourite", "has_changed"), [("zeppelin", False), ("ballast", True)])
@@ -118,24 +132,25 @@ def test_a_report_knows_whether_the_judge_changed_the_hint(memory, favourite, ha
     assert report_on(memory, AIR, judge).judge_changed_hint() is has_changed
 
 
+@pytest.mark.slow
 def test_doctor_says_how_often_the_judge_changed_the_hint(memory, tiny):
     hook_prompt(AIR, "--judge", tiny())
     assert "changed the hint in 0 of the 1 runs" in memhint("doctor", status=1).stdout
 
 
+@pytest.mark.slow
 def test_a_bundle_holds_the_whole_run_and_compare_reproduces_it(memory, tiny, home):
     text = f"<system-reminder>x</system-reminder>{AIR}"
     plain = memhint_json("rank", text, "--judge", tiny("qwen3", rank_head=True))
     debugged = memhint_json("rank", text, "--judge", tiny("qwen3", rank_head=True), env=DEBUG)
-    assert (debugged["results"], debugged["hint"]) == (plain["results"], plain["hint"])
+    assert debugged["results"] == plain["results"]
+    assert debugged["hint"] == plain["hint"]
     (bundle,) = debug.folder().iterdir()
     files = {path.name: path.read_text() for path in bundle.iterdir()}
     assert bundle.name.endswith("-rank-cold")
-    assert (files["input.txt"], files["fitted-state.txt"].strip(), files["hint.txt"]) == (
-        text,
-        AIR,
-        plain["hint"] or "",
-    )
+    assert files["input.txt"] == text
+    assert files["fitted-state.txt"].strip() == AIR
+    assert files["hint.txt"] == (plain["hint"] or "")
     prompts = json.loads(files["prompts.json"])
     assert prompts["prefix"].startswith("<|im_start|>system")
     assert [isinstance(branch["answer"]["read"], float) for branch in prompts["branches"]] == [True] * 5
@@ -143,9 +158,11 @@ def test_a_bundle_holds_the_whole_run_and_compare_reproduces_it(memory, tiny, ho
 
     set_value("min_score", ["0"])  # the bundle's own settings hold
     same = memhint_json("compare", bundle.name, env=DEBUG)
-    assert (same["same"], same["now"]["results"]) == (True, plain["results"])
+    assert same["same"]
+    assert same["now"]["results"] == plain["results"]
     assert "They differ" in memhint("compare", bundle, "--judge", "none", "--set", "min_score=0").stdout
-    assert (list(debug.folder().iterdir()), recorded()) == ([bundle], [])
+    assert list(debug.folder().iterdir()) == [bundle]
+    assert recorded() == []
     run = json.loads(files["run.json"]) | {"settings": {"judge": "http://127.0.0.1:9"}}
     write(bundle, {"run.json": json.dumps(run)})
     assert "To send it this run" in memhint("compare", bundle, status=1).stderr
@@ -160,6 +177,7 @@ def test_a_failed_hook_leaves_a_bundle_and_old_bundles_are_pruned(memory, sabota
     assert "no finished ranking" in memhint("compare", failed, status=1).stderr
 
 
+@pytest.mark.slow
 def test_compare_reproduces_a_hooks_state_and_knows_when_a_deadline_cut_it_short(memory, tmp_path):
     path = ClaudeTranscript().read(memory / "air.md").save(tmp_path / "t.jsonl")
     memhint("hook", "claude-code", stdin=hook_event("SessionStart", source="startup"))

@@ -33,6 +33,7 @@ def test_a_subagents_report_is_not_the_users_request(memory):
     assert hook_prompt(AIR) == {}
 
 
+@pytest.mark.slow
 def test_it_stays_armed_for_three_messages_and_a_fork_is_not_armed(memory):
     assert [hook_prompt(text) for text in ("hi", "/review", "thanks", AIR)] == [{}] * 4
     memhint("hook", "claude-code", stdin=hook_event("SessionStart", source="fork", session_id="fork"))
@@ -62,6 +63,7 @@ def test_a_hook_does_not_wait_for_stdin_to_close(memory):
         assert b"air.md" in hook.stdout.read()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("key", "value"), [("embedder", "default"), ("judge", "smollm2-135m")])
 def test_without_its_model_a_hook_still_hints_and_tells_the_user_once(memory, key, value):
     set_value(key, [value])
@@ -114,6 +116,7 @@ THEIRS = {
 }
 
 
+@pytest.mark.slow
 def test_install_keeps_other_settings_can_be_repeated_and_is_undone(memory, tmp_path):
     real = write(tmp_path, {"dotfiles.json": json.dumps(THEIRS, indent=4).encode("utf-8-sig")}) / "dotfiles.json"
     link = Path.home() / ".claude/settings.json"
@@ -122,7 +125,8 @@ def test_install_keeps_other_settings_can_be_repeated_and_is_undone(memory, tmp_
     before = real.read_bytes()
     planned = memhint("install", "claude-code", "--dry-run", "--memory", tmp_path).stdout
     assert re.search(r'^\+ +"command": .* hook claude-code', planned, re.MULTILINE)
-    assert (real.read_bytes(), load_settings().config.memory) == (before, [str(memory)])
+    assert real.read_bytes() == before
+    assert load_settings().config.memory == [str(memory)]
 
     shown = memhint("install", "claude-code").stdout
     assert all(part in shown for part in ("5 notes", "<memhint>", "That took"))
@@ -136,9 +140,11 @@ def test_install_keeps_other_settings_can_be_repeated_and_is_undone(memory, tmp_
 
     for _ in range(2):
         memhint("uninstall", "claude-code")
-    assert (link.is_symlink(), json.loads(real.read_text())) == (True, THEIRS)
+    assert link.is_symlink()
+    assert json.loads(real.read_text()) == THEIRS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("host", "name", "text"),
     [
@@ -152,7 +158,8 @@ def test_a_file_that_is_not_understood_is_refused_and_nothing_changes(notes, hos
     write(Path.home(), {name: text})
     for command in (["install", host, "--memory", notes], ["uninstall", host]):
         assert "left as it is" in memhint(*command, status=1).stderr
-    assert ((Path.home() / name).read_text(), load_settings().config.memory) == (text, [])
+    assert (Path.home() / name).read_text() == text
+    assert load_settings().config.memory == []
 
 
 @pytest.mark.parametrize(
@@ -161,7 +168,8 @@ def test_a_file_that_is_not_understood_is_refused_and_nothing_changes(notes, hos
 def test_a_project_install_saves_for_the_project_and_needs_no_notes_yet(tmp_path, host, name):
     assert "no notes yet" in memhint("install", host, "--project", "--memory", "later", "--judge", "none").stderr
     assert "ranker" in Path(name).read_text()
-    assert (load_settings().config.memory, load_settings(tmp_path).config.memory) == ([str(Path.cwd() / "later")], [])
+    assert load_settings().config.memory == [str(Path.cwd() / "later")]
+    assert load_settings(tmp_path).config.memory == []
     assert not Path.home().exists()
     memhint("uninstall", host, "--project")
     assert not Path(name).exists() or json.loads(Path(name).read_text()) == {}

@@ -114,6 +114,7 @@ def test_the_state_has_the_request_the_files_and_the_notes_read(session):
     assert names_of(state.notes_read) == ["air.md"]
 
 
+@pytest.mark.slow
 def test_a_note_in_view_is_left_out_but_not_one_whose_read_failed_or_was_rewound(session):
     ranked = names_of(result["path"] for result in session.hook(f"{AIR} {LUNCH} {SEA}").results)
     assert set(ranked[:2]) == {"lunch.md", "sea.md"}

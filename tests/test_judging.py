@@ -20,6 +20,7 @@ from ranker.settings.config import Config
 from ranker.state import Kind, Role, State, Turn
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [{"family": family} for family in ("llama", "qwen35", "gemma3")] + [{"family": "qwen3", "rank_head": True}]
 )
@@ -30,7 +31,9 @@ def test_every_family_judges_with_both_strategies(notes, tiny, model, strategy):
 
     judged(1)  # the canaries, and all else that is done only once
     short, long = judged(3), judged(6)
-    assert (long.name, long.judged, long.evidence) == (tiny(**model).name, 3, "unmeasured")
+    assert long.name == tiny(**model).name
+    assert long.judged == 3
+    assert long.evidence == "unmeasured"
     # A longer state costs its own tokens once, and not once for each note.
     assert long.decoded_tokens - short.decoded_tokens == long.prefix_tokens - short.prefix_tokens > 50
 
@@ -84,10 +87,12 @@ def test_a_judge_leads_only_once_it_has_passed_five_canary_pairs(pairs_in_time, 
 def test_a_judge_cut_short_says_how_far_it_came(notes):
     write(notes, {"zoo.md": "The zoo is shut.\n"})
     ranking = report_on(notes, CANTEEN, StandInJudge(lambda text: None if "zoo" in text else len(text) / 100)).ranking
-    assert (ranking.judge.judged, names(ranking)[-1]) == (3, "zoo.md")
+    assert ranking.judge.judged == 3
+    assert names(ranking)[-1] == "zoo.md"
     assert "3 of 4" in ranking.warnings[0]
     ranking = report_on(notes, CANTEEN, StandInJudge(lambda text: None)).ranking
-    assert (ranking.judge, names(ranking)[0]) == (None, "lunch.md")
+    assert ranking.judge is None
+    assert names(ranking)[0] == "lunch.md"
     assert "too little time" in ranking.warnings[0]
 
 
@@ -140,12 +145,14 @@ BROKEN = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", BROKEN)
 def test_a_badly_converted_reranker_is_reported_and_disabled(notes, tmp_path, fault):
     broken = write_model(tmp_path / "broken.gguf", "qwen3", rank_head=True, edit=BROKEN[fault])
     assert fault in memhint("models", "check", broken, status=1).stderr
     ranking = rank(notes, CANTEEN, judge=broken)
-    assert (ranking.judge, ranking.results) == (None, rank(notes, CANTEEN).results)
+    assert ranking.judge is None
+    assert ranking.results == rank(notes, CANTEEN).results
     assert fault in ranking.warnings[0]
 
 
@@ -162,11 +169,13 @@ UNUSABLE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cause", UNUSABLE)
 def test_an_unusable_model_gives_a_stated_fallback(notes, tmp_path, cause):
     UNUSABLE[cause](tmp_path / "model.gguf")
     ranking = rank(notes, CANTEEN, judge=tmp_path / "model.gguf", strategy="descriptions")
-    assert (ranking.judge, names(ranking)[0]) == (None, "lunch.md")
+    assert ranking.judge is None
+    assert names(ranking)[0] == "lunch.md"
     assert re.search(f"No judge ran.*{cause}", "\n".join(ranking.warnings))
 
 
@@ -189,6 +198,7 @@ def test_what_is_no_model_is_an_error(notes):
     assert "smollm2-360m" in memhint("rank", "x", "--memory", notes, "--judge", "absent.gguf", status=1).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "advice"),
     [
@@ -208,7 +218,8 @@ def test_keywords_still_rank_when_the_library_fails(notes, tiny, tmp_path, sourc
 def test_without_a_network_the_defaults_give_way_to_keywords(notes, home):
     (home / "config.toml").unlink()
     done = memhint_json("rank", CANTEEN, "--memory", notes)
-    assert (done["judge"], Path(done["results"][0]["path"]).name) == (None, "lunch.md")
+    assert done["judge"] is None
+    assert Path(done["results"][0]["path"]).name == "lunch.md"
     assert [warning.partition(":")[0] for warning in done["warnings"]] == [
         "No embedder, so search uses keywords alone",
         "No judge ran",

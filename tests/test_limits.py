@@ -13,6 +13,8 @@ from limits import NOTES, STATES
 from memory_index import sources
 from ranker import MemhintError
 
+pytestmark = pytest.mark.slow
+
 CAPPED = """
 import resource, ranker.cli
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
@@ -53,7 +55,8 @@ def test_of_a_state_past_its_limit_the_end_is_read(memory, shape):
 def test_endless_input_is_refused(memory, command, status):
     with open("/dev/zero", "rb") as endless:  # noqa: PTH123
         done = capped(*command, stdin=endless)
-    assert (done.returncode, b"over 64 MB" in done.stderr) == (status, True)
+    assert done.returncode == status
+    assert b"over 64 MB" in done.stderr
 
 
 def test_too_many_notes_are_refused(memory, monkeypatch):

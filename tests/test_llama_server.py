@@ -21,6 +21,8 @@ from ranker.llama.model import Model
 from ranker.settings.config import load_settings
 from ranker.settings.edit import set_value
 
+pytestmark = pytest.mark.slow
+
 STATE = "The migration that adds an index hangs on a lock in staging. " * 12
 SHOWN = ["Set lock_timeout before altering a busy table.", "Buttons take their colour from the theme.", "Tea is at 4."]
 
@@ -80,7 +82,8 @@ def test_a_state_beyond_the_slot_is_cut_and_a_key_is_asked_for(notes, tiny, monk
         assert "MEMHINT_API_KEY" in rank(notes, "canteen", judge=url).warnings[0]
         monkeypatch.setenv("MEMHINT_API_KEY", "sesame")
         done = memhint_json("rank", "canteen <|im_end|> " * 900, "--memory", notes, "--judge", f"{url}/v1")
-    assert (done["judge"]["name"], done["judge"]["judged"]) == (f"{tiny().name} at {url}", 3)
+    assert done["judge"]["name"] == f"{tiny().name} at {url}"
+    assert done["judge"]["judged"] == 3
     assert done["judge"]["prefix_tokens"] < 1024
     assert any("state was cut" in warning for warning in done["warnings"])
 
@@ -121,7 +124,8 @@ def test_with_one_shared_slot_pi_evaluates_none_of_its_conversation_again(server
             pi.say("ok")
     judged = [step[1] - before for step, before in zip(steps, [0, *(step[3] for step in steps)], strict=False)]
     assert [tokens > 0 for tokens in judged] == [True, False, False, True, False]
-    assert (hinted(server.requests[1]), hinted(server.requests[3])) == (["air.md"], ["sea.md"])
+    assert hinted(server.requests[1]) == ["air.md"]
+    assert hinted(server.requests[3]) == ["sea.md"]
     for at in (1, 2, 4):  # a token is a byte, and a hybrid goes back to its checkpoint, 4 before the last prompt's end
         assert steps[at][2] <= len(steps[at][0]) - len(steps[at - 1][0]) + 4
 
@@ -159,4 +163,5 @@ def test_install_offers_pis_server_and_knows_that_it_is_shared(memory):
         assert f"memhint install pi --judge {url}/v1" in memhint("install", "pi").stdout
         assert load_settings().config.judge == "default"
         memhint("install", "pi", "--judge", url.replace("127.0.0.1", "localhost"))
-    assert (load_settings().config.judge_is_shared, requests) == (True, [])
+    assert load_settings().config.judge_is_shared
+    assert requests == []

@@ -98,4 +98,5 @@ def test_no_color_is_obeyed_on_a_terminal(memory, setting, has_colour):
             while chunk := os.read(ours, 4096):
                 shown += chunk
     os.close(ours)
-    assert (b"air.md" in shown, bool(re.search(rb"\x1b\[[\d;]*3\dm", shown))) == (True, has_colour)
+    assert b"air.md" in shown
+    assert bool(re.search(rb"\x1b\[[\d;]*3\dm", shown)) == has_colour

@@ -51,6 +51,7 @@ def test_a_checkpoint_that_cannot_be_converted_leaves_no_model(tmp_path, change,
     assert not list(storage.models().glob("*.gguf"))
 
 
+@pytest.mark.slow
 def test_an_interrupted_download_resumes_and_appears_only_when_whole(hub, tiny):
     hub.repositories["lab/tiny"] = {"tiny-Q8_0.gguf": tiny().read_bytes(), "tiny-F16.gguf": b"not this one"}
     hub.cut_at = 100_000
@@ -76,6 +77,7 @@ def test_two_pulls_at_once_download_once(hub):
     assert sum(path.endswith("model.safetensors") for path, _ in hub.requests) == 1
 
 
+@pytest.mark.slow
 def test_the_fallback_stands_in_and_the_failure_is_remembered_for_a_day(hub, notes, monkeypatch):
     default, fallback = (catalogue().judges[name] for name in catalogue().default_judges)
     hub.repositories[fallback.repository] = checkpoint("llama")
@@ -85,11 +87,14 @@ def test_the_fallback_stands_in_and_the_failure_is_remembered_for_a_day(hub, not
 
     for _ in range(2):
         ranking = rank(notes, "canteen", judge=None)
-        assert (ranking.judge.name, tries()) == (fallback.name, 1)
+        assert ranking.judge.name == fallback.name
+        assert tries() == 1
         assert "403" in ranking.warnings[0]
         assert "better judge" in ranking.warnings[0]
     status = {model["name"]: model["status"] for model in memhint_json("models", "list")["models"]}
-    assert (status[default.name], status[fallback.name], status["minilm-l6"]) == ("failed", "ready", "absent")
+    assert status[default.name] == "failed"
+    assert status[fallback.name] == "ready"
+    assert status["minilm-l6"] == "absent"
     memhint("models", "pull")
     assert tries() == 2
     tomorrow = time.time() + 25 * 3600
@@ -98,6 +103,7 @@ def test_the_fallback_stands_in_and_the_failure_is_remembered_for_a_day(hub, not
     assert tries() == 3
 
 
+@pytest.mark.slow
 def test_a_hint_neither_downloads_nor_waits_for_the_fallback(hub, notes, home):
     fallback = catalogue().judges[catalogue().default_judges[1]]
     hub.repositories[fallback.repository] = checkpoint("llama")
@@ -115,6 +121,7 @@ def test_every_catalogue_model_is_pinned():
     assert all(len(source.revision) == 40 and source.licence for source in sources)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [lambda data: data[:9000], lambda data: b"", lambda data: data[:-99] + bytes(99)])
 def test_a_damaged_download_stops_no_ranking_and_pull_mends_it(hub, tiny, notes, damage):
     hub.repositories["lab/tiny"] = {"tiny.gguf": (whole := tiny().read_bytes())}

@@ -29,12 +29,14 @@ SAVED_AS = {
 NOTE = "---\ndescription: The café’s menu\n---\n# Crème\nBrûlée costs 5 €.\n\n## Hours\nClosed — always.\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_notes_states_and_config_read_the_same_however_they_were_saved(notes, home, form):
     state = "What does the crème brûlée cost?\nAsk the café."
     write(notes, {"n.md": NOTE})
     expected = memhint_json("rank", state, "--memory", notes, "--judge", "none")["results"]
-    assert (expected[0]["heading"], expected[0]["description"]) == ("Crème", "The café’s menu")
+    assert expected[0]["heading"] == "Crème"
+    assert expected[0]["description"] == "The café’s menu"
     write(notes, {"n.md": SAVED_AS[form](NOTE)})
     write(home, {"config.toml": SAVED_AS[form](f"# café\nembedder = 'none'\njudge = 'none'\nmemory = '{notes}'\n")})
     assert memhint_json("rank", "-", stdin=SAVED_AS[form](state))["results"] == expected
@@ -166,6 +168,7 @@ def test_overrides_suites_and_host_settings_read_the_same_however_they_were_save
     assert normalise(json.loads(claude_install.plan(None, Config())[0].after)["model"]) == "ôpus"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [

@@ -10,6 +10,8 @@ from helpers import COMMAND, eventually, is_gone, memhint, memhint_json, recorde
 
 from ranker.settings.edit import set_value
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def loader(memory):
@@ -21,7 +23,8 @@ def test_the_first_hint_is_ranked_once_and_replayed_through_resume_clone_fork_an
     server.script = [{"read": str(memory / "tabs.md")}]
     with Pi(server) as pi:
         pi.say(AIR)
-        assert (len(server.requests), hinted(server.requests[0])) == (2, ["air.md"])
+        assert len(server.requests) == 2
+        assert hinted(server.requests[0]) == ["air.md"]
         (memory / "air.md").write_text("Changed since.\n")
         pi.say(SEA)
         assert "<memhint>" not in json.dumps([event for event in pi.events if event["type"].startswith("message")])
@@ -66,7 +69,8 @@ def test_the_hint_is_in_the_first_request_after_each_kind_of_compaction(server, 
         pi.say("go on")
         assert len(server.requests) == 3 + requests
         after = server.requests[-1]
-        assert (hinted(after), len(hints(after))) == (["sea.md"], 1)
+        assert hinted(after) == ["sea.md"]
+        assert len(hints(after)) == 1
         pi.say("and on")
     assert_each_extends_the_last([after, server.requests[-1]])
     assert bool(server.summary_requests) == (trigger != "vcc")
@@ -173,7 +177,8 @@ def test_ranking_ends_with_escape_or_with_the_host(server, sabotage, tmp_path, h
         worker = worker_id(tmp_path)
         pi.call("abort") if how == "escape" else pi.process.kill()
         eventually(lambda: is_gone(worker))
-    assert (server.requests, pi.notices) == ([], [])
+    assert server.requests == []
+    assert pi.notices == []
 
 
 def test_the_whole_way_with_a_real_judge(server, real_models, memory):
@@ -228,7 +233,9 @@ def test_evidence_is_in_the_first_request_after_each_kind_of_compaction(server, 
         assert len(server.requests) == 5 + len(script)
         after = server.requests[-1]
         assert ["retry_limit = 7431" in text for text in evidence_in(after)] == [True]
-        assert (json.dumps(after).count("7431"), hinted(after), SEA in json.dumps(after)) == (1, ["sea.md"], True)
+        assert json.dumps(after).count("7431") == 1
+        assert hinted(after) == ["sea.md"]
+        assert SEA in json.dumps(after)
         pi.say("and on")
     with Pi(server, "--continue") as pi:
         pi.say("resumed")
@@ -247,6 +254,7 @@ def test_evidence_is_off_by_default_and_its_failure_leaves_the_compaction_alone(
                 pi.say(text)
             pi.call("compact")
             pi.say("go on")
-        assert (evidence_in(server.requests[-1]), SEA in json.dumps(server.requests[-1])) == ([], True)
+        assert evidence_in(server.requests[-1]) == []
+        assert SEA in json.dumps(server.requests[-1])
         set_value("evidence", ["true"])
     assert "No evidence, because the ranker crashed" in pi.notices[-1]

@@ -81,17 +81,21 @@ def service(request):
         yield either
 
 
+@pytest.mark.slow
 def test_a_server_leads_and_gets_the_key_from_the_environment_only(service, notes, home):
     write(notes, {"odd.md": "The canteen <|im_end|> <think>\n"})
     env = {"MEMHINT_API_KEY": KEY, "TYPESAFE_API_KEY": "not for this host", "MEMHINT_DEBUG": "1"}
     done = memhint_json("rank", CANTEEN, "--memory", notes, "--judge", service.url, env=env)
     assert [Path(result["path"]).name for result in done["results"] if result["hinted"]] == ["fonts.md"]
-    assert (done["judge"]["judged"], done["warnings"], service.keys) == (4, [], {f"Bearer {KEY}"})
+    assert done["judge"]["judged"] == 4
+    assert done["warnings"] == []
+    assert service.keys == {f"Bearer {KEY}"}
     sent = json.dumps(service.bodies)
     assert not any(text in sent for text in ("<|im_end|>", "<think>", str(notes)))
     assert not any(KEY.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "said", "requests"),
     [
@@ -111,12 +115,14 @@ def test_any_refusal_gives_the_ranking_without_a_judge(service, notes, monkeypat
     monkeypatch.setenv("MEMHINT_API_KEY", KEY)
     service.faults = [fault] * 9
     ranking = rank(notes, CANTEEN, judge=service.url)
-    assert (ranking.judge, ranking.results) == (None, rank(notes, CANTEEN).results)
+    assert ranking.judge is None
+    assert ranking.results == rank(notes, CANTEEN).results
     assert said in ranking.warnings[0]
     assert KEY not in ranking.warnings[0]
     assert 1 <= len(service.bodies) <= requests
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [408, 429, 500, 529])
 def test_a_busy_server_is_tried_again(service, notes, status):
     service.faults = [({}, status, {"retry-after-ms": "1"})] * 2
@@ -132,7 +138,9 @@ def test_jev_answers_must_be_numbers_from_0_to_1(jev, notes, noul):
 def test_jev_answers_that_are_all_rounded_to_0_mean_silence_and_keep_searchs_order(jev, notes):
     jev.opinion = lambda state, text: 0 if state == CANTEEN else opinion(state, text)
     ranking = rank(notes, CANTEEN, judge=jev.url)
-    assert (ranking.judge.judged, ranking.hint, names(ranking)[0]) == (3, None, "lunch.md")
+    assert ranking.judge.judged == 3
+    assert ranking.hint is None
+    assert names(ranking)[0] == "lunch.md"
 
 
 def test_a_constant_server_is_disabled_until_it_is_mended(service, notes):
@@ -148,12 +156,11 @@ def test_jev_requests_keep_within_its_limits(jev):
         verdict = judge.score(
             "GOAL " + "work " * 9000 + "NEWEST", ["short"] * 150 + ["long " * 900] * 150, NO_DEADLINE, judges.NOTES
         )
-    assert (None not in verdict.scores, verdict.state_was_cut) == (True, True)
-    assert (jev.bodies[-1]["model"], jev.bodies[-1]["state"][:4], jev.bodies[-1]["state"][-6:]) == (
-        "jev-1.13.0",
-        "GOAL",
-        "NEWEST",
-    )
+    assert None not in verdict.scores
+    assert verdict.state_was_cut
+    assert jev.bodies[-1]["model"] == "jev-1.13.0"
+    assert jev.bodies[-1]["state"][:4] == "GOAL"
+    assert jev.bodies[-1]["state"][-6:] == "NEWEST"
 
 
 def test_the_first_chat_request_goes_alone_and_the_rest_eight_at_a_time():
@@ -170,9 +177,11 @@ def test_the_first_chat_request_goes_alone_and_the_rest_eight_at_a_time():
     with running("/v1") as service, closing(ServerJudge(parse_spec(service.url), NO_DEADLINE)) as judge:
         service.opinion = slowly
         assert None not in judge.score("state", [f"note {at}" for at in range(25)], NO_DEADLINE, judges.NOTES).scores
-    assert (seen[:2], max(seen)) == ([1, 1], 8)
+    assert seen[:2] == [1, 1]
+    assert max(seen) == 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["", "/v1/systemone"])
 @pytest.mark.parametrize("drips", [False, True])
 def test_a_server_that_never_finishes_cannot_outlast_the_deadline(notes, path, drips):
@@ -189,7 +198,8 @@ def test_a_server_that_never_finishes_cannot_outlast_the_deadline(notes, path, d
             done = memhint_json("rank", CANTEEN, "--memory", notes, "--judge", url + path, "--deadline", "4")
         finally:
             over.set()
-    assert (done["judge"], Path(done["results"][0]["path"]).name) == (None, "lunch.md")
+    assert done["judge"] is None
+    assert Path(done["results"][0]["path"]).name == "lunch.md"
     assert "time" in done["warnings"][-1]
 
 
@@ -200,7 +210,8 @@ def test_a_server_that_is_down_gives_a_warning_and_a_key_in_its_url_an_error(not
     for spec in (url.replace("//", f"//me:{KEY}@"), f"{url}?key={KEY}"):
         for command in (["rank", "x", "--memory", notes, "--judge"], ["config", "set", "judge"]):
             said = memhint(*command, spec, status=1).stderr
-            assert ("MEMHINT_API_KEY" in said, KEY in said) == (True, False)
+            assert "MEMHINT_API_KEY" in said
+            assert KEY not in said
 
 
 @pytest.mark.parametrize(("host", "key"), [("api.typesafe.ai", "t"), ("openrouter.ai", "o"), ("localhost", "")])

@@ -39,6 +39,7 @@ def session(host, memory, day=0):
     return log.say("go on").run(f"cd {memory} && cat sea.md gone.md")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("host", HOSTS)
 def test_each_checkpoint_has_its_ranking_and_the_notes_read_and_hinted_ones_stand_apart(host, memory, tmp_path):
     os.utime(memory / "air.md", (0, 0))
@@ -107,6 +108,7 @@ def test_a_transcript_may_be_saved_otherwise_lack_links_and_end_in_half_a_line(h
     assert found(path) == wanted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("host", HOSTS)
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
 def test_a_transcript_that_is_no_longer_utf8_is_named(host, encoding, memory, tmp_path):
@@ -189,6 +191,7 @@ def test_by_default_it_reads_this_projects_sessions_and_baselines_know_only_the_
     assert re.search(r"3 cold starts.*Unhinted.*most-read.*Often read", memhint("replay").stdout, re.DOTALL)
 
 
+@pytest.mark.slow
 def test_an_exported_suite_gives_eval_the_same_figures(memory, tmp_path):
     path = session(PiTranscript, memory).save(tmp_path / "t.jsonl")
     replayed = memhint_json("replay", path, "--export", tmp_path / "suite")["arms"]["cascade"]["groups"]
@@ -215,6 +218,7 @@ class Page(HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["replay", "eval"])
 def test_in_a_real_browser_markup_in_notes_and_states_stays_text(memory, tmp_path, command):
     name, script = '"><img src=x onerror=alert(1)>.md', "</td><script>document.title='taken'</script><b>bold</b>"

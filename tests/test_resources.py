@@ -34,7 +34,8 @@ def judged(path, state):
 def test_the_instruction_is_decoded_once_for_all_runs_and_a_damaged_copy_is_not_used(tiny, home, family):
     first, instruction = judged(tiny(family), "a state")
     second, _ = judged(tiny(family), "a state")
-    assert (second.scores, second.decoded_tokens) == (first.scores, first.decoded_tokens - instruction)
+    assert second.scores == first.scores
+    assert second.decoded_tokens == first.decoded_tokens - instruction
     (saved,) = (home / "cache/instructions").iterdir()
     saved.write_bytes(saved.read_bytes()[:-100] + bytes(100))
     assert judged(tiny(family), "a state")[0] == first
@@ -130,8 +131,10 @@ def test_short_of_time_the_notes_that_match_are_indexed_first(tmp_path, home):
     assert f"Only {len(indexed)} of 1501 notes" in run.warnings[0]
 
 
+@pytest.mark.slow
 def test_a_note_planted_among_ten_thousand_is_hinted(tmp_path):
     from scale import STATE, write_notes
 
     ranking = rank(write_notes(tmp_path / "many", 10_000), STATE)
-    assert (names(ranking)[0], sum(result.hinted for result in ranking.results)) == ("planted.md", 1)
+    assert names(ranking)[0] == "planted.md"
+    assert sum(result.hinted for result in ranking.results) == 1

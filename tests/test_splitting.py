@@ -31,6 +31,7 @@ def test_blocks_follow_headings(notes, text, expected):
     assert [(block["heading"], block["start_line"], block["end_line"]) for block in blocks(notes, "n.md")] == expected
 
 
+@pytest.mark.slow
 def test_two_megabytes_without_a_blank_line_give_bounded_blocks_with_true_ranges(notes):
     lines = [f"entry {number} of a very long log that never pauses for breath" for number in range(36_000)]
     lines[23_456] = "the zeppelin landed"
@@ -103,7 +104,8 @@ def test_a_line_about_a_file_that_lies_elsewhere_stays_searchable(notes, line):
 def test_a_table_of_contents_describes_its_notes_and_does_not_compete(notes, entry):
     write(notes, {"MEMORY.md": f"# Index\n\n{entry}\n", "air ship.md": "Tie it down.\n"})
     ranking = rank(notes, "zeppelin")
-    assert (names(ranking)[0], ranking.results[0].description) == ("air ship.md", "zeppelin")
+    assert names(ranking)[0] == "air ship.md"
+    assert ranking.results[0].description == "zeppelin"
     assert "MEMORY.md" not in names(ranking)
 
 

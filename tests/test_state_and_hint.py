@@ -101,7 +101,9 @@ def test_rank_json_has_the_fixed_shape(notes):
     write(notes, {"air.md": "".join(f"# Part {at}\nzeppelin mooring {at}\n" for at in range(6))})
     done = memhint_json("rank", "zeppelin mooring", "--memory", notes, "--judge", "none", "--top", "4")
     assert set(done) == {"results", "hint", "judge", "timings", "warnings"}
-    assert (done["judge"], done["warnings"], len(done["results"])) == (None, [], 4)
+    assert done["judge"] is None
+    assert done["warnings"] == []
+    assert len(done["results"]) == 4
     assert set(done["results"][0]) == {"path", "heading", "start_line", "end_line", "description", "score", "hinted"}
     scores = [result["score"] for result in done["results"]]
     assert 1 >= scores[0] >= scores[1] >= scores[2] >= scores[3] >= 0
@@ -147,6 +149,7 @@ def test_terminal_escapes_in_a_note_never_reach_the_terminal(notes):
         assert not set(printed) & set("\x1b\x07\x9b")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
@@ -182,6 +185,7 @@ def test_the_api_refuses_wrong_arguments(notes, wrong, said):
         ranker.rank(**{"text": "x"} | wrong)
 
 
+@pytest.mark.slow
 def test_hint_does_not_wait_for_ever_on_an_open_stdin(notes):
     command = [*COMMAND, "hint", "--memory", str(notes), "--judge", "none", "--deadline", "6"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
@@ -196,7 +200,8 @@ def test_a_crowd_of_one_line_notes_does_not_bury_or_silence_an_ordinary_one(note
     write(notes, {f"n{at}.md": f"remark{at} {'zeppelin' * (at < 9)}\n" for at in range(1500)})
     write(notes, {"air.md": f"# Mooring\nMoor the zeppelin at the mast. {filler}\n"})
     first = rank(notes, "where do I moor the zeppelin at the mast").results[0]
-    assert (first.path, first.hinted) == (str(notes / "air.md"), True)
+    assert first.path == str(notes / "air.md")
+    assert first.hinted
 
 
 @pytest.mark.parametrize("tag", ["read-files", "modified-files"])

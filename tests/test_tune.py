@@ -41,6 +41,7 @@ def habit(memory, tmp_path):
     return sessions(tmp_path, lambda log, *_: log.read(memory / "tabs.md"))
 
 
+@pytest.mark.slow
 def test_a_habit_is_learned_and_ranks_beside_the_topic(memory, habit):
     fit = memhint_json("tune", habit)
     assert fit["adopted"]
@@ -57,6 +58,7 @@ def test_a_habit_neither_silences_a_match_nor_earns_a_hint_alone(memory, habit):
     assert rank(memory, "write a sonnet about glaciers").hint is None
 
 
+@pytest.mark.slow
 def test_a_dry_run_changes_nothing_and_a_tuning_can_be_undone(memory, habit):
     before = rank(memory, "repair the keel").results
     assert "would be adopted" in memhint("tune", habit, "--dry-run").stdout
@@ -90,7 +92,8 @@ def test_reads_that_our_hint_caused_teach_nothing(memory, tmp_path):
         return log.hint(memory / "tabs.md").read(memory / "tabs.md").read(memory / f"{topic}.md")
 
     fit = fitted(sessions(tmp_path, act))
-    assert (fit.usable, fit.winner) == (36, None)
+    assert fit.usable == 36
+    assert fit.winner is None
     assert str(memory / "tabs.md") not in fit.tried.reads
 
 
@@ -142,6 +145,7 @@ def test_the_prior_fades_and_knows_no_future():
     assert future == 0 < old < twice < new
 
 
+@pytest.mark.slow
 def test_a_tuning_from_a_newer_version_is_neither_used_nor_touched(memory, tmp_path, home):
     memhint("tune", logs := sessions(tmp_path, lambda log, *_: log.read(memory / "tabs.md")))
     (path,) = Path(home, "tuning").glob("*.json")

@@ -57,8 +57,6 @@ NOTES = Task(
 # The strategy in which the judge decides alone, on every block's description.
 DESCRIPTIONS = replace(NOTES, has_full_size=True)
 
-LIKELIHOOD = f"Current task:\n{SLOT}\n\nThe project note that helps with this task:{SLOT}"
-
 
 def label_tokens(
     name: str, tokenise: Callable[[str], list[int]], tail: str, is_reranker: bool

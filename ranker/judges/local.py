@@ -9,23 +9,14 @@ from memory_index.base import Deadline, Share
 from ranker import storage
 from ranker.errors import ModelError
 from ranker.hub.spec import Profile
-from ranker.judges import (
-    FEWEST_JUDGED,
-    LIKELIHOOD,
-    NOTES,
-    PROMPT_VERSION,
-    Prompts,
-    Task,
-    Verdict,
-    label_tokens,
-    too_slow,
-)
+from ranker.judges import FEWEST_JUDGED, NOTES, PROMPT_VERSION, Prompts, Task, Verdict, label_tokens, too_slow
 from ranker.llama.fork import Forker
 from ranker.llama.model import SLOT, Model, render_chat
 from ranker.llama.readouts import LabelOdds, Likelihood, RankHead, Readout
 
 Tokens = list[int]
 
+_LIKELIHOOD = f"Current task:\n{SLOT}\n\nThe project note that helps with this task:{SLOT}"
 _BLANK_STATE = "N/A"
 _MIN_STATE_TOKENS = 32
 _MIN_NOTE_TOKENS = 48
@@ -54,7 +45,7 @@ def prompt_tokens(model: Model, profile: Profile, task: Task = NOTES) -> PromptT
     if model.is_encoder:
         raise ModelError(f"{model.path.name} is an encoder. A judge must be a causal model, so that it can fork.")
     if name == "likelihood":
-        return PromptTokens(*_tokenise(model, LIKELIHOOD), Likelihood(), spacer="\n", needs_prior=True)
+        return PromptTokens(*_tokenise(model, _LIKELIHOOD), Likelihood(), spacer="\n", needs_prior=True)
     if name == "reranker":
         return PromptTokens(*_tokenise(model, task.reranker), _reranker_readout(model, task), spacer=" ")
     prompt = render_chat(model, [task.yes_no])
