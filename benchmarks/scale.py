@@ -10,6 +10,7 @@ import json
 import os
 import random
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -32,7 +33,7 @@ def write_notes(folder: Path, count: int) -> Path:
     text = " ".join(path.read_text(encoding="utf-8") for path in sorted(EXAMPLES.rglob("*.md")))
     sentences = re.findall(r"[A-Z][\w ,]{30,110}\.", text)
     for number in range(count):
-        chance = random.Random(number)
+        chance = random.Random(f"{number} of {count}")  # folders that shared notes would share their vectors too
         own = ["".join(chance.choices("bdfgklmnprstaeiou", k=7)) for _ in range(2)]
         first, second = (" ".join(chance.sample(sentences, size)) for size in (2, 1))
         body = f"# {own[0].title()}\n{first}\n\n## {own[1].title()}\n{second}\n"
@@ -109,7 +110,8 @@ def main() -> None:
             note.write("\n## Oil\nGrease the drum twice a year.\n")
         edited = index(folders[1])
         print(f"After adding a section: {edited['changed']} file indexed, {edited['embedded']} passage embedded")
-        report_deadline("10,000 notes never seen", folders[1].rename(Path(work, "unseen")))
+        shutil.rmtree(storage.cache() / "indexes")
+        report_deadline("10,000 notes never seen", folders[1])
 
 
 if __name__ == "__main__":
