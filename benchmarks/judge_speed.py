@@ -56,7 +56,7 @@ def plain(context: Context, job: Workload) -> None:
 
 
 def serial(context: Context, job: Workload) -> None:
-    """The prototype: the prefix is saved once, and restored for each branch."""
+    """Save the prefix once, and restore it for each branch."""
     context.clear()
     _decode(context, job.prefix, 0)
     saved = context.state(0)
