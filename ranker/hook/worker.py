@@ -22,7 +22,6 @@ _RESULTS = 20
 def work(job: Job, run: Run) -> Answer:
     # These come late, because the worker must be able to leave even while an import hangs.
     from ranker import pipeline
-    from ranker.evidence.choose import gather
     from ranker.judges.policy import Caller
     from ranker.request import Request
     from ranker.workspace import Workspace
@@ -34,6 +33,8 @@ def work(job: Job, run: Run) -> Answer:
     settings = settings.overridden(judge=job.judge, judge_shared=is_shared)
     caller = Caller(is_waiting=True, context_is_new=job.context_is_new)
     if isinstance(task, EvidenceTask):
+        from ranker.evidence.choose import gather
+
         with Workspace(settings.config) as workspace:
             found = gather(workspace, task.steps, caller, job.trigger, run, task.calls_in_context)
         outcome = Outcome.HINTED if found.section else Outcome.SILENT

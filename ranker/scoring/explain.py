@@ -63,10 +63,10 @@ class Report:
 
     def why_hinted(self) -> str:
         lines = []
-        for result, reason in zip(self.ranking.results, self.reasons(), strict=True):
+        for result, block in zip(self.ranking.results, self.blocks, strict=False):
             if result.hinted:
                 lines.append(f"{printable(result.path)}:{result.start_line}-{result.end_line} ({result.score:.2f})")
-                lines += [f"  {line}" for line in reason.lines()]
+                lines += [f"  {line}" for line in _reason(block, self.fused.search.query).lines()]
         return "\n".join(lines)
 
     def judge_changed_hint(self) -> bool | None:
