@@ -23,7 +23,7 @@ from memory_index.base.arrays import Floats, sigmoid
 from memory_index.index import Snapshot
 from ranker.evaluate.arms import Pinned, pin
 from ranker.evaluate.metrics import estimate, ndcg
-from ranker.evaluate.suite import Case, Collection, load_suite, with_foreign_states
+from ranker.evaluate.suite import FOREIGN, Case, Collection, load_suite, with_foreign_states
 from ranker.hub.spec import catalogue, data_path
 from ranker.scoring import fusion
 from ranker.scoring.prior import UNTUNED
@@ -138,7 +138,7 @@ def rounded(names: list[str], values: Iterable[float]) -> dict[str, float]:
 
 def others(cases: list[RetrievedCase], project: str | None) -> list[RetrievedCase]:
     """Leave out both the project's notes, and its states where they were put to other collections."""
-    own = {one.case.state.given for one in cases if one.collection.project == project and one.case.labels != "foreign"}
+    own = {one.case.state.given for one in cases if one.collection.project == project and one.case.labels != FOREIGN}
     return [one for one in cases if one.collection.project != project and one.case.state.given not in own]
 
 

@@ -1,7 +1,6 @@
 """Runs every arm on every case of a suite, and sums up the figures that `memhint eval --json` prints."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -34,7 +33,18 @@ class Comparison:
         return next((outcome for outcome in own if outcome and outcome.results), ArmResult([], []))
 
     def figures(self, against: str) -> dict[str, Any]:
-        return summarise([case for _, case in self.cases], self.outcomes, against)
+        cases = [case for _, case in self.cases]
+        rows = {arm: list(map(_row, cases, results)) for arm, results in self.outcomes.items()}
+        groups = sorted({case.group for case in cases})
+        return {
+            arm: {
+                "scored": sum(bool(metrics) for _, metrics in own),
+                "fell_back": sum(not metrics for _, metrics in own),
+                "overall": _figures(own, rows[against], groups),
+                "groups": {group: _figures(own, rows[against], [group]) for group in groups},
+            }
+            for arm, own in rows.items()
+        }
 
 
 def compare(workspace: Workspace, collections: list[Collection], compared: dict[str, Arm], run: Run) -> Comparison:
@@ -73,20 +83,6 @@ def hook_judge(workspace: Workspace, run: Run) -> CheckedJudge | None:
     judge = workspace.judge(AS_A_HOOK, own)
     run.notices.extend(notice for notice in own.notices if notice.tell_user or notice.code is not Code.NO_JUDGE)
     return judge
-
-
-def summarise(cases: Sequence[Case], outcomes: dict[str, list[ArmResult | None]], against: str) -> dict[str, Any]:
-    rows = {arm: list(map(_row, cases, results)) for arm, results in outcomes.items()}
-    groups = sorted({case.group for case in cases})
-    return {
-        arm: {
-            "scored": sum(bool(metrics) for _, metrics in own),
-            "fell_back": sum(not metrics for _, metrics in own),
-            "overall": _figures(own, rows[against], groups),
-            "groups": {group: _figures(own, rows[against], [group]) for group in groups},
-        }
-        for arm, own in rows.items()
-    }
 
 
 def _row(case: Case, outcome: ArmResult | None) -> Row:

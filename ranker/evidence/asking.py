@@ -15,7 +15,6 @@ TASK = Task(
     candidate="Statement",
     search="Given a coding agent's conversation, retrieve the tool calls and results that it still needs",
 )
-_CHARACTERS_PER_TOKEN = 3
 _NEWEST_TURNS = 8
 _RESULT_CHARACTERS = 240
 # For each stage, the characters left to an older turn of each role. The first stage that fits is used.
@@ -56,7 +55,7 @@ def ask(
             f"The agent still needs to know that it made this call, with these arguments: {call}",
             f"The agent still needs the full {'error' if pair.is_error else 'result'} of {call}\nIt begins: {opening}",
         ]
-    state = fitted_state(turns, judge.judge.profile.state_tokens * _CHARACTERS_PER_TOKEN) or "(empty)"
+    state = fitted_state(turns, judge.judge.profile.state_characters) or "(empty)"
     if not (verdict := judge.ask(state, statements, run, TASK)):
         return [None] * len(pairs), None
     both = zip(verdict.scores[::2], verdict.scores[1::2], strict=True)

@@ -51,6 +51,11 @@ class Profile:
     leads: bool = False  # it orders the shortlist and decides silence
     provenance: Provenance = "unmeasured"
 
+    @property
+    def state_characters(self) -> int:
+        """Estimate how long a state may be before the judge cuts it."""
+        return 3 * self.state_tokens
+
 
 @dataclass(frozen=True)
 class Catalogue:

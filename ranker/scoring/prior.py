@@ -31,7 +31,7 @@ class Tuning(BaseModel):
     def prior(self, paths: Sequence[str], now: float) -> Floats:
         """Score the paths by their reads before `now`, so that a past checkpoint learns nothing from its future."""
         prior = np.zeros(len(paths))
-        for at, path in enumerate(paths if self.often or self.lately else ()):
+        for at, path in enumerate(paths):
             if ages := [now - moment for moment in self.reads.get(path, ()) if moment < now]:
                 count = sum(0.5 ** (age / _OFTEN_HALF_LIFE) for age in ages)
                 prior[at] = self.often * math.log1p(count) + self.lately * 0.5 ** (min(ages) / _LATELY_HALF_LIFE)

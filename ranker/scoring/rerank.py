@@ -18,7 +18,6 @@ from ranker.settings.config import Strategy
 from ranker.state.query import Query
 
 _TIE_BREAK = 0.05  # log-odds of a leading judge for each unit of relevance
-_CHARACTERS_PER_TOKEN = 3
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def _cascade(fused: Fused, notes: list[RankedNote], judge: CheckedJudge, trust: 
     """Show the judge the best passage of each leading note, and fuse its verdict with the search."""
     query, profile = fused.search.query, judge.judge.profile
     shown = [_shown(note.blocks[0], query, profile) for note in notes[: profile.shortlist]]
-    if not (verdict := judge.ask(query.for_judge(profile.state_tokens * _CHARACTERS_PER_TOKEN), shown, run)):
+    if not (verdict := judge.ask(query.for_judge(profile.state_characters), shown, run)):
         return None
     said = np.full(len(notes), np.nan)  # (notes,), as is every array here; NaN for those that it did not judge
     said[: len(shown)] = np.array(verdict.scores, float)
@@ -72,7 +71,7 @@ def _by_descriptions(fused: Fused, judge: CheckedJudge, run: Run) -> Judged | No
     # Likely blocks go first, which matters only if the deadline cuts the run short.
     blocks = [block for note in fused.notes for block in candidates_of(fused.search, int(note))]
     blocks.sort(key=lambda block: block.lag > 0)
-    state = query.for_judge(profile.state_tokens * _CHARACTERS_PER_TOKEN)
+    state = query.for_judge(profile.state_characters)
     if not (verdict := judge.ask(state, [block.description() for block in blocks], run, DESCRIPTIONS)):
         return None
     notes = [
