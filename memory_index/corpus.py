@@ -9,7 +9,7 @@ import numpy as np
 from memory_index.base.arrays import Floats, Ints
 from memory_index.parse.notes import Note
 from memory_index.sources import NoteFile
-from memory_index.terms import term_id, terms
+from memory_index.terms import aliases, term_id, terms
 
 _PASSAGE = np.dtype([("key", "<i8"), ("length", "<i4"), ("terms", "<i4")])
 _POSTING = np.dtype([("term", "<u4"), ("count", "<u2")])
@@ -23,8 +23,9 @@ def pack_note(note: Note) -> tuple[bytes, bytes]:
     """Pack a note's passages, and their postings one passage after another."""
     passages, postings = [], []
     for passage in note.passages:
-        counts = Counter(map(term_id, terms(passage.text)))
-        passages.append((content_key(passage.text), counts.total(), len(counts)))
+        own = terms(passage.text)
+        counts = Counter(map(term_id, own)) | Counter(map(term_id, aliases(passage.text)))
+        passages.append((content_key(passage.text), len(own), len(counts)))
         postings += list(counts.items())
     return np.array(passages, _PASSAGE).tobytes(), np.array(postings, _POSTING).tobytes()
 

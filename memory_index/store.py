@@ -14,7 +14,7 @@ from memory_index.parse.toc import Entry
 from memory_index.sources import NoteFile
 
 # Raise this whenever the schema changes, or the blocks, passages or terms that a note gives.
-VERSION = 2
+VERSION = 3
 
 _SCHEMA = """
 -- An id is a hash of the path and the body, so a reader cannot take another process's newer note for the one that it

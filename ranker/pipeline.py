@@ -9,6 +9,7 @@ from ranker.results import Ranking
 from ranker.scoring.candidates import best_blocks, leading_notes
 from ranker.scoring.explain import Report
 from ranker.scoring.fusion import choose_weights, fuse
+from ranker.scoring.languages import across_languages
 from ranker.scoring.rerank import rerank
 from ranker.scoring.retrieve import retrieve
 from ranker.state.query import weigh
@@ -27,7 +28,7 @@ def rank(workspace: Workspace, request: Request, run: Run) -> Report:
             embedder = workspace.embedder(caller, run) if snapshot.corpus.files else None
             share = Share.SEARCH_BEFORE_NAMED_JUDGE if config.judge_is_named else 1
             search = retrieve(snapshot, query, embedder, run.within(share))
-            fused = fuse(search, choose_weights(search, request.weights), tuning, request.asked_at)
+            fused = across_languages(fuse(search, choose_weights(search, request.weights), tuning, request.asked_at))
 
         # 3. Let a judge rerank the leaders. No agent waits for a verdict on a greeting.
         with run.timing("judge"):

@@ -1,5 +1,6 @@
 """The first pass: every passage against the state, by keywords and by meaning."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,7 +45,7 @@ class Search:
 
 
 def retrieve(snapshot: Snapshot, query: Query, embedder: Embedder | None, run: Run) -> Search:
-    keywords = keyword_scores(snapshot.corpus, query.term_weights)
+    keywords = keyword_scores(snapshot.corpus, query.term_weights, query.text)
     search = _first_pass(snapshot, query, keywords, None)
     try:
         dense = _by_meaning(search, embedder, run) if embedder else None
@@ -54,9 +55,13 @@ def retrieve(snapshot: Snapshot, query: Query, embedder: Embedder | None, run: R
     return _first_pass(snapshot, query, keywords, dense) if dense else search
 
 
-def embed_windows(query: Query, embedder: Embedder, deadline: Deadline = NO_DEADLINE) -> Floats:
+def embed_windows(
+    query: Query, embedder: Embedder, deadline: Deadline = NO_DEADLINE, corrected: Callable[[str], str] = str
+) -> Floats:
     """Embed the query's windows in their order, as many as the deadline allows: (windows, width)."""
-    rows = [embedder.embed(query.text[start:end], "state") for start, end in query.windows if not deadline.passed]
+    rows = [
+        embedder.embed(corrected(query.text[slice(*span)]), "state") for span in query.windows if not deadline.passed
+    ]
     return unit(np.array(rows).reshape(len(rows), embedder.width))
 
 
@@ -68,7 +73,7 @@ def _first_pass(snapshot: Snapshot, query: Query, keywords: KeywordScores, dense
 
 def _by_meaning(search: Search, embedder: Embedder, run: Run) -> Dense | None:
     query = search.query
-    windows = embed_windows(query, embedder, run.deadline.share(Share.EMBED_STATE))
+    windows = embed_windows(query, embedder, run.deadline.share(Share.EMBED_STATE), search.keywords.variants.corrected)
     search.snapshot.embed(embedder, run.within(Share.EMBED_NOTES), lambda: _by_urgency(search))
     vectors = search.snapshot.vectors(embedder)
     unknown = np.where(vectors.any(axis=1), 0, np.nan)  # (passages,)
