@@ -4,6 +4,7 @@ import difflib
 import shlex
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +13,8 @@ import typer
 
 from memory_index.base import MemhintError, NoMemoryError, Run, UsageError
 from memory_index.base.text import absolute, printable
+from memory_index.languages import languages_of
+from memory_index.sources import read_note, scan
 from ranker import storage
 from ranker.cli.hosts import HostName
 from ranker.cli.options import DryRun, JudgeSpec, Memory, durable_spec
@@ -21,13 +24,17 @@ from ranker.hook.supervisor import HintTask, Job, supervise
 from ranker.hosts import HOSTS
 from ranker.hosts.discovery import find_sources
 from ranker.hosts.host import Change, Host, Outcome
-from ranker.hub.spec import Keyword, Server, parse_spec, require_model, same_server
+from ranker.hub.spec import Keyword, Server, catalogue, parse_spec, require_model, same_server
 from ranker.indexing import build_index
 from ranker.judges.policy import AS_A_HOOK, PATIENT, choose_judge
 from ranker.settings.config import Config, Settings, load_settings, project_root, user_file
 from ranker.settings.edit import set_value
 from ranker.state import Kind, State
 from ranker.workspace import Workspace
+
+_MULTILINGUAL_EMBEDDER = "multilingual-minilm-l12"
+_FOREIGN_SHARE = 0.2
+_SAMPLED_NOTES, _SAMPLED_CHARACTERS = 200, 4000
 
 _Project = Annotated[bool, typer.Option("--project", help="For this project only, not for every project.")]
 _Evidence = Annotated[
@@ -83,6 +90,7 @@ def install(
     if dry_run:
         return
 
+    _offer_embedder(load_settings(), scope)
     settings = load_settings()
     with working(settings.config) as (workspace, run):
         _fetch_models(workspace, run)
@@ -115,6 +123,33 @@ def _offer_server(host: Host, config: Config) -> str | None:
         return server if typer.confirm("Use it as the judge?") else None
     print(printable(f"To use it: memhint install {host.name} --judge {shlex.quote(server)}"))
     return None
+
+
+def _offer_embedder(settings: Settings, scope: Path | None) -> None:
+    if settings.config.embedder != Keyword.DEFAULT or (share := _foreign_share(settings)) < _FOREIGN_SHARE:
+        return
+    print(
+        f"About {share:.0%} of the notes are not in English, which is all that the default embedder knows.\n"
+        f"A multilingual one is a download of {catalogue().embedders[_MULTILINGUAL_EMBEDDER].megabytes} MB, and takes "
+        "twice as long."
+    )
+    if not (sys.stdin and sys.stdin.isatty()):
+        flag = " --project" if scope else ""
+        print(f"To use it: memhint config set{flag} embedder {_MULTILINGUAL_EMBEDDER} && memhint index")
+    elif typer.confirm("Use the multilingual embedder?"):
+        set_value("embedder", [_MULTILINGUAL_EMBEDDER], scope)
+        print(printable(f"Saved embedder = {_MULTILINGUAL_EMBEDDER} in {user_file()}"))
+
+
+def _foreign_share(settings: Settings) -> float:
+    """Estimate the share of the notes that are not in English. Indexing, which follows, reports any fault."""
+    files, is_foreign = [], []
+    with suppress(MemhintError):
+        files = scan(find_sources(settings, only_existing=True), Run())
+    for file in files[:: len(files) // _SAMPLED_NOTES + 1]:
+        with suppress(MemhintError):
+            is_foreign.append(bool(languages_of(read_note(file)[:_SAMPLED_CHARACTERS])))
+    return sum(is_foreign) / max(len(is_foreign), 1)
 
 
 def _apply(change: Change, dry_run: bool, unchanged: str) -> None:
