@@ -1,9 +1,11 @@
-"""Fit the fusion and silence weights on a suite.
+"""Fit the weights in models/fusion.toml.
 
-    python benchmarks/fit_weights.py SUITE [--embedder NAME]... [--held-out DIR] [--write]
+    python benchmarks/fit_weights.py SUITE [--sessions SUITE] [--embedder NAME]... [--held-out DIR] [--write]
 
-Prints each embedder's leave-one-project-out nDCG@5, with and without each signal. --held-out saves the weights that
-were fitted without each project, for `memhint eval --weights`. --write saves those fitted on everything in models/.
+The text signals and their silence are fitted on SUITE. The context signals and their bar are fitted on top of those,
+on the suite of real sessions. Prints the leave-one-project-out figures, with and without each signal. --held-out saves
+the weights that were fitted without each project, for `memhint eval --weights`. --write saves those fitted on
+everything in models/.
 """
 
 import argparse
@@ -13,7 +15,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
+import fit_context
 import numpy as np
 import tomlkit
 from resize import few_notes, narrowed
@@ -25,12 +29,14 @@ from ranker.evaluate.arms import Pinned, pin
 from ranker.evaluate.metrics import estimate, ndcg
 from ranker.evaluate.suite import FOREIGN, Case, Collection, load_suite, with_foreign_states
 from ranker.hub.spec import catalogue, data_path
-from ranker.scoring import fusion
+from ranker.scoring import fusion, topic
+from ranker.scoring.context import Situation
 from ranker.scoring.prior import UNTUNED
 from ranker.scoring.retrieve import retrieve
 from ranker.scoring.signals import Pool
 from ranker.settings.config import Config
 from ranker.state import Kind
+from ranker.state.past import NO_PAST
 from ranker.state.query import Query
 from ranker.workspace import Workspace
 
@@ -52,12 +58,13 @@ class RetrievedCase:
     grades: Floats  # (pool,)
 
     def relevance(self, weights: dict[str, float]) -> Floats:
-        parts = [weights[name] * values for name, values in fusion.features(self.pool, weights).items()]
+        parts = [weights[name] * values for name, values in topic.features(self.pool, weights).items()]
         return np.asarray(np.sum(parts, axis=0))
 
 
 def retrieved(pinned: Pinned, snapshot: Snapshot, case: Case) -> RetrievedCase:
-    pool, _ = fusion.choose_pool(retrieve(snapshot, Query(case.state), pinned.cached_embedder, Run()), UNTUNED, case.at)
+    search = retrieve(snapshot, Query(case.state), pinned.cached_embedder, Run())
+    pool, _, _ = fusion.choose_pool(Situation(search, NO_PAST, case.at), UNTUNED)
     grades = [case.relevant.get(pinned.collection.key(snapshot.corpus.files[note]), 0.0) for note in pool.notes]
     return RetrievedCase(pinned.collection, case, pool, np.array(grades))
 
@@ -81,7 +88,7 @@ def collect(collections: list[Collection], name: str) -> tuple[list[RetrievedCas
 
 
 def signals_of(one: RetrievedCase) -> list[str]:
-    return list(fusion.features(one.pool, defaultdict(float)))
+    return list(topic.features(one.pool, defaultdict(float)))
 
 
 def group_shares(cases: list[RetrievedCase]) -> Floats:
@@ -97,7 +104,7 @@ def fit_signals(cases: list[RetrievedCase], without: str | None = None) -> dict[
     is_used = np.array([name != without for name in names])
     weights = 0.3 * is_used
     for _ in range(ROUNDS):
-        given = (fusion.features(one.pool, dict(zip(names, weights, strict=True))) for one in cases)
+        given = (topic.features(one.pool, dict(zip(names, weights, strict=True))) for one in cases)
         tables = [np.stack([own[name] for name in names], axis=1) * is_used for own in given]  # each (pool, signals)
         for _ in range(NEWTON_STEPS):
             gradient, hessian = SIGNAL_PENALTY * weights, SIGNAL_PENALTY * np.eye(len(names))
@@ -116,7 +123,7 @@ def fit_confidence(cases: list[RetrievedCase], signals: dict[str, float]) -> dic
     answerable = [one for one in cases if one.case.relevant]
     # That an agent read no note does not show that none would have helped.
     empty = [one for one in cases if not one.case.relevant and not one.case.form]
-    known = [fusion.confidence_features(one.pool, one.relevance(signals)) for one in answerable + empty]
+    known = [topic.confidence_features(one.pool, one.relevance(signals)) for one in answerable + empty]
     # With vectors, a note's own keyword coverage adds nothing; without them it stands in for the cosine.
     names = [name for name in known[0] if name != ("coverage" if "cosine" in known[0] else "known_terms")]
     raw = np.array([[own.get(name, 0.0) for name in names] for own in known])
@@ -136,10 +143,16 @@ def rounded(names: list[str], values: Iterable[float]) -> dict[str, float]:
     return {name: round(float(value), 3) for name, value in zip(names, values, strict=True)}
 
 
+def is_of(collection: Collection, project: str | None) -> bool:
+    """Tell whether it is of that project. One suite may hold a part of another's project, as `NAME-PART`."""
+    names = sorted([f"{collection.project}-", f"{project}-"])
+    return names[1].startswith(names[0])
+
+
 def others(cases: list[RetrievedCase], project: str | None) -> list[RetrievedCase]:
     """Leave out both the project's notes, and its states where they were put to other collections."""
-    own = {one.case.state.given for one in cases if one.collection.project == project and one.case.labels != FOREIGN}
-    return [one for one in cases if one.collection.project != project and one.case.state.given not in own]
+    own = {one.case.state.given for one in cases if is_of(one.collection, project) and one.case.labels != FOREIGN}
+    return [one for one in cases if not is_of(one.collection, project) and one.case.state.given not in own]
 
 
 def held_out_ndcg(cases: list[RetrievedCase], without: str | None = None) -> float:
@@ -151,17 +164,17 @@ def held_out_ndcg(cases: list[RetrievedCase], without: str | None = None) -> flo
     return estimate(list(groups.values()))["mean"]
 
 
-def save(path: Path, name: str, weights: fusion.Weights) -> None:
-    tables = tomllib.loads(path.read_text()) if path.exists() else {"version": 1}
+def save(path: Path, tables: dict[str, Any]) -> None:
+    """Write the tables, and keep those of other embedders."""
+    before = tomllib.loads(path.read_text()) if path.exists() else {"version": 1}
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(
-        HEADER + tomlkit.dumps(tables | {name: {"signals": weights.signals, "silence": weights.confidence}})
-    )
+    path.write_text(HEADER + tomlkit.dumps(before | tables))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("suite", type=Path)
+    parser.add_argument("--sessions", type=Path)
     parser.add_argument("--embedder", action="append", choices=[fusion.KEYWORDS, *catalogue().embedders])
     parser.add_argument("--held-out", type=Path)
     parser.add_argument("--write", action="store_true")
@@ -169,20 +182,36 @@ def main() -> None:
     collections = with_foreign_states(
         with_foreign_states(load_suite(arguments.suite), FOREIGN_STATES), FOREIGN_STATES, Kind.COLD
     )
+    sessions = load_suite(arguments.sessions) if arguments.sessions else []
+    names = arguments.embedder or [fusion.KEYWORDS, catalogue().default_embedder]
+    if sessions and not {fusion.KEYWORDS, catalogue().default_embedder} <= set(names):
+        parser.error("--sessions needs the weights of keywords and of the default embedder.")
+    # For each project, the tables that were fitted without it. None leaves nothing out.
+    fitted: dict[str | None, dict[str, Any]] = {None: {}} | {one.project: {} for one in collections + sessions}
 
-    for name in arguments.embedder or [fusion.KEYWORDS, catalogue().default_embedder]:
+    for name in names:
         whole, small = collect(collections, name)
         print(f"{name}: {held_out_ndcg(whole):.3f}", flush=True)
         for signal in signals_of(whole[0]) if name == catalogue().default_embedder else []:
             print(f"  without {signal}: {held_out_ndcg(whole, signal):.3f}", flush=True)
-        targets: dict[str | None, Path] = {None: data_path("fusion.toml")} if arguments.write else {}
-        if arguments.held_out:
-            targets |= {
-                collection.project: arguments.held_out / f"{collection.project}.toml" for collection in collections
-            }
-        for project, path in targets.items():
+        for project, tables in fitted.items():
             signals = fit_signals(others(whole, project))
-            save(path, name, fusion.Weights(signals, fit_confidence(others(whole + small, project), signals)))
+            tables[name] = {"signals": signals, "silence": fit_confidence(others(whole + small, project), signals)}
+    if sessions:
+        cases = fit_context.collect(sessions)
+        for project, tables in fitted.items():
+            rest = [one for one in cases if not is_of(one.collection, project)]
+            tables["context"] = fit_context.fit_votes(rest, tables)
+        bar = fit_context.fit_bar(cases, fitted)
+        for tables in fitted.values():
+            tables["context"]["chance_bar"] = bar
+        fit_context.report(cases, fitted)
+
+    for project, tables in fitted.items():
+        if project is None and arguments.write:
+            save(data_path("fusion.toml"), tables)
+        elif project and arguments.held_out:
+            save(arguments.held_out / f"{project}.toml", tables)
 
 
 if __name__ == "__main__":

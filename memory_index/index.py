@@ -69,6 +69,11 @@ class Snapshot:
             self._notes[note_id] = self._store.guarded(lambda: self._store.note(note_id), refill=self._refresh)
         return self._notes[note_id]
 
+    def passage_text(self, passage: int) -> str | None:
+        number = int(self.corpus.notes[passage])
+        note = self.note(number)
+        return note.passages[passage - int(self.corpus.starts[number])].text if note else None
+
     def blocks(self) -> Iterator[tuple[int, Block]]:
         """Yield every block, with its note's number."""
         for number in range(len(self.corpus.files)):
@@ -93,7 +98,7 @@ class Snapshot:
             known.update(shared.get([keys[at] for at in pending if keys[at] not in known]))
             batch, ends_at = {}, time.monotonic() + _BATCH_SECONDS
             while pending and time.monotonic() < ends_at and not run.deadline.passed:
-                if keys[at := pending.pop()] not in known and (text := self._passage_text(at)):
+                if keys[at := pending.pop()] not in known and (text := self.passage_text(at)):
                     known[keys[at]] = batch[keys[at]] = vectors.pack(embedder.embed(text, "passage"))
             shared.put(batch)
             self.passages_embedded += len(batch)
@@ -140,11 +145,6 @@ class Snapshot:
             with closing(VectorStore(self._index.folder, embedder, self._run)) as shared:
                 self._vectors[embedder.identity] = shared.get(self.corpus.keys.tolist())
         return self._vectors[embedder.identity]
-
-    def _passage_text(self, passage: int) -> str | None:
-        number = int(self.corpus.notes[passage])
-        note = self.note(number)
-        return note.passages[passage - int(self.corpus.starts[number])].text if note else None
 
     def _read_overrides(self) -> Overrides:
         if (path := self._index.overrides_file) and path.is_file():

@@ -45,7 +45,8 @@ class Store(Database):
     def put(self, file: NoteFile, digest: str, context: str, entries: list[Entry], note: Note) -> None:
         self.delete(file.path)
         listed = json.dumps([astuple(entry) for entry in entries]) if entries else None
-        body = json.dumps([[list(vars(item).values()) for item in items] for items in (note.blocks, note.passages)])
+        lists = [[list(vars(item).values()) for item in items] for items in (note.blocks, note.passages)]
+        body = json.dumps([*lists, note.retired])
         note_id = content_key(file.path + body)
         row = (note_id, os.fsencode(file.path), file.signature, digest, context, listed)
         self.sql.execute("INSERT INTO notes VALUES (?, ?, ?, ?, ?, ?)", row)
@@ -67,8 +68,8 @@ class Store(Database):
         if row is None:
             return None
         with decoding():
-            blocks, passages = json.loads(row[0])
-            return Note([Block(*block) for block in blocks], [Passage(*passage) for passage in passages])
+            blocks, passages, retired = json.loads(row[0])
+            return Note([Block(*block) for block in blocks], [Passage(*passage) for passage in passages], retired)
 
     def corpus(self, files: Iterable[NoteFile]) -> Corpus:
         rows = self.sql.execute("SELECT path, id, passages, postings FROM notes JOIN terms ON note = id")

@@ -32,14 +32,14 @@ class Ranker(Closing):
         settings = settings_with(None if judge is None else os.fspath(judge), strategy=strategy)
         folders = [memory] if isinstance(memory, str | os.PathLike) else memory or []
         self._sources = find_sources(settings, [Path(folder) for folder in folders])
-        self._config = settings.config
+        self._config, self._project = settings.config, settings.project
         self._resident = Resident()
 
     def rank(self, text: str, kind: str = "cold", top: int = 10, deadline: float | None = None) -> Ranking:
         """Rank the notes against a state of the kind `cold` or `compaction`, within a deadline in seconds if given."""
         require_seconds(deadline)
         run, caller = Run(Deadline.after(deadline)), Caller(may_download=deadline is None)
-        request = Request(state_of(text, kind), self._sources, caller, top, mode="python")
+        request = Request(state_of(text, kind), self._sources, caller, top, mode="python", past=self._project)
         with self._resident.use(self._config, run) as workspace:
             return pipeline.rank(workspace, request, run).ranking
 

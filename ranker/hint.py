@@ -1,36 +1,48 @@
-"""Which results are hinted, and the hint's text: pointers only."""
+"""The hint's text: pointers only, each with a few words of reason."""
 
 import json
-from dataclasses import replace
+import re
+from dataclasses import dataclass
 
 from memory_index.base.text import MARKER, one_line, printable, without_markers
 from memory_index.parse.hint_text import CLOSING, OPENING
 from ranker.results import Result
 
-MAX_CHARACTERS = 1500
-_HEADING_CHARACTERS = 70
-_DESCRIPTION_LENGTHS = (160, 110, 70, 40)
+MAX_TOKENS = 250
+MAX_CHARACTERS = 1500  # which even a single pointer may not pass
+_LENGTHS = ((70, 160), (70, 110), (50, 70), (30, 40))  # of a heading and a description
+_REASON_CHARACTERS = 70
+_TOKEN = re.compile(r"[A-Za-z]{1,8}|[^\w\s]{1,2}|\n|\S")  # about what a model's tokeniser makes
 
 
-def compose(results: list[Result], size: int, min_score: float) -> tuple[list[Result], str | None]:
-    """Mark the results that are hinted, and write the hint. Each note gets one pointer, to its best block."""
-    best: dict[str, Result] = {}
-    for result in results:
-        best.setdefault(result.path, result)
-    chosen = [result for result in best.values() if result.score >= min_score][:size]
+@dataclass(frozen=True)
+class Pointer:
+    result: Result
+    reason: str
+    is_unmet: bool = False  # it keeps its place when the hint is full of notes that the agent knows
+
+
+def compose(pointers: list[Pointer], size: int) -> tuple[list[Pointer], str | None]:
+    """Write the hint, and return it with the pointers that there was room for."""
+    chosen = list(pointers)
     while chosen:
-        for length in _DESCRIPTION_LENGTHS:
-            text = "\n".join([OPENING, *(_pointer(result, length) for result in chosen), CLOSING])
-            if len(text) <= MAX_CHARACTERS:
-                return [replace(result, hinted=any(result is one for one in chosen)) for result in results], text
-        chosen.pop()
-    return results, None
+        for lengths in _LENGTHS if len(chosen) <= size else ():
+            text = "\n".join([OPENING, *(_line(pointer, *lengths) for pointer in chosen), CLOSING])
+            is_shortest = len(chosen) == 1 and lengths == _LENGTHS[-1]
+            if len(text) <= MAX_CHARACTERS and (is_shortest or len(_TOKEN.findall(text)) <= MAX_TOKENS):
+                return chosen, text
+        del chosen[-2 if chosen[-1].is_unmet and len(chosen) > 2 else -1]
+    return [], None
 
 
-def _pointer(result: Result, length: int) -> str:
-    heading = result.heading if len(result.heading) <= _HEADING_CHARACTERS else result.heading.rpartition(" > ")[2]
-    label = ": ".join(filter(None, [one_line(heading, _HEADING_CHARACTERS), one_line(result.description, length)]))
-    return f"- {_path(result.path)}:{result.start_line}-{result.end_line} ({result.score:.2f}) {without_markers(label)}"
+def _line(pointer: Pointer, heading_length: int, description_length: int) -> str:
+    result = pointer.result
+    heading = result.heading if len(result.heading) <= heading_length else result.heading.rpartition(" > ")[2]
+    label = ": ".join(
+        filter(None, [one_line(heading, heading_length), one_line(result.description, description_length)])
+    )
+    said = without_markers(f"{label} [{one_line(pointer.reason, _REASON_CHARACTERS)}]".lstrip())
+    return f"- {_path(result.path)}:{result.start_line}-{result.end_line} ({result.score:.2f}) {said}"
 
 
 def _path(path: str) -> str:

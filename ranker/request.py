@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from memory_index.base import NoStateError, UsageError
@@ -10,6 +11,7 @@ from memory_index.sources import Sources
 from ranker.judges.policy import Caller
 from ranker.scoring.prior import Tuning
 from ranker.state import Kind, State
+from ranker.state.past import NO_PAST, Past
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,9 @@ class Request:
     tuning: Tuning | None = None  # in place of the stored one
     weights: dict[str, Any] | None = None  # in place of the shipped ones
     asked_at: float = field(default_factory=time.time)
+    past: Past | Path = NO_PAST  # or the project whose past is to be gathered
+    session: str | None = None
+    must_be_sure: bool = False  # the context has had a doubtful hint, and a second one would only be noise
 
     def __post_init__(self) -> None:
         if not isinstance(self.top, int) or self.top < 1:

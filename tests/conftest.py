@@ -1,8 +1,10 @@
 import os
+import shutil
+from unittest.mock import patch
 
 import pytest
 from agents import NOTES, PATIENT, model_server
-from helpers import FILLER, write
+from helpers import EXAMPLES, FILLER, write
 from hub import model_hub
 from hypothesis import HealthCheck, settings
 from tiny_models import write_model
@@ -19,6 +21,7 @@ settings.load_profile("quick")
 
 # Real models are shared with the user's own cache, so that they are downloaded once.
 MODEL_CACHE = storage.models()
+ENVIRONMENT = dict(os.environ)
 
 
 def pytest_collection_modifyitems(items):
@@ -72,7 +75,8 @@ def tiny(tmp_path_factory):
 @pytest.fixture(scope="session")
 def downloaded():
     try:
-        return {name: fetch(local_model(parse_spec(name)), "always") for name in ("minilm-l6", "smollm2-135m")}
+        with patch.dict(os.environ, ENVIRONMENT, clear=True):  # a test's own is offline
+            return {name: fetch(local_model(parse_spec(name)), "always") for name in ("minilm-l6", "smollm2-135m")}
     except ModelError as error:
         if os.environ.get("CI"):
             raise
@@ -85,6 +89,22 @@ def real_models(downloaded, home, monkeypatch):
     monkeypatch.setenv("MEMHINT_MODELS", str(MODEL_CACHE))
     (home / "config.toml").unlink()
     return downloaded
+
+
+@pytest.fixture(params=["keywords", pytest.param("embedder", marks=pytest.mark.slow)])
+def examples(request, tmp_path, home):
+    """A copy of the example notes as the user's memory, searched without and with the default embedder."""
+    folder = shutil.copytree(EXAMPLES / "memory", tmp_path / "examples")
+    settings = PATIENT
+    if request.param == "embedder":
+        request.getfixturevalue("real_models")
+        settings = PATIENT.replace('embedder = "none"\n', "")
+        # Every test would embed the same notes again.
+        (shared := tmp_path.parent / "example-indexes").mkdir(exist_ok=True)
+        (home / "cache").mkdir(exist_ok=True)
+        (home / "cache/indexes").symlink_to(shared)
+    write(home, {"config.toml": f"{settings}memory = '{folder}'\n"})
+    return folder
 
 
 @pytest.fixture

@@ -147,3 +147,12 @@ def hook_prompt(text, *flags, env=None, **fields):
     """What Claude Code's hook answers to a prompt."""
     event = hook_event("UserPromptSubmit", prompt=text, **fields)
     return json.loads(memhint("hook", "claude-code", *flags, stdin=event, env=env).stdout or "{}")
+
+
+def commit(files, days_ago=30):
+    """Write the files in the working folder, and commit them with the real git."""
+    at = f"{int(time.time() - days_ago * 24 * 3600)} +0000"
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    write(Path.cwd(), files)
+    for command in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Change"]):
+        subprocess.run([*git, *command], check=True, env=os.environ | {"GIT_AUTHOR_DATE": at, "GIT_COMMITTER_DATE": at})

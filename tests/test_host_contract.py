@@ -127,6 +127,14 @@ def test_a_note_that_was_read_in_part_is_not_in_view(session, memory):
     assert sorted(names_of(session.state("go on").visible)) == ["air.md", "sea.md"]
 
 
+def test_a_note_that_the_agent_wrote_is_in_view_until_a_compaction_and_counts_as_read(session, memory):
+    session.log.call("write", {session.log.PATH: str(memory / "tabs.md")})
+    session.log.call("edit", {session.log.PATH: str(memory / "fonts.md")}).say("Done.", "assistant")
+    assert sorted(names_of(session.state("go on").visible)) == ["air.md", "tabs.md"]
+    assert not (state := session.state()).visible
+    assert names_of(state.notes_read) == ["air.md", "tabs.md", "fonts.md"]
+
+
 def test_a_compaction_forgets_what_was_in_view_and_has_nothing_from_an_abandoned_branch(session):
     run = session.hook()
     assert "canteen" not in run.state

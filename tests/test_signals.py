@@ -11,10 +11,12 @@ from helpers import names, write
 from stand_ins import StandInEmbedder, report_on
 
 from ranker.hub.spec import catalogue, read_data
+from ranker.scoring.context import CONTEXT_SIGNALS
 from ranker.scoring.prior import Tuning
 from ranker.scoring.retrieve import POOL_NOTES
 from ranker.scoring.signals import SIGNALS, Signal
 from ranker.state import Kind, State
+from ranker.state.past import NO_PAST, Change, Past, PastRead
 
 SHIPPED = read_data("fusion.toml")
 # The query, the notes, and what the stand-in embedder takes to mean the same.
@@ -84,9 +86,52 @@ def test_the_prior_alone_decides_and_nominates_a_note_that_search_left_out(crowd
     assert not wins(crowd, "tea")
 
 
+NOW = 1e9
+# What makes winner.md the one: the state's text and fields, its past, and any other note.
+CONTEXTS = {
+    "named": lambda path: {
+        "text": "tea in winner.md",
+        "others": {f"{at}.md": f"# Tea winner\nTea winner {at}.\n" for at in range(6)},
+    },
+    "read_earlier": lambda path: {"notes_read": (path,)},
+    "read_lately": lambda path: {"past": Past(reads_by(path, 1) + reads_by(path.replace("winner", "1"), 6, 7, 8))},
+    "read_often": lambda path: {"past": Past(reads_by(path, 20, 21, 22) + reads_by(path.replace("winner", "1"), 9))},
+    "changes_with_files": lambda path: {"files": ("/a.py",), "past": Past(changes=(Change(0, (path,), ("/a.py",)),))},
+    "just_changed": lambda path: {"past": Past(changes=(Change(NOW - 9, (path,)),))},
+    "linked": lambda path: {"text": "tea cake", "others": {"leader.md": "Tea cake. See [[winner]].\n"}},
+    "name_words": lambda path: {
+        "text": "tea winner",
+        "others": {"rival.md": "---\ntags: winner tea\n---\nWinner tea.\n"},
+    },
+}
+
+
+def reads_by(path, *days_ago):
+    return tuple(PastRead(NOW - days * 24 * 3600, str(days), path) for days in days_ago)
+
+
+@pytest.mark.parametrize("signal", CONTEXTS)
+def test_a_context_signal_alone_decides_and_nominates(crowd, signal):
+    given = CONTEXTS[signal](str(crowd / "winner.md"))
+    write(crowd, given.pop("others", {}))
+    request = {"past": given.pop("past", NO_PAST), "asked_at": NOW}
+    state = replace(State.from_text(given.pop("text", "tea"), Kind.COMPACTION), **given)
+    weights = copy.deepcopy(SHIPPED)
+    weights["context"]["signals"] |= dict.fromkeys({"name_words"} - {signal}, 0)
+
+    def is_ahead():
+        ranking = names(report_on(crowd, state, weights=weights, **request).ranking)
+        return next(name for name in ranking if name != "leader.md") == "winner.md"
+
+    assert is_ahead()
+    weights["context"]["signals"][signal] = 0
+    assert not is_ahead()
+
+
 def test_every_signal_has_a_test_and_a_weight_and_every_weight_a_signal():
     weighted = {name for name, signal in SIGNALS.items() if not signal.is_prior}
     assert DECIDED_BY.keys() == weighted
+    assert CONTEXTS.keys() == CONTEXT_SIGNALS.keys() == SHIPPED["context"]["signals"].keys()
     assert {
         name for embedder in ("keywords", *catalogue().embedders) for name in SHIPPED[embedder]["signals"]
     } == weighted

@@ -4,6 +4,7 @@ import textwrap
 from dataclasses import replace
 
 import pytest
+from agents import LONG_ANSWER, NOTES, SEA
 from helpers import COMMAND, best, hinted_names, memhint, memhint_json, names, rank, write
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,13 +12,13 @@ from stand_ins import StandInJudge, report_on
 
 from memory_index.parse.hint_text import CLOSING, OPENING, strip_hints
 from ranker import MemhintError, Ranker, Result
-from ranker.hint import compose
+from ranker.hint import Pointer, compose
 from ranker.settings.edit import set_value
 from ranker.state import Kind, Role, State, Turn
 from ranker.state.clean import clean
 from ranker.state.query import Query
 from ranker.transcripts.conversation import Conversation
-from ranker.transcripts.events import Compacted, Said, Step
+from ranker.transcripts.events import Compacted, Injected, Said, Step
 
 HINT = f"{OPENING}\n- /m/lunch.md:1-2 (0.91) Lunch: The canteen closes early on holidays.\n{CLOSING}"
 REQUEST = "fix the login test"
@@ -51,11 +52,9 @@ def test_old_hints_and_boilerplate_go_and_the_request_stays(noise):
         '* read "/m/lunch.md"\n* read "app.py"',
     ],
 )
-def test_a_note_in_a_list_of_files_read_is_no_evidence_but_code_is(listing):
-    cleaned = clean(f"{REQUEST}\n{listing}\nNext, update deploy.md.", is_summary=True)
-    assert "lunch" not in cleaned
-    assert "app.py" in cleaned
-    assert "deploy.md" in cleaned
+def test_a_note_in_a_summarys_list_of_files_read_is_hinted_again(notes, listing):
+    ranking = rank(notes, f"{REQUEST}\n{listing.replace('/m/', f'{notes}/')}", kind="compaction")
+    assert hinted_names(ranking) == ["lunch.md"]
 
 
 def test_an_old_hint_changes_no_ranking_and_is_no_content_of_a_note(notes):
@@ -133,9 +132,9 @@ TEXT = st.lists(
     st.lists(st.builds(Result, TEXT.map("/{}.md".format), TEXT, st.just(1), st.just(2), TEXT, st.just(0.9)), max_size=9)
 )
 def test_no_note_can_break_out_of_the_hint(results):
-    marked, hint = compose(results, 5, 0.5)
+    chosen, hint = compose([Pointer(result, result.description) for result in results], 5)
     lines = (hint or f"{OPENING}\n{CLOSING}").split("\n")
-    assert len(lines) - 2 == sum(result.hinted for result in marked) <= 5
+    assert len(lines) - 2 == len(chosen) <= 5
     assert len(hint or "") <= 1500
     assert not re.search(r"memhint>(?<!<memhint>)(?<=</memhint>)|<memhint|<\||\[INST\]|\x1b", "".join(lines[1:-1]))
     assert strip_hints(f"{hint or ''}\n{REQUEST}").strip() == REQUEST
@@ -210,6 +209,47 @@ def test_the_file_lists_that_end_a_summary_are_not_the_newest_work(tag):
         "old/work.py",
         *REQUEST.split(),
     ]
+
+
+OLD_WORK, NEW_WORK = "Moor the zeppelin at the mast", "The submarine ballast valve leaks"
+OLD_FILES = "\n".join(f"  - airship/zeppelin/mooring_{part}.py" for part in ("mast", "rope", "winch", "storm"))
+LAYOUTS = {
+    "pi-vcc 0.2": f"[Session Goal]\n- {OLD_WORK}\n\n[Key Conversation Turns]\n- [user] {OLD_WORK}\n"
+    f'- [user] {NEW_WORK}\n- [assistant] I will look.\n\n[Actions Taken]\n- * read "air.md"\n\n[Files And Changes]\n'
+    f"Read:\n  - air.md\n{OLD_FILES}\nModified:\n{OLD_FILES}\n\n[User Preferences]\n- {OLD_WORK}",
+    "later pi-vcc": f"[Session Goal]\n- {OLD_WORK}\n\n[Files And Changes]\n- Read: air.md\n{OLD_FILES}\n\n---\n\n"
+    f"[user]\n{OLD_WORK} (#1)\n\n[assistant]\nDone. (#2)\n\n[user]\n{NEW_WORK} (#3)\n\n[assistant]\nI will look. (#4)",
+    "Pi": f"## Goal\n{OLD_WORK}\n\n## Progress\n### In Progress\n- [ ] {NEW_WORK}\n\n## Next Steps\n1. Seal it.\n\n"
+    f"## Critical Context\n- {OLD_WORK}\n\n<read-files>\nair.md\n{OLD_FILES}\n</read-files>",
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_newest_work_leads_in_every_layout(examples, layout):
+    summary = LAYOUTS[layout].replace(OLD_WORK, f"{OLD_WORK}. {'It took a while, all told. ' * 9}")
+    assert hinted_names(rank(write(examples, NOTES), summary, kind="compaction"))[0] == "sea.md"
+
+
+@pytest.mark.parametrize(("first_kept", "leader"), [("2", "sea.md"), ("", "air.md")])
+def test_the_tail_that_a_compaction_keeps_is_the_newest_work(examples, first_kept, leader):
+    events = [Said("user", "Work through my list"), Said("assistant", "Done."), Said("assistant", f"Next: {NEW_WORK}.")]
+    events.append(Compacted(f"## Goal\n{OLD_WORK}. {'It took a while, all told. ' * 19}", first_kept))
+    state = Conversation(Step([event], "/", str(at)) for at, event in enumerate(events)).state(Kind.COMPACTION)
+    assert names(report_on(write(examples, NOTES), state).ranking)[0] == leader
+
+
+def test_chatter_in_that_tail_does_not_silence_the_summary(examples):
+    events = [Said("user", "ok"), *[Said("assistant", LONG_ANSWER)] * 3, Compacted(f"## Goal\n{SEA}", "0")]
+    state = Conversation(Step([event], "/", str(at)) for at, event in enumerate(events)).state(Kind.COMPACTION)
+    assert hinted_names(report_on(write(examples, NOTES), state).ranking)[:1] == ["sea.md"]
+    assert Query(State.from_text(state.source, state.kind)).term_weights == pytest.approx(
+        Query(state).term_weights, 0.02
+    )
+
+
+def test_paths_that_another_hook_has_listed_are_no_hint_of_ours():
+    steps = [Step([Injected("Project notes:\n- /m/air.md"), Injected(HINT)], "/")]
+    assert Conversation(steps).hinted == {"/m/lunch.md"}
 
 
 def test_pi_vccs_entry_numbers_go_from_a_summary_but_an_issue_number_stays_in_a_message():

@@ -8,7 +8,7 @@ import pytest
 from agents import SEA
 from helpers import memhint, memhint_json, names, rank, write
 from stand_ins import StandInJudge, workspace_with
-from transcripts import TOPICS, sessions
+from transcripts import TODAY, TOPICS, PiTranscript, keep, sessions
 
 from memory_index.base import Run
 from memory_index.sources import Sources
@@ -20,6 +20,7 @@ from ranker.records.tuning import adopt, stored_tuning, undo
 from ranker.scoring.prior import UNTUNED, Tuning
 from ranker.settings.config import load_settings
 from ranker.settings.edit import set_value
+from ranker.state.past import NO_PAST
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +29,8 @@ def topics(memory):
 
 
 def history_in(logs):
-    return read_history([logs], Path.cwd(), find_sources(load_settings()), Run()).collection
+    found = read_history([logs], load_settings(), find_sources(load_settings()), Run())
+    return replace(found.collection, past=NO_PAST)
 
 
 def fitted(logs, judge=None):
@@ -67,6 +69,21 @@ def test_a_dry_run_changes_nothing_and_a_tuning_can_be_undone(memory, habit):
     assert "untuned again" in memhint("tune", "--undo").stdout
     assert rank(memory, "repair the keel").results == before
     assert "no tuning to undo" in memhint("tune", "--undo").stdout
+
+
+@pytest.mark.slow
+def test_a_habit_that_the_hooks_know_already_is_not_learned_twice(memory):
+    for ago in range(1, 37):
+        keep(PiTranscript(TODAY - ago).say("What next?").read(memory / "tabs.md"))
+    fit = memhint_json("tune")
+    assert (fit["usable"], fit["adopted"], fit["tried"]["context"], fit["tried"]["often"]) == (36, False, 1, 0)
+
+
+def test_a_tuning_can_turn_the_context_down(memory):
+    keep(PiTranscript(TODAY - 1).say("What next?").read(memory / "tabs.md"))
+    assert rank(memory, "What next?").hint
+    adopt(Sources((memory,)), Tuning(context=0))
+    assert rank(memory, "What next?").hint is None
 
 
 def test_a_tuning_still_holds_when_a_folder_is_added_but_not_for_other_notes(memory, tmp_path):

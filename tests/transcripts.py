@@ -1,6 +1,7 @@
 """Transcripts in the hosts' formats, written step by step."""
 
 import json
+import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -115,3 +116,16 @@ def sessions(tmp_path, act, count=36):
         log = PiTranscript(TODAY - count + day).say(f"repair the {topic}")
         act(log, topic, day).save(tmp_path / f"logs/{day}.jsonl")
     return tmp_path / "logs"
+
+
+def keep(log, name=None):
+    """Save a transcript where its host would."""
+    slug = re.sub("[^A-Za-z0-9]", "-", log.cwd)
+    pi = f".pi/agent/sessions/--{log.cwd.strip('/').replace('/', '-')}--"
+    folder = Path.home() / (pi if isinstance(log, PiTranscript) else f".claude/projects/{slug}")
+    return log.save(folder / f"{name or log.day}.jsonl")
+
+
+def habit(note, days=(3, 2, 1), host=PiTranscript):
+    """Keep a session that read the note on each of these days before today."""
+    return [keep(host(TODAY - ago).say("the secret plan").read(note, output="its secret text")) for ago in days]

@@ -44,6 +44,8 @@ class Share:
 
     STDIN = 0.5
     WAIT_FOR_MODELS = 0.5
+    CONTEXT = 0.1
+    COMMITS = 0.5  # of the context's own time
     INDEX = 0.7
     INDEX_ORDER = 0.6  # of the index's own time
     SEARCH_BEFORE_NAMED_JUDGE = 0.5
@@ -97,6 +99,7 @@ class Code(Enum):
 
     OTHER = auto()
     NOTES_PENDING = auto()  # the deadline came before they were indexed
+    PAST_PENDING = auto()  # likewise, for transcripts and commits
     CUT_SHORT = auto()  # likewise, for the embedder or the judge
     NO_JUDGE = auto()
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 WRONG_ENCODING = "its encoding is neither Unicode nor Western. Save it as UTF-8."
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_NOT_IN_A_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # What could pass for a tag or a chat marker: <|im_end|>, </memhint>, <think>, [INST].
 MARKER = re.compile(r"<(?=\s*[/|｜\w!?])|\[(?=/?(?:INST|SYSTEM_PROMPT|TOOL_\w+)\])")
@@ -73,6 +74,11 @@ def absolute(path: str | Path) -> Path:
     """Make a path absolute. A linked folder keeps the user's spelling, unless `..` makes that unsafe."""
     path = expand_home(path).absolute()
     return path.resolve() if ".." in path.parts else path
+
+
+def real_path(path: str) -> str:
+    """Resolve the links in a path from a transcript, which may hold what no file's name can."""
+    return os.path.realpath(_NOT_IN_A_PATH.sub("", path))
 
 
 def path_key(path: str | Path) -> str:

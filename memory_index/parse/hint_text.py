@@ -1,6 +1,8 @@
-"""How a hint is marked, and how an old one is taken out of a state or a note."""
+"""How a hint is marked, what an old one pointed to, and how it is taken out of a state or a note."""
 
 import re
+
+from memory_index.base.text import real_path
 
 OPENING = "<memhint> Automatic, optional hint: these memory notes may be relevant. Read only what helps."
 CLOSING = "</memhint>"
@@ -20,6 +22,13 @@ _HINTS = re.compile(
     r"|Memory files that may be relevant[^\n]{0,40}:(?:\s+(?:- )?[^\n]{1,400}?\.(?:md|markdown) [01]\.\d+)+",
     re.DOTALL,
 )
+# A path that opens a line of a hint, ours or another tool's.
+_POINTER = re.compile(r'^[-* \t]{0,8}"?((?:[/~]|\w:\\)[^\n]{1,400}?\.(?:md|markdown))\b', re.MULTILINE | re.IGNORECASE)
+
+
+def pointed_at(hint: str) -> list[str]:
+    """List the real paths of a hint's notes."""
+    return [real_path(path) for path in _POINTER.findall(hint)]
 
 
 def strip_hints(text: str) -> str:

@@ -11,6 +11,7 @@ from typing import Literal
 from memory_index.base.text import one_line
 from memory_index.parse.frontmatter import Fields, split_front_matter
 from memory_index.parse.markdown import Section, outline, pieces, plain_text
+from memory_index.parse.retired import retirement
 from memory_index.parse.toc import Entry
 
 DescribedBy = Literal["user", "author", "model", "extract"]
@@ -53,6 +54,7 @@ class Passage:
 class Note:
     blocks: list[Block]
     passages: list[Passage]  # the first is the note's card: its name and what its author says of it
+    retired: str = ""  # the word with which it says that it no longer holds
 
 
 @dataclass
@@ -79,7 +81,7 @@ def build_note(name: Path, lines: list[str], context: NoteContext, described: De
 
     authored = _authored(fields, [entry.remark for entry in context.listed_as if entry.remark])
     title = one_line(" ".join(fields.get("title", [])), 120) or next(iter(sections[0].headings), "")
-    note = Note([], [Passage(0, _card(name, title, fields, context.listed_as))])
+    note = Note([], [Passage(0, _card(name, title, fields, context.listed_as))], retirement(fields, lines[body_start:]))
     parts: Counter[str] = Counter()
     for number, section in enumerate(sections):
         heading = " > ".join(section.headings)

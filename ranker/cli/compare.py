@@ -42,7 +42,7 @@ def compare(
     sources = find_sources(settings, memory or [Path(folder) for folder in then.folders])
     state = then.state or replace(state_of(then.text, then.kind), visible=frozenset(then.in_context))
     caller, tuning = Caller(then.agent_is_waiting, may_download=True), Tuning.model_validate(then.tuning)
-    request = Request(state, sources, caller, then.top, tuning=tuning, asked_at=then.asked_at)
+    request = Request(state, sources, caller, then.top, tuning=tuning, asked_at=then.asked_at, past=then.past)
     with working(settings.config) as (workspace, run):
         now = asdict(pipeline.rank(workspace, request, run).ranking)
     rows = list(zip_longest(*(map(_cell, ranking["results"]) for ranking in (then.ranking, now)), fillvalue=""))

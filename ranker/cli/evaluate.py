@@ -1,5 +1,6 @@
 """`memhint eval`."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,16 +9,22 @@ import typer
 
 from memory_index.base import MemhintError, UsageError
 from memory_index.base.text import printable
+from memory_index.sources import is_note_name
+from ranker import storage
 from ranker.cli.options import Html, Json
 from ranker.cli.streams import print_json, print_table
 from ranker.cli.work import working
 from ranker.evaluate import page
-from ranker.evaluate.run import compare, suite_arms
-from ranker.evaluate.suite import load_suite, with_foreign_states
+from ranker.evaluate.run import compare, rankings, suite_arms
+from ranker.evaluate.sessions import MEASURES, session_measures
+from ranker.evaluate.suite import CASES, CHANGES, READS, VERDICTS, load_suite, with_foreign_states
 from ranker.hub.spec import require_model
-from ranker.settings.config import load_settings
+from ranker.settings.config import Config, load_settings, settings_with
 
 _COLUMNS = dict.fromkeys(("hit@3", "mrr", "hint_hit", "hint_precision", "silence", "seconds"), ".2f")
+_Rankings = Annotated[
+    Path | None, typer.Option("--rankings", metavar="FILE", help="Only write each case's ranking and hint there.")
+]
 
 
 def evaluate(
@@ -27,6 +34,7 @@ def evaluate(
     against: Annotated[str, typer.Option(metavar="ARM", help="The arm that the others are paired with.")] = "cascade",
     foreign: Annotated[int, typer.Option(min=0, metavar="N", help="Add N compaction states of other projects.")] = 0,
     weights: Annotated[Path | None, typer.Option(metavar="DIR", help="Held-out weights, from fit_weights.py.")] = None,
+    ranked: _Rankings = None,
     html: Html = None,
     as_json: Json = False,
 ) -> None:
@@ -35,21 +43,32 @@ def evaluate(
     \b
       memhint eval examples --judge none
       memhint eval my-cases --judge smollm2-360m --judge ~/models/qwen.gguf
+      memhint eval my-sessions --judge none --rankings rankings.jsonl
     """
     config = load_settings().config
     for spec in judge or []:
         require_model(spec)
+    if ranked:
+        if len(judge or []) > 1 or descriptions or foreign or html:
+            raise UsageError(
+                "--rankings runs one arm, so it takes one --judge, and no --descriptions, --foreign or --html."
+            )
+        _write_rankings(suite, ranked, settings_with(judge[0] if judge else None).config, weights, as_json)
+        return
     if html:
         page.require_page_name(html)
     collections = with_foreign_states(load_suite(suite), foreign)
     with working(config) as (workspace, run):
-        compared = suite_arms(workspace, judge, descriptions, weights, run)
+        knows_reads = any(collection.past.reads for collection in collections)
+        compared = suite_arms(workspace, judge, descriptions, weights, run, knows_reads)
         if against not in compared:
             raise UsageError(f"There is no arm '{against}' to compare against. The arms are: {', '.join(compared)}.")
         comparison = compare(workspace, collections, compared, run)
     if not comparison.cases:
         raise MemhintError("The suite has no cases.")
     figures = comparison.figures(against)
+    if measures := session_measures(comparison):
+        figures = {name: arm | {"sessions": measures[name]} for name, arm in figures.items()}
     report = {"cases": len(comparison.cases), "against": against, "arms": figures, "warnings": run.warnings}
     if html:
         page.write_page(html, "eval", report, comparison)
@@ -57,6 +76,33 @@ def evaluate(
         print_json(report)
     else:
         print_report(figures, against)
+        _print_sessions(measures)
+
+
+def _write_rankings(suite: Path, path: Path, config: Config, weights: Path | None, as_json: bool) -> None:
+    if is_note_name(path.name) or path.name in (CASES, READS, CHANGES, VERDICTS) or path.is_dir():
+        raise MemhintError(f"{path} is no name for the rankings. Give another, such as rankings.jsonl.")
+    collections = load_suite(suite, is_scored=False)
+    with working(config) as (workspace, run):
+        lines = rankings(workspace, collections, weights, run)
+    storage.write_atomically(path, "".join(json.dumps(line) + "\n" for line in lines))
+    said = f"Wrote the rankings of {len(lines)} cases to {printable(str(path))}."
+    print_json({"cases": len(lines), "warnings": run.warnings}) if as_json else print(said)
+
+
+def _print_sessions(measures: dict[str, Any]) -> None:
+    for part in next(iter(measures.values()), ()):
+        print(f"Real sessions, {part}: 95% intervals from resampling sessions")
+        rows = [["arm", "labels", *MEASURES, "unjudged pointers"]]
+        for arm, labels in ((arm, labels) for labels in ("all", "unedited") for arm in measures):
+            figures = measures[arm][part][labels]
+            cells = (
+                "{mean:.3f} [{low:.2f}, {high:.2f}]".format(**figures[name]) if name in figures else "-"
+                for name in MEASURES
+            )
+            rows.append([arm, labels, *cells, str(figures["unjudged"])])
+        print_table(rows, numbers_from=2)
+        print()
 
 
 def print_report(arms: dict[str, Any], against: str) -> None:

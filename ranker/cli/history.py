@@ -11,6 +11,7 @@ import typer
 from memory_index.base import MemhintError, Run, UsageError
 from memory_index.base.text import one_line, printable
 from memory_index.sources import is_note_name
+from ranker import context
 from ranker.cli.options import Json
 from ranker.cli.streams import print_json, print_table, warn
 from ranker.records import debug, history
@@ -25,7 +26,7 @@ _RUN_HELP = "A run's number in the list, where 1 is the last, or its id."
 def log(
     run: Annotated[str | None, typer.Argument(help=_RUN_HELP)] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every run of every project.")] = False,
-    clear: Annotated[bool, typer.Option("--clear", help="Delete all runs, feedback and debug bundles.")] = False,
+    clear: Annotated[bool, typer.Option("--clear", help="Delete all runs, feedback, bundles and context.")] = False,
     as_json: Json = False,
 ) -> None:
     """List this project's last hook runs, or show one.
@@ -39,6 +40,7 @@ def log(
         if run:
             raise UsageError("--clear deletes every run, so it takes no single one.")
         shutil.rmtree(debug.folder(), ignore_errors=True)
+        context.forget()
         deleted = history.clear()
         print_json({"deleted": deleted}) if as_json else print(f"Deleted {deleted} entries, and any debug bundles.")
     elif run:

@@ -10,6 +10,7 @@ from memory_index.base import MemhintError, Run
 from ranker.cli.options import Json, Memory, durable_spec
 from ranker.cli.streams import ProgressDisplay, print_json, say, warn
 from ranker.cli.work import working
+from ranker.context import gather
 from ranker.hosts.discovery import find_sources
 from ranker.hub.spec import Keyword
 from ranker.indexing import build_index
@@ -41,6 +42,7 @@ def index(memory: Memory = None, describe: _Describe = None, as_json: Json = Fal
                 workspace.describe("Backups\nThe database is dumped every night.", run)  # or it is not saved
             # Saved before the long part, so that a plain `memhint index` resumes an interrupted run.
             set_value("describer", [settings.config.describer], settings.project)
+        gather(settings.project, settings.config, run)
         report = build_index(workspace, sources, run)
     if as_json:
         print_json(vars(report))

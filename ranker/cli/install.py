@@ -20,6 +20,7 @@ from ranker.cli.hosts import HostName
 from ranker.cli.options import DryRun, JudgeSpec, Memory, durable_spec
 from ranker.cli.streams import say, warn
 from ranker.cli.work import working
+from ranker.context import gather
 from ranker.hook.supervisor import HintTask, Job, supervise
 from ranker.hosts import HOSTS
 from ranker.hosts.discovery import find_sources
@@ -180,6 +181,7 @@ def _index_notes(workspace: Workspace, settings: Settings, run: Run) -> str | No
     """Build the index, and return a text to try the hook on if there are notes."""
     try:
         sources = find_sources(settings, only_existing=True)
+        gather(settings.project, settings.config, run)
         report = build_index(workspace, sources, run)
     except MemhintError as error:
         waiting = "there are no notes yet; hints begin when there are. " if isinstance(error, NoMemoryError) else ""

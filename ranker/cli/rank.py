@@ -56,7 +56,7 @@ def rank(
     settings = settings_with(judge, strategy=strategy)
     sources, ends = find_sources(settings, memory), _deadline(deadline)
     caller, depth = Caller(may_download=deadline is None), 2 * POOL_NOTES if why_not else 0
-    request = Request(_read_state(text, kind, ends), sources, caller, top, depth, mode="rank")
+    request = Request(_read_state(text, kind, ends), sources, caller, top, depth, mode="rank", past=settings.project)
     with working(settings.config, ends) as (workspace, run):
         report = pipeline.rank(workspace, request, run)
     fate = None if why_not is None else explain_fate(locate_note(why_not, sources.folders), sources, report, run)
@@ -91,7 +91,8 @@ def hint(
     sources = find_sources(settings, memory)
     ends = _deadline(settings.default_deadline(kind) if deadline is None else deadline)
     try:
-        request = Request(_read_state(text, kind, ends), sources, Caller(is_waiting=True), top, mode="hint")
+        state = _read_state(text, kind, ends)
+        request = Request(state, sources, Caller(is_waiting=True), top, mode="hint", past=settings.project)
         with working(settings.config, ends) as (workspace, run):
             ranking = pipeline.rank(workspace, request, run).ranking
     except NoStateError as error:

@@ -1,6 +1,6 @@
 """`memhint replay` and `memhint tune`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +11,7 @@ from ranker.cli.evaluate import print_figures
 from ranker.cli.options import DryRun, Html, Json, JudgeSpec, Memory
 from ranker.cli.streams import print_json, print_table, say
 from ranker.cli.work import working
+from ranker.context import gather
 from ranker.evaluate import page
 from ranker.evaluate.replay import rank_history, read_history, require_room, write_suite
 from ranker.evaluate.tune import FEWEST_CASES, Fit, fit_tuning
@@ -53,7 +54,7 @@ def replay(
     if html:
         page.require_page_name(html)
     with working(settings.config) as (workspace, run):
-        past = read_history(transcripts or [], settings.project, sources, run)
+        past = read_history(transcripts or [], settings, sources, run)
         report, comparison = rank_history(workspace, past, run)
     if export:
         write_suite(past, export)
@@ -107,7 +108,9 @@ def tune(
         print_json({"undone": now is not None}) if as_json else print(said if now else "There is no tuning to undo.")
         return
     with working(settings.config) as (workspace, run):
-        fit = fit_tuning(workspace, read_history(transcripts or [], settings.project, sources, run).collection, run)
+        cases = read_history(transcripts or [], settings, sources, run).collection
+        # A tuning adds to what the hooks know by themselves, which is nothing of transcripts from elsewhere.
+        fit = fit_tuning(workspace, replace(cases, past=gather(settings.project, settings.config, run)), run)
     if fit.winner and not dry_run:
         tuning.adopt(sources, fit.winner)
     if as_json:
@@ -127,8 +130,9 @@ def _print_fit(fit: Fit, dry_run: bool) -> None:
         )
         return
     trust = f", the weight of {printable(tried.judge)} x{tried.judge_trust:g}" if tried.judge else ""
+    reads = f"read often {tried.often:g}, read lately {tried.lately:g}"
     for name, test, measure in (
-        (f"Ranking (read often {tried.often:g}, read lately {tried.lately:g}{trust})", fit.ranking, "nDCG@5"),
+        (f"Ranking (context x{tried.context:g}, {reads}{trust})", fit.ranking, "nDCG@5"),
         (f"Silence bar{f' {tried.min_score}' if tried.min_score else ''}", fit.silence, "balanced accuracy"),
     ):
         if test is None:

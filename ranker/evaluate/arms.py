@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
@@ -12,6 +13,7 @@ import numpy as np
 
 from memory_index.base import Code, Deadline, MemhintError, Run
 from memory_index.base.arrays import Floats, standardise
+from memory_index.base.text import path_key
 from memory_index.bm25 import keyword_scores
 from memory_index.index import Snapshot
 from memory_index.terms import terms
@@ -30,8 +32,10 @@ from ranker.settings.config import Config, Strategy, read_table
 from ranker.state.query import Query
 from ranker.workspace import Workspace
 
-DEPTH = 10  # notes
+DEPTH = 30  # notes: enough for five after those that a measure leaves out
+_TOP = 10  # blocks
 NO_JUDGE = "cascade"
+NO_READS = "no-past-reads"
 
 
 class CachedEmbedder:
@@ -156,6 +160,13 @@ def _newest(pinned: Pinned, case: Case) -> Floats:
     return np.array([file.modified for file in pinned.notes.corpus.files])
 
 
+def _most_read(pinned: Pinned, case: Case) -> Floats:
+    sessions = Counter(
+        note for note, _ in {(read.note, read.session) for read in pinned.collection.past_of(case).reads}
+    )
+    return np.array([sessions[path_key(file.real)] for file in pinned.notes.corpus.files], float)
+
+
 def _bm25(pinned: Pinned, case: Case) -> Floats:
     unweighted = dict.fromkeys(terms(case.state.text), 1.0)
     return pinned.notes.corpus.best_per_note(keyword_scores(pinned.notes.corpus, unweighted).passages)
@@ -181,8 +192,9 @@ def baseline(score: Callable[[Pinned, Case], Floats | None]) -> Arm:
     return arm
 
 
-def baselines(config: Config) -> dict[str, Arm]:
+def baselines(config: Config, knows_reads: bool = False) -> dict[str, Arm]:
     arms = {"random": baseline(_shuffled), "recent": baseline(_newest), "bm25": baseline(_bm25)}
+    arms |= {"most-read": baseline(_most_read)} if knows_reads else {}
     return arms if config.embedder == Keyword.NONE else arms | {"bm25+embeddings": baseline(_bm25_and_embeddings)}
 
 
@@ -195,6 +207,8 @@ class Product:
     strategy: Strategy = Strategy.CASCADE  # only with a judge
     tuning: Tuning = UNTUNED
     held_out: Path | None = None  # a folder with a PROJECT.toml of the weights that were fitted without each project
+    knows_reads: bool = True  # of past sessions
+    may_fall_back: bool = False  # and still give its ranking, as a hook does
 
     def __call__(self, pinned: Pinned, case: Case) -> ArmResult | None:
         collection, own, weights = pinned.collection, Run(), None
@@ -204,15 +218,17 @@ class Product:
         if self.judge and cached:
             pinned = replace(pinned, cached_judge=replace(self.judge, judge=cached))
         config = pinned.config.model_copy(update={"strategy": self.strategy if cached else Strategy.CASCADE})
-        request = Request(case.state, collection.sources, AS_A_HOOK if collection.is_own else PATIENT, DEPTH)
-        request = replace(request, tuning=self.tuning, weights=weights, asked_at=case.at)
+        request = Request(case.state, collection.sources, AS_A_HOOK if collection.is_own else PATIENT, _TOP, DEPTH)
+        past = collection.past_of(case) if self.knows_reads else replace(collection.past_of(case), reads=())
+        request = replace(request, tuning=self.tuning, weights=weights, asked_at=case.at, past=past)
         report = pipeline.rank(replace(pinned, config=config), request, own)
 
         lacks_vectors = config.embedder != Keyword.NONE and case.state.text and not report.fused.search.dense
         lacks_judge = not report.judged and own.noticed(Code.NO_JUDGE, Code.CUT_SHORT)
         if lacks_judge or (lacks_vectors and not collection.is_own):
             self.run.notices.extend(own.notices)
-            return None
+            if not self.may_fall_back:
+                return None
         results, saved = report.ranking.results, cached.seconds_saved if cached else 0
         names = {block.result.path: collection.key(block.candidate.file) for block in report.blocks}
         hinted = [names[result.path] for result in results if result.hinted]

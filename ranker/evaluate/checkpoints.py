@@ -1,13 +1,13 @@
 """The cold starts and compactions in transcripts, each with the notes that the agent read before the next."""
 
-import os
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
 from memory_index.base import Run
+from memory_index.base.text import real_path
+from memory_index.parse.hint_text import pointed_at
 from ranker.hosts.discovery import read_transcript
 from ranker.records import history
 from ranker.state import Kind, State
@@ -16,8 +16,6 @@ from ranker.transcripts.branches import NoTranscriptError
 from ranker.transcripts.conversation import ARMED_MESSAGES, Conversation, notes_in
 from ranker.transcripts.events import Compacted, Injected, Said, Step, is_from_the_model
 
-# A path that opens a line of a hint, ours or another tool's.
-_POINTER = re.compile(r'^[-* \t]{0,8}"?((?:[/~]|\w:\\)[^\n]{1,400}?\.(?:md|markdown))\b', re.MULTILINE | re.IGNORECASE)
 _SAME_RUN_SECONDS = 120
 
 
@@ -28,7 +26,7 @@ class Checkpoint:
     at: float
     state: State
     answered_at: float | None = None
-    read: dict[str, None] = field(default_factory=dict)  # real paths, in the order of reading
+    read: dict[str, float] = field(default_factory=dict)  # real paths with their times, in the order of reading
     hinted: list[str] = field(default_factory=list)  # real paths of the notes in a hint that the agent got
     shadow: bool = False
 
@@ -72,16 +70,24 @@ def checkpoints_of(transcript: str, steps: Iterable[Step]) -> list[Checkpoint]:
         is_message = isinstance(event, Said) and event.role == "user" and bool(event.text.strip())
         if isinstance(event, Compacted) or (is_message and not found):
             state = conversation.state(Kind.COLD if is_message else Kind.COMPACTION)
-            found.append(Checkpoint(transcript, step.session, step.at, state, hinted=early_hint if is_message else []))
+            found.append(
+                Checkpoint(
+                    transcript,
+                    step.session or Path(transcript).stem,
+                    step.at,
+                    state,
+                    hinted=early_hint if is_message else [],
+                )
+            )
             starts.append(len(conversation.reads))
         elif isinstance(event, Injected):
-            (found[-1].hinted if found else early_hint).extend(_pointers(event.text))
+            (found[-1].hinted if found else early_hint).extend(pointed_at(event.text))
         elif is_message:
             _follow_up(found[-1], conversation, step)
         elif found and is_from_the_model(event):
             found[-1].answered_at = found[-1].answered_at or step.at
     for checkpoint, (start, end) in zip(found, pairwise([*starts, len(conversation.reads)]), strict=True):
-        checkpoint.read = dict.fromkeys(map(os.path.realpath, notes_in(conversation.reads[start:end])))
+        checkpoint.read = {real_path(note): at for note, at in notes_in(conversation.reads[start:end]).items()}
     # A session that holds only a local command, such as /clear, never began.
     return [one for one in found if one.answered_at or one.state.kind is not Kind.COLD or Query(one.state).has_topic]
 
@@ -93,7 +99,3 @@ def _follow_up(last: Checkpoint, conversation: Conversation, step: Step) -> None
             last.state = conversation.state(Kind.COMPACTION)
     elif conversation.messages <= ARMED_MESSAGES and not conversation.reads and not Query(last.state).has_topic:
         last.state, last.at, last.answered_at = conversation.state(Kind.COLD), step.at, None  # a greeting is no start
-
-
-def _pointers(text: str) -> list[str]:
-    return [os.path.realpath(path.replace("\0", "")) for path in _POINTER.findall(text)]

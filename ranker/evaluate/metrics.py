@@ -7,7 +7,7 @@ from typing import TypedDict
 import numpy as np
 
 DEPTHS = (1, 2, 3, 5, 10)
-_RESAMPLES = 2000
+RESAMPLES = 2000
 _CHANCE = 0.02  # of calling noise a gain
 _TIE = 1e-9
 
@@ -38,7 +38,7 @@ def case_metrics(relevant: dict[str, float], notes: Sequence[str], hinted: Seque
     """Compute the metrics that mean something for this case."""
     if not relevant:
         return {"silence": float(not hinted)}
-    first = next((rank for rank, note in enumerate(notes, 1) if note in relevant), math.inf)
+    first = next((rank for rank, note in enumerate(notes[: DEPTHS[-1]], 1) if note in relevant), math.inf)
     right = sum(note in relevant for note in hinted)
     metrics = {
         "ndcg@5": ndcg((relevant.get(note, 0) for note in notes), relevant.values()),
@@ -53,7 +53,7 @@ def case_metrics(relevant: dict[str, float], notes: Sequence[str], hinted: Seque
 def estimate(groups: Sequence[Sequence[float]]) -> Estimate:
     """Take the plain mean of the groups' means. Cases are resampled within their group."""
     chance = np.random.default_rng(0)
-    resampled = np.mean([chance.choice(values, (_RESAMPLES, len(values))).mean(axis=1) for values in groups], axis=0)
+    resampled = np.mean([chance.choice(values, (RESAMPLES, len(values))).mean(axis=1) for values in groups], axis=0)
     low, high = np.percentile(resampled, [2.5, 97.5])
     mean = float(np.mean([np.mean(values) for values in groups]))
     return Estimate(mean=mean, low=float(low), high=float(high), cases=sum(map(len, groups)))
@@ -69,5 +69,5 @@ def paired(differences: Sequence[Sequence[float]]) -> Paired:
 def is_gain(differences: Sequence[Sequence[float]]) -> bool:
     """Tell a gain from noise. The bootstrap is too bold on a few cases, so random signs must also do worse."""
     weighted = np.concatenate([np.divide(group, len(group)) for group in differences])
-    flipped = np.random.default_rng(0).choice((-1, 1), (_RESAMPLES, len(weighted))) @ weighted
+    flipped = np.random.default_rng(0).choice((-1, 1), (RESAMPLES, len(weighted))) @ weighted
     return estimate(differences)["low"] > 0 and bool(np.mean(flipped >= weighted.sum() - _TIE) <= _CHANCE)

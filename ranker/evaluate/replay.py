@@ -5,7 +5,7 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -15,19 +15,22 @@ import numpy as np
 
 from memory_index.base import MemhintError, Run
 from memory_index.base.arrays import Floats
-from memory_index.base.text import expand_home, normalise, path_key
+from memory_index.base.text import expand_home, normalise, path_key, real_path
 from memory_index.sources import NoteFile, Sources, scan
 from ranker import storage
+from ranker.context import commits_of
 from ranker.evaluate import arms
 from ranker.evaluate.arms import ArmResult, Pinned
 from ranker.evaluate.checkpoints import Checkpoint, find_checkpoints
 from ranker.evaluate.run import Comparison, compare, hook_judge
-from ranker.evaluate.suite import Case, Collection
+from ranker.evaluate.suite import CASES, CHANGES, READS, Case, Collection
 from ranker.hosts.discovery import find_transcripts
 from ranker.records import history
 from ranker.records.tuning import stored_tuning
 from ranker.scoring.prior import UNTUNED
+from ranker.settings.config import Settings
 from ranker.state import Kind, State
+from ranker.state.past import Past, PastRead
 from ranker.workspace import Workspace
 
 FEEDBACK = "feedback"
@@ -44,9 +47,9 @@ class LabelledHistory:
     files: dict[str, NoteFile]  # by path
 
 
-def read_history(places: list[Path], project: Path, sources: Sources, run: Run) -> LabelledHistory:
+def read_history(places: list[Path], settings: Settings, sources: Sources, run: Run) -> LabelledHistory:
     """Make cases of the given transcripts, or else of the project's own, and of the user's feedback."""
-    named = [expand_home(place).absolute() for place in places]
+    named, project = [expand_home(place).absolute() for place in places], settings.project
     if not (paths := find_transcripts(named, project)):
         where = ", ".join(map(str, named)) or f"the sessions that your agents keep for {project}"
         run.notify(f"There is no transcript in {where}.")
@@ -54,12 +57,13 @@ def read_history(places: list[Path], project: Path, sources: Sources, run: Run) 
     files = {path_key(file.real): file for file in scan(sources, Run())}
 
     def existing(paths: Iterable[str]) -> list[str]:
-        return [files[real].path for path in paths if (real := path_key(os.path.realpath(path))) in files]
+        return [files[real].path for path in paths if (real := path_key(real_path(path))) in files]
 
     cases = []
     for number, one in enumerate(checkpoints, 1):
         relevant, date = dict.fromkeys(existing(one.read), _READ), datetime.fromtimestamp(one.at, UTC)
-        cases.append(Case(f"checkpoint-{number}", one.state, relevant, one.group, "text", date, existing(one.hinted)))
+        case = Case(f"checkpoint-{number}", one.state, relevant, one.group, "text", date, existing(one.hinted))
+        cases.append(replace(case, session=one.session))
     for said in history.feedback(run):
         if set(said.folders) & set(map(str, sources.folders)):
             relevant = {path: grade for name, grade in said.relevant.items() for path in existing([name])}
@@ -68,7 +72,11 @@ def read_history(places: list[Path], project: Path, sources: Sources, run: Run) 
     if (outside := {path for one in checkpoints for path in one.read}) and not existing(outside):
         folder = Counter(Path(path).parent for path in outside).most_common(1)[0][0]
         run.notify(f"None of the Markdown files that the agent read is a note now. Most were in {folder}.")
-    collection = Collection("history", sources, cases, is_own=True)
+    reads = (
+        PastRead(at, one.session, note, note in one.hinted) for one in checkpoints for note, at in one.read.items()
+    )
+    past = Past(tuple(reads), commits_of(project, run) if settings.config.uses_context else ())
+    collection = Collection("history", sources, cases, is_own=True, past=past)
     return LabelledHistory(collection, checkpoints, {file.path: file for file in files.values()})
 
 
@@ -158,9 +166,13 @@ def write_suite(past: LabelledHistory, folder: Path) -> None:
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, copy)
         os.utime(copy, (file.modified, file.modified))
-    lines = []
-    for case in past.collection.cases:
-        fields = {
+    by_real = {path_key(file.real): names[path] for path, file in past.files.items()}
+
+    def notes(paths: Iterable[str]) -> list[str]:
+        return [by_real[real] for path in paths if (real := path_key(real_path(path))) in by_real]
+
+    cases = (
+        {
             "id": case.id,
             "kind": case.state.kind,
             "query": normalise(case.state.source) or " ",
@@ -169,6 +181,27 @@ def write_suite(past: LabelledHistory, folder: Path) -> None:
             "relevant": {names[path]: grade for path, grade in case.relevant.items()},
             "hinted": [names[path] for path in case.hinted],
             "date": str(case.date),
+            "session": case.session,
+            "read_before": notes(case.state.notes_read),
+            "files": case.state.files,
         }
-        lines.append(json.dumps(fields, ensure_ascii=False) + "\n")
-    storage.write_atomically(folder / "cases.jsonl", "".join(lines).encode(errors="replace"))
+        for case in past.collection.cases
+    )
+    known = past.collection.past
+    reads = (
+        {"time": _time(read.at), "session": read.session, "note": note, "hinted": read.was_hinted}
+        for read in known.reads
+        for note in notes([read.note])
+    )
+    changes = (
+        {"time": _time(change.at), "notes": changed, "files": change.files}
+        for change in known.changes
+        if (changed := notes(change.notes))
+    )
+    for name, lines in ((CASES, cases), (READS, reads), (CHANGES, changes)):
+        text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
+        storage.write_atomically(folder / name, text.encode(errors="replace"))
+
+
+def _time(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).isoformat()

@@ -60,10 +60,17 @@ def compare(workspace: Workspace, collections: list[Collection], compared: dict[
 
 
 def suite_arms(
-    workspace: Workspace, judges: list[str] | None, descriptions: bool, held_out: Path | None, run: Run
+    workspace: Workspace,
+    judges: list[str] | None,
+    descriptions: bool,
+    held_out: Path | None,
+    run: Run,
+    knows_reads: bool = False,
 ) -> dict[str, Arm]:
     """Make the baselines, and memhint without a judge and with each one. Without any, the settings name it."""
-    compared = arms.baselines(workspace.config) | {arms.NO_JUDGE: arms.Product(run, held_out=held_out)}
+    compared = arms.baselines(workspace.config, knows_reads)
+    compared |= {arms.NO_READS: arms.Product(run, held_out=held_out, knows_reads=False)} if knows_reads else {}
+    compared |= {arms.NO_JUDGE: arms.Product(run, held_out=held_out)}
     named = [Config(judge=spec) for spec in dict.fromkeys(judges or [])] or [workspace.config]
     if descriptions and all(config.judge == Keyword.NONE for config in named):
         raise UsageError("--descriptions needs a judge.")
@@ -75,6 +82,17 @@ def suite_arms(
             name = f"{strategy}:{config.judge}" if name in compared else name
             compared[name] = arms.Product(run, judge, strategy, held_out=held_out) if judge else arms.fell_back
     return compared
+
+
+def rankings(
+    workspace: Workspace, collections: list[Collection], held_out: Path | None, run: Run
+) -> list[dict[str, Any]]:
+    """Rank every case with the workspace's judge, and give the lines that `--rankings` writes."""
+    judge = workspace.judge(PATIENT, run)
+    arm = arms.Product(run, judge, workspace.config.strategy, held_out=held_out, may_fall_back=True)
+    found = compare(workspace, collections, {"": arm}, run)
+    pairs = zip(found.cases, filter(None, found.outcomes[""]), strict=True)
+    return [{"id": case.id, "ranked": outcome.notes, "hinted": outcome.hinted} for (_, case), outcome in pairs]
 
 
 def hook_judge(workspace: Workspace, run: Run) -> CheckedJudge | None:

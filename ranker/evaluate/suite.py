@@ -1,12 +1,13 @@
-"""A suite: folders that each hold `memory/` and a `cases.jsonl` of labelled states."""
+"""A suite: folders that each hold `memory/` and a `cases.jsonl` of labelled states, and a project's logs."""
 
 import math
+import os
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, WrapValidator
 
@@ -15,9 +16,10 @@ from memory_index.base.text import absolute, path_key
 from memory_index.sources import NoteFile, Sources
 from ranker.settings.config import read_text
 from ranker.state import Kind, State
+from ranker.state.past import NO_PAST, Change, Past, PastRead
 
 FOREIGN = "foreign"
-_CASES = "cases.jsonl"
+CASES, READS, CHANGES, VERDICTS = "cases.jsonl", "reads.jsonl", "changes.jsonl", "verdicts.jsonl"
 
 
 def _or_none(value: object, check: Callable[[object], object]) -> object:
@@ -28,9 +30,14 @@ def _or_none(value: object, check: Callable[[object], object]) -> object:
         return None
 
 
+_Paths = Annotated[list[str] | None, WrapValidator(_or_none)]
+
+
 class _Line(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
+
+class _CaseLine(_Line):
     id: str = ""
     kind: Kind = Kind.COLD
     query: str = Field(min_length=1)
@@ -38,7 +45,38 @@ class _Line(BaseModel):
     labels: str = "own"
     form: str | None = None
     date: Annotated[datetime | None, WrapValidator(_or_none)] = None
-    hinted: Annotated[list[str] | None, WrapValidator(_or_none)] = None
+    session: Annotated[str | None, WrapValidator(_or_none)] = None
+    read_before: _Paths = None
+    files: _Paths = None
+    hinted: _Paths = None
+    named: _Paths = None
+    popular: _Paths = None
+    edited: _Paths = None
+
+
+class _UnscoredLine(_CaseLine):
+    relevant: Annotated[dict[str, float], WrapValidator(lambda _, __: {})] = Field(default={})
+
+
+class _ReadLine(_Line):
+    time: datetime
+    session: str
+    note: str
+    hinted: bool = False
+
+
+class _ChangeLine(_Line):
+    time: datetime
+    notes: list[str]
+    files: list[str] = []
+
+
+class _VerdictLine(_Line):
+    id: str
+    scores: dict[str, float]
+
+
+L = TypeVar("L", bound=_Line)
 
 
 @dataclass(frozen=True)
@@ -50,6 +88,11 @@ class Case:
     form: str | None = None  # only of a case from a real session
     date: datetime | None = None
     hinted: list[str] = field(default_factory=list)  # at the time
+    session: str | None = None
+    # For scoring only:
+    known: frozenset[str] = frozenset()  # notes that the agent needed no hint to think of
+    edited: frozenset[str] = frozenset()  # those that it opened and then changed
+    verdicts: dict[str, float] = field(default_factory=dict)  # of a strong judge, from 0 to 9
 
     @property
     def at(self) -> float:
@@ -67,6 +110,8 @@ class Collection:
     sources: Sources
     cases: list[Case]
     is_own: bool = False  # the user's own memory, whose cases name notes by their full paths
+    past: Past = NO_PAST  # the whole of it, and so also each case's future
+    logged_in: str = ""  # the name of the folder that holds its logs
 
     @property
     def memory(self) -> Path:
@@ -76,39 +121,79 @@ class Collection:
         """Name a note as the cases do."""
         return file.path if self.is_own else path_key(file.name)
 
+    def past_of(self, case: Case) -> Past:
+        return self.past.before(case.at, case.session) if case.date else NO_PAST
+
     @property
     def project(self) -> str:
-        """Name the top folder. The collections in it are versions of one project, so they are held out together."""
-        return self.name.partition("/")[0]
+        """Name the project. Its collections are versions of the same notes, so they are held out together."""
+        return self.logged_in or self.name.partition("/")[0]
 
 
-def load_suite(folder: Path) -> list[Collection]:
-    folder = absolute(folder.parent if folder.name == _CASES else folder)
-    files = [path for path in sorted(folder.rglob(_CASES)) if (path.parent / "memory").is_dir()]
-    if not files:
-        raise MemhintError(f"{folder} is no suite: no folder in it holds both {_CASES} and memory/.")
-    names = [path.parent.relative_to(folder).as_posix() if path.parent != folder else folder.name for path in files]
-    return [
-        Collection(name, Sources((path.parent / "memory",)), _read_cases(path))
-        for name, path in zip(names, files, strict=True)
-    ]
+def load_suite(folder: Path, is_scored: bool = True) -> list[Collection]:
+    folder = absolute(folder.parent if folder.name == CASES else folder)
+    places = [path.parent for path in sorted(folder.rglob(CASES)) if (path.parent / "memory").is_dir()]
+    if not places:
+        raise MemhintError(f"{folder} is no suite: no folder in it holds both {CASES} and memory/.")
+    names = [place.relative_to(folder).as_posix() if place != folder else folder.name for place in places]
+    return [_collection(name, place, is_scored) for name, place in zip(names, places, strict=True)]
 
 
-def _read_cases(path: Path) -> list[Case]:
+def _collection(name: str, place: Path, is_scored: bool) -> Collection:
+    logs = next((one for one in (place, place.parent) if (one / READS).exists() or (one / CHANGES).exists()), place)
+    root = os.path.realpath(place / "memory")
+
+    def paths(names: list[str] | None) -> tuple[str, ...]:
+        return tuple(os.path.join(root, _key(name)) for name in names or [])  # noqa: PTH118 - a Path is slow
+
+    past = Past(
+        tuple(
+            PastRead(line.time.timestamp(), line.session, paths([line.note])[0], line.hinted)
+            for _, line in _lines(logs / READS, _ReadLine)
+        ),
+        tuple(
+            Change(line.time.timestamp(), paths(line.notes), paths(line.files))
+            for _, line in _lines(logs / CHANGES, _ChangeLine)
+        ),
+    )
+    verdicts = {line.id: line.scores for _, line in _lines(logs / VERDICTS, _VerdictLine)} if is_scored else {}
     cases = []
+    for number, line in _lines(place / CASES, _CaseLine if is_scored else _UnscoredLine):
+        # Without its session's context, a slash command with at most an id gives a ranker nothing to go on.
+        if line.form != "command" or line.session or not is_scored:
+            state = State.from_text(line.query, line.kind)
+            case = Case(
+                line.id or f"line-{number}",
+                replace(state, files=paths(line.files), notes_read=paths(line.read_before)),
+                {_key(name): grade for name, grade in line.relevant.items() if grade},
+                line.labels,
+                line.form,
+                line.date,
+                line.hinted or [],
+                line.session,
+                known=frozenset(
+                    _key(name) for names in (line.named, line.read_before, line.popular) for name in names or []
+                ),
+                edited=frozenset(map(_key, line.edited or [])),
+                verdicts={_key(name): verdict for name, verdict in verdicts.get(line.id, {}).items()},
+            )
+            cases.append(case)
+    return Collection(
+        name, Sources((place / "memory",)), cases, past=past, logged_in=logs.name if logs != place else ""
+    )
+
+
+def _key(name: str) -> str:
+    return path_key(name.replace("\\", "/").replace("\0", ""))
+
+
+def _lines(path: Path, kind: type[L]) -> Iterator[tuple[int, L]]:
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        if not line.strip():
-            continue
-        try:
-            given = _Line.model_validate_json(line)
-        except ValidationError as error:
-            raise MemhintError(f"{path}, line {number}: {first_fault(error)}") from None
-        relevant = {path_key(name.replace("\\", "/")): grade for name, grade in given.relevant.items() if grade}
-        # A slash command with at most an id says nothing of its topic, so no ranker can be scored on it.
-        if given.form != "command":
-            name, state = given.id or f"line-{number}", State.from_text(given.query, given.kind)
-            cases.append(Case(name, state, relevant, given.labels, given.form, given.date, given.hinted or []))
-    return cases
+        if line.strip():
+            try:
+                yield number, kind.model_validate_json(line)
+            except ValidationError as error:
+                raise MemhintError(f"{path}, line {number}: {first_fault(error)}") from None
 
 
 def with_foreign_states(collections: list[Collection], count: int, kind: Kind = Kind.COMPACTION) -> list[Collection]:

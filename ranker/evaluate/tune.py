@@ -22,6 +22,7 @@ _TRAINING_SHARE = 0.6
 _READS_KEPT = 30  # for each note
 # Each list begins with what memhint does untuned, which wins a tie.
 PRIOR_WEIGHTS = tuple(product((0, 1, 3), repeat=2))
+_CONTEXTS = (1, 0, 3)
 _TRUSTS = (1, 0.1, 3)
 _BARS = (0.1, 0.3, 0.7, 0.9)
 
@@ -75,7 +76,7 @@ class Tuner:
         # The later cases see no read of their own time, just as future runs will see none until the next tuning.
         tuned = self.fit_ranking(earlier)
         ranking = None
-        if tuned.often or tuned.lately or tuned.judge_trust != 1:
+        if tuned.often or tuned.lately or tuned.context != 1 or tuned.judge_trust != 1:
             after, before = (self.quality(later, one, self._judge) for one in (tuned, UNTUNED))
             ranking = _test([np.subtract(after, before).tolist()])
         kept = tuned.model_copy(update={"reads": reads_of(cases)})
@@ -88,9 +89,10 @@ class Tuner:
         return Fit(len(usable), tried, ranking, silence, None if kept is UNTUNED else kept)
 
     def fit_ranking(self, cases: list[Case]) -> Tuning:
-        """Fit the prior without the judge, whose every shortlist costs seconds, and then the trust in the judge."""
+        """Fit the context and the prior without the judge, whose every shortlist costs seconds; then its trust."""
+        context = max(_CONTEXTS, key=lambda weight: sum(self.quality(cases, Tuning(context=weight), None)))
         reads = reads_of(cases)
-        priors = [Tuning(often=often, lately=lately, reads=reads) for often, lately in PRIOR_WEIGHTS]
+        priors = [Tuning(context=context, often=often, lately=lately, reads=reads) for often, lately in PRIOR_WEIGHTS]
         best = max(priors, key=lambda tuning: sum(self.quality(cases, tuning, None)))
         if not self._judge:
             return best

@@ -32,7 +32,8 @@ def serve(memory: list[Path] | None, judge: str | None) -> None:
         try:
             settings = load_settings().overridden(judge=judge)
             run, sources = Run(Deadline.after(settings.config.longest_deadline)), find_sources(settings, memory)
-            request = Request(state_of(text, kind), sources, Caller(is_waiting=True), top, mode="mcp")
+            state = state_of(text, kind)
+            request = Request(state, sources, Caller(is_waiting=True), top, mode="mcp", past=settings.project)
             with resident.use(settings.config, run) as workspace:
                 return asdict(pipeline.rank(workspace, request, run).ranking)
         except MemhintError as error:

@@ -3,11 +3,13 @@
 import hashlib
 import os
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from memory_index.base.text import one_line
+from memory_index.parse.hint_text import pointed_at
 from ranker import storage
 from ranker.hook.supervisor import EvidenceTask, HintTask, Job, supervise
 from ranker.hosts.host import Answer, Host, Moment, Outcome, Trigger
@@ -34,28 +36,34 @@ def handle(host: Host, trigger: Trigger, memory: list[Path], judge: str | None, 
         job = Job(host.name, trigger.cwd, trigger.cause or Kind.COMPACTION, evidence, judge, bool(is_new))
         return supervise(job, started, host.has_plugin)
 
+    if trigger.moment is not Moment.COMMAND and os.environ.get("MEMHINT_DISABLE", "0") not in ("", "0"):
+        mark.set(0)
+        return Answer(Outcome.PAUSED)
+
     kind = Kind.COMPACTION if trigger.moment is Moment.COMPACTION else Kind.COLD
     conversation = Conversation(trigger.steps)
     left = _messages_left(host, trigger, conversation, mark.get())
     if is_new is None:
         is_new = kind is Kind.COMPACTION or (left == ARMED_MESSAGES - 1 and not conversation.was_answered)
     state = trigger.state or conversation.state(kind)
-    state = replace(state, visible=state.visible | {path_from(path, trigger.cwd) for path in trigger.in_context})
-    task = HintTask(state, memory, trigger.fallback_folder)
+    hinted = conversation.hinted | mark.hinted() if trigger.moment is Moment.MESSAGE else set()
+    in_context = {path_from(path, trigger.cwd) for path in trigger.in_context}
+    state = replace(state, visible=state.visible | in_context | hinted)
+    task = HintTask(state, memory, trigger.fallback_folder, trigger.session, follows_a_hint=bool(hinted))
     job = Job(host.name, trigger.cwd, trigger.cause or (kind if is_new else "later"), task, judge, is_new)
     if trigger.moment is Moment.COMMAND:
         return supervise(job, started, host.has_plugin)
 
     mark.set(0)  # first, so that a hook which is killed is not run again
-    if left < 0 or os.environ.get("MEMHINT_DISABLE", "0") not in ("", "0"):
+    if left < 0:
         return Answer(Outcome.PAUSED)
     answer, config = supervise(job, started, host.has_plugin), None
     with suppress(Exception):  # the worker's answer has the reason
         config = load_settings(Path(job.cwd)).config
     _record(job, state, trigger.session, answer, config, time.perf_counter() - started)
     # After a failure, trying again would only make the user wait again.
-    if left and answer.outcome in (Outcome.SILENT, Outcome.NO_NOTES):
-        mark.set(left)
+    if left and (answer.is_doubtful or answer.outcome in (Outcome.SILENT, Outcome.NO_NOTES)):
+        mark.set(left, {*hinted, *pointed_at(answer.text or "")})
         answer = replace(answer, stays_armed=True)
     problem = f"memhint: {one_line(answer.problem or '', 400)}" if _not_yet_shown(host.name, answer) else None
     if config and config.shadow:
@@ -118,19 +126,27 @@ def _not_yet_shown(host: str, answer: Answer) -> bool:
 
 
 class _Mark:
-    """How many of a session's messages may still earn the hint, in a plain file. A host's plugin needs none."""
+    """How many of a session's messages may still earn a hint, and the notes of a doubtful one. A plugin needs none."""
 
     def __init__(self, host: Host, session: str | None) -> None:
         name = hashlib.sha256(ascii(session).encode()).hexdigest()[:24]
         self._path = None if host.has_plugin else storage.cache() / "sessions" / f"{name}.v1"
 
     def get(self) -> int | None:
-        with suppress(OSError, ValueError):
-            return int(self._path.read_bytes()) if self._path else None
+        with suppress(ValueError):
+            return int(self._lines()[0])
         return None
 
-    def set(self, left: int) -> None:
+    def hinted(self) -> set[str]:
+        return set(self._lines()[1:])
+
+    def set(self, left: int, hinted: Iterable[str] = ()) -> None:
         if self._path:
             with suppress(OSError):
-                storage.write_atomically(self._path, str(left), durable=False)
+                storage.write_atomically(self._path, os.fsencode("\n".join([str(left), *hinted])), durable=False)
                 storage.keep_newest(self._path.parent, _KEPT_MARKS)
+
+    def _lines(self) -> list[str]:
+        with suppress(OSError):
+            return os.fsdecode(self._path.read_bytes() if self._path else b"").split("\n")
+        return [""]

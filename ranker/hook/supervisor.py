@@ -26,6 +26,8 @@ class HintTask:
     state: State
     memory: list[Path]
     fallback_folder: Path | None = None
+    session: str | None = None
+    follows_a_hint: bool = False
 
 
 @dataclass(frozen=True)

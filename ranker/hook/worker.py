@@ -5,7 +5,7 @@ import os
 import pickle
 import sys
 import threading
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from memory_index.base import Deadline, MemhintError, NoMemoryError, Run
@@ -15,6 +15,7 @@ from ranker.hosts.discovery import find_sources
 from ranker.hosts.host import Answer, Outcome
 from ranker.hub.spec import parse_spec, same_server
 from ranker.settings.config import Settings, load_settings
+from ranker.state import Kind
 
 _RESULTS = 20
 
@@ -24,6 +25,7 @@ def work(job: Job, run: Run) -> Answer:
     from ranker import pipeline
     from ranker.judges.policy import Caller
     from ranker.request import Request
+    from ranker.scoring.pointers import is_sure
     from ranker.workspace import Workspace
 
     settings, task = load_settings(Path(job.cwd)), job.task
@@ -48,6 +50,7 @@ def work(job: Job, run: Run) -> Answer:
         return Answer(Outcome.SILENT)
     with Workspace(settings.config) as workspace:
         request = Request(task.state, sources, caller, _RESULTS, mode=job.host, trigger=job.trigger)
+        request = replace(request, past=settings.project, session=task.session, must_be_sure=task.follows_a_hint)
         report = pipeline.rank(workspace, request, run)
     ranking = report.ranking
     record = {
@@ -59,7 +62,8 @@ def work(job: Job, run: Run) -> Answer:
     }
     has_notes = bool(report.fused.search.corpus.files)
     outcome = Outcome.HINTED if ranking.hint else Outcome.SILENT if has_notes else Outcome.NO_NOTES
-    return Answer(outcome, ranking.hint, report.why_hinted(), run.problem, warnings=run.warnings, record=record)
+    answer = Answer(outcome, ranking.hint, report.why_hinted(), run.problem, warnings=run.warnings, record=record)
+    return replace(answer, is_doubtful=task.state.kind is Kind.COLD and not is_sure(report.blocks, report.fused))
 
 
 def _sources(settings: Settings, task: HintTask) -> Sources:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from memory_index.base import MemhintError, NoMemoryError, Run
-from memory_index.base.text import absolute, expand_home
+from memory_index.base.text import absolute, expand_home, real_path
 from memory_index.sources import Sources, require_folders
 from ranker.hosts import HOSTS
 from ranker.settings.config import Settings, memory_places
@@ -48,12 +48,17 @@ def find_transcripts(places: list[Path], project: Path) -> list[Path]:
     if not places:
         folders = [folder for host in HOSTS.values() for folder in host.session_folders(project)]
         paths = [path for folder in folders for path in sorted(folder.glob("*.jsonl")) if path.is_file()]
-        return [path for path in paths if (cwd := first_cwd(path)) and Path(cwd).resolve().is_relative_to(project)]
+        return [path for path in paths if began_in(path, project)]
     for place in places:
         if not place.exists():
             raise MemhintError(f"There is no transcript or folder {place}.")
     found = (sorted(place.rglob("*.jsonl")) if place.is_dir() else [place] for place in places)
     return list({path.resolve(): path.absolute() for paths in found for path in paths}.values())
+
+
+def began_in(transcript: Path, project: Path) -> bool:
+    cwd = first_cwd(transcript)
+    return bool(cwd) and Path(real_path(str(cwd))).is_relative_to(project)
 
 
 def read_transcript(path: Path, run: Run) -> Iterator[Step]:

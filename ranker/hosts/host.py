@@ -67,6 +67,7 @@ class Answer:
     is_mystery: bool = False  # the problem names no fix
     warnings: list[str] = field(default_factory=list)
     record: dict[str, Any] = field(default_factory=dict)  # what only the worker knows of a HookRun's fields
+    is_doubtful: bool = False  # its hint was for a chore or a vague request, and the real task may be still to come
     stays_armed: bool = False  # the next user message should be ranked too
     wants_evidence: bool = False
 

@@ -37,11 +37,12 @@ function wasAnswered(anchor, messages) {
 function entriesOf(ctx, limits) {
   const entries = [];
   let size = 0;
-  for (const { type, id, summary, firstKeptEntryId, message } of ctx.sessionManager.getBranch().toReversed()) {
+  for (const { type, id, summary, firstKeptEntryId, message, customType, data } of ctx.sessionManager.getBranch().toReversed()) {
     const { role, content, toolCallId, isError } = message ?? {};
     let parts = Array.isArray(content) ? content.filter((part) => ["text", "toolCall"].includes(part.type)) : content;
     if (role === "toolResult") parts = textOf(message).slice(0, limits.output);
-    entries.push({ type, id, summary, firstKeptEntryId, message: { role, content: parts, toolCallId, isError } });
+    const hint = customType === TYPE ? { customType, data: { text: data?.text } } : {};
+    entries.push({ type, id, summary, firstKeptEntryId, message: { role, content: parts, toolCallId, isError }, ...hint });
     if ((size += JSON.stringify(entries.at(-1)).length) > limits.session) break;
   }
   return entries.reverse();
@@ -157,7 +158,7 @@ export default function memhint(pi, setup) {
       }
       const added = [result?.evidence, result?.text].filter(Boolean).map(hidden);
       if (added.length) shown = shown.toSpliced(shown.indexOf(anchor) + 1, 0, ...added);
-      if (result && (result.text || !result.again)) break;
+      if (result && !result.again) break;
     }
     if (shown !== messages) return { messages: shown };
   });

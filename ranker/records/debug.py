@@ -13,6 +13,7 @@ from memory_index.base.text import printable
 from ranker import storage
 from ranker.settings.config import Config
 from ranker.state import State
+from ranker.state.past import NO_PAST, Past
 from ranker.storage import versioned
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ class Bundle(versioned.Document):
     tuning: dict[str, Any]
     ranking: dict[str, Any]
     state: State | None = None  # without it, the state is read from the text
+    past: Past = NO_PAST
     was_cut_short: bool = False  # by its deadline
 
 
@@ -74,7 +76,7 @@ def prompt_files(prompts: "Prompts | None") -> dict[str, str]:
     return {"fitted-state.txt": prompts.state, "prompts.json": exchange}
 
 
-def write_ranking(request: "Request", report: "Report", run: Run) -> None:
+def write_ranking(request: "Request", past: Past, report: "Report", run: Run) -> None:
     state, judged = request.state, report.judged
     files = {"input.txt": state.source, "state.txt": state.text, "hint.txt": report.ranking.hint or ""}
     files |= prompt_files(judged.prompts() if judged and judged.prompts else None)
@@ -91,6 +93,7 @@ def write_ranking(request: "Request", report: "Report", run: Run) -> None:
             tuning=report.tuning.model_dump(),
             ranking=asdict(report.ranking),
             state=replace(state, given=""),
+            past=past,
             was_cut_short=run.noticed(Code.CUT_SHORT, Code.NOTES_PENDING),
         )
         with suppress(MemhintError):

@@ -1,34 +1,43 @@
 """From notes to blocks: which block stands for a note, and with what score."""
 
+import math
 import os
+import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from memory_index.base.arrays import Floats
 from memory_index.parse.markdown import pieces
-from memory_index.parse.notes import Block
+from memory_index.parse.notes import Block, Note
 from memory_index.sources import NoteFile
 from memory_index.terms import terms
 from ranker.results import Result
 from ranker.scoring.fusion import Fused, fade
-from ranker.scoring.retrieve import Search
+from ranker.scoring.mentions import Mentions
+from ranker.scoring.retrieve import POOL_NOTES, Search
+from ranker.state.intent import ROUTINE
 from ranker.state.query import Query
 
 _BYTES_PER_TOKEN = 4
-# A card speaks for its whole note, so it picks the first block only if no block matches nearly as well.
-_CARD_SHARE = 0.5
 _BLOCKS_PER_NOTE = 2
 _SECOND_BLOCK_LAG = 2.5  # in units of relevance. A second block tells the reader less than another note does.
 _NO_TOPIC = 0.1  # the share of its score that a block keeps for a greeting
+_SET_ASIDE_LAG = 3.0  # behind the note that takes its place, which puts it under the default bar
+_COPY_BYTES = 40  # a shorter text may be the same by chance
+_SUCCESSORS = 10  # notes among which one is looked for
+_SUCCESSOR_WORDS = 0.4  # the share that it needs of the state's words that the retired note holds
 
 
 @dataclass(frozen=True)
 class Candidate:
+    number: int  # of its note, in the snapshot
     file: NoteFile
     block: Block
     passage: str  # the block's best match: its place in the note on the first line, then its text
     lag: float  # how far it is behind its note's best block
+    retired: str = ""  # the word with which its note says that it no longer holds
 
     def description(self) -> str:
         return " > ".join(filter(None, [self.file.name, self.block.heading])) + f": {self.block.description}"
@@ -58,22 +67,50 @@ class ScoredBlock:
 
 
 def leading_notes(fused: Fused, count: int) -> list[RankedNote]:
-    """Load the most relevant notes. The leader's score is the confidence, and the others' fade from there."""
-    notes = []
-    for at in np.argsort(-fused.relevance, kind="stable")[:count]:
-        if blocks := candidates_of(fused.search, int(fused.notes[at])):
-            score = fused.confidence * float(fade(fused.relevance.max() - fused.relevance[at]))
+    """Load and score the most relevant notes. A copy, or a note that another has replaced, falls behind."""
+    notes: list[RankedNote] = []
+    originals: dict[str, float] = {}  # the relevance of the first note with each text
+    copies = 0
+    for at in np.argsort(-fused.relevance, kind="stable").tolist():
+        if len(notes) - min(copies, POOL_NOTES) >= max(count, _SUCCESSORS):
+            break
+        if blocks := candidates_of(fused.search, number := int(fused.notes[at])):
+            relevance, words = float(fused.relevance[at]), re.findall(r"\w+", blocks[0].block.text.casefold())
+            # A note that the context has chosen may share its best block with others, and still be no copy.
+            if (text := " ".join(words)) in originals and number not in fused.reasons:
+                relevance, copies = min(relevance, originals[text]) - 2 * _SET_ASIDE_LAG, copies + 1
+            elif len(text.encode()) >= _COPY_BYTES and not blocks[0].retired:
+                originals.setdefault(text, relevance)
             parts = {name: float(values[at]) for name, values in fused.parts.items() if at < len(values)}
-            notes.append(RankedNote(blocks, score, float(fused.relevance[at]), parts))
-    return notes
+            notes.append(RankedNote(blocks, 0, relevance, parts))
+    for at, note in enumerate(notes):
+        if note.blocks[0].retired and (heir := _successor(note.blocks[0], notes[:_SUCCESSORS], fused)) is not None:
+            notes[heir] = replace(notes[heir], relevance=max(notes[heir].relevance, note.relevance))
+            notes[at] = replace(note, relevance=min(note.relevance, notes[heir].relevance - _SET_ASIDE_LAG))
+    notes.sort(key=lambda note: -note.relevance)
+    return [replace(note, score=float(fused.score(notes[0].relevance - note.relevance))) for note in notes[:count]]
 
 
-def best_blocks(notes: list[RankedNote], query: Query) -> list[ScoredBlock]:
+def _successor(own: Candidate, notes: list[RankedNote], fused: Fused) -> int | None:
+    """Find the place of a current note on a retired one's topic, or of the one note that it links to."""
+    words = (fused.search.query.term_weights.keys() - ROUTINE).intersection(terms(own.passage))
+    mentions = Mentions(fused.search.snapshot)
+    links = mentions.named(mentions.text_of(own.number), beside=own.number)
+
+    def is_successor(other: Candidate) -> bool:
+        shared = len(words.intersection(terms(other.passage)))
+        is_alike = shared >= max(min(len(words), 2), 1, _SUCCESSOR_WORDS * len(words))
+        return not other.retired and (is_alike or links == [other.number])
+
+    return next((at for at, other in enumerate(notes) if is_successor(other.blocks[0])), None)
+
+
+def best_blocks(notes: list[RankedNote], fused: Fused) -> list[ScoredBlock]:
     """List the notes' best blocks by score, leaving out any note that was deleted while the judge ran."""
     faded = [
         (float(note.score * fade(rank * _SECOND_BLOCK_LAG + candidate.lag)), candidate, note)
         for note in notes
-        for rank, candidate in enumerate(note.blocks[:_BLOCKS_PER_NOTE])
+        for rank, candidate in enumerate(_blocks_to_show(note, fused))
     ]
     scored = []
     listed: Counter[str] = Counter()
@@ -81,10 +118,20 @@ def best_blocks(notes: list[RankedNote], query: Query) -> list[ScoredBlock]:
         path, block = candidate.file.path, candidate.block
         listed[path] += 1
         if listed[path] <= _BLOCKS_PER_NOTE and os.path.isfile(path):  # noqa: PTH113 - never raises
-            shown = score * (1 if query.has_topic else _NO_TOPIC)
+            shown = score * (1 if fused.may_hint else _NO_TOPIC)
             result = Result(path, block.heading, block.start_line, block.end_line, block.description, shown)
             scored.append(ScoredBlock(result, candidate, note))
     return scored
+
+
+def _blocks_to_show(note: RankedNote, fused: Fused) -> list[Candidate]:
+    """Give the best blocks, or the whole note if the context chose it and no part answers better than another."""
+    number = note.blocks[0].number
+    if number not in fused.reasons or number in fused.matching or len(note.blocks) < 2:
+        return note.blocks[:_BLOCKS_PER_NOTE]
+    first = min(note.blocks, key=lambda candidate: candidate.block.start_line)
+    end = max(candidate.block.end_line for candidate in note.blocks)
+    return [replace(first, block=replace(first.block, end_line=end), lag=0)]
 
 
 def candidates_of(search: Search, number: int) -> list[Candidate]:
@@ -93,13 +140,32 @@ def candidates_of(search: Search, number: int) -> list[Candidate]:
     if note is None:
         return []
     scores = search.passage_scores[search.corpus.passages_of(number)]  # (its passages,), with the card first
-    scores[0] -= (1 - _CARD_SHARE) * max(scores[0] - scores.min(), 0)
-    order = np.argsort(-scores, kind="stable").tolist()
+    # The card says what the whole note is about, and so nothing of which part answers.
+    scores[0] = scores.min()
+    scores += np.ptp(scores) * _answers(search, number, note)
     lags: dict[int, float] = {}
     shown: dict[int, str] = {}
-    for at in order:
+    for at in np.argsort(-scores, kind="stable").tolist():
         lags.setdefault(note.passages[at].block, float(scores.max() - scores[at]))
         if at:
             shown.setdefault(note.passages[at].block, note.passages[at].text)
-    file = search.corpus.files[number]
-    return [Candidate(file, note.blocks[at], shown.get(at, note.passages[0].text), lag) for at, lag in lags.items()]
+    file, card = search.corpus.files[number], note.passages[0].text
+    return [
+        Candidate(number, file, note.blocks[at], shown.get(at, card), lag, note.retired) for at, lag in lags.items()
+    ]
+
+
+def _answers(search: Search, number: int, note: Note) -> Floats:
+    """Rate each passage from 0 to 1 by the state's words that tell it from the rest of its note: (its passages,)."""
+    name_and_title = (passage.text.partition("\n")[0].partition(" > ")[0] for passage in note.passages[:2])
+    subject = set(terms("\n".join(name_and_title)))
+    weights = search.query.term_weights
+    headings = [set(terms(block.heading.rpartition(" > ")[2])) for block in note.blocks]
+    held = [own - subject for own in search.terms_held(number)]
+    frequency = Counter(term for own in held[1:] for term in own)
+    rates = np.zeros(len(held))
+    for at, passage in enumerate(note.passages[1:], 1):
+        for term in sorted(held[at]):
+            is_heading = term in headings[passage.block]
+            rates[at] += weights[term] * math.log1p(len(held) / frequency[term]) * (1 + is_heading)
+    return rates / max(rates.max(), 1)

@@ -11,10 +11,10 @@ from memory_index.base import Code, Run
 from memory_index.base.text import expand_home, one_line, printable
 from memory_index.sources import Sources, is_note_name
 from memory_index.terms import matched_words
-from ranker.hint import compose
 from ranker.results import Ranking
 from ranker.scoring.candidates import RankedNote, ScoredBlock, best_blocks
 from ranker.scoring.fusion import Fused
+from ranker.scoring.pointers import hint_for
 from ranker.scoring.prior import Tuning
 from ranker.scoring.rerank import Judged
 from ranker.scoring.retrieve import POOL_NOTES
@@ -73,8 +73,8 @@ class Report:
         """Compare the hint with the one that search alone would give. Return None if no judge ran."""
         if not self.judged:
             return None
-        unjudged = [block.result for block in best_blocks(self.searched, self.fused.search.query)]
-        unjudged, _ = compose(unjudged, self.config.hint_size, self.tuning.bar(self.config, None))
+        blocks, bar = best_blocks(self.searched, self.fused), self.tuning.bar(self.config, None)
+        unjudged, _ = hint_for(blocks, self.fused, self.config.hint_size, bar)
         before, after = ({one.path for one in results if one.hinted} for results in (unjudged, self.ranking.results))
         return before != after
 

@@ -23,6 +23,7 @@ class Tuning(BaseModel):
 
     often: _Weight = 0  # in units of relevance, as is `lately`
     lately: _Weight = 0
+    context: float = Field(default=1, ge=0, le=100)  # multiplies the weights of the context signals
     judge: str | None = None  # the one that `judge_trust` and `min_score` were fitted with
     judge_trust: float = Field(default=1, gt=0, le=100)  # multiplies its weight
     min_score: float | None = Field(default=None, ge=0, le=1)

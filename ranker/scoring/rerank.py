@@ -12,7 +12,7 @@ from ranker.judges import DESCRIPTIONS, Prompts, Verdict
 from ranker.judges.checks import CheckedJudge
 from ranker.results import JudgeRun
 from ranker.scoring.candidates import Candidate, RankedNote, candidates_of
-from ranker.scoring.fusion import Fused, fade
+from ranker.scoring.fusion import Fused
 from ranker.scoring.prior import Tuning
 from ranker.settings.config import Strategy
 from ranker.state.query import Query
@@ -58,7 +58,7 @@ def _cascade(fused: Fused, notes: list[RankedNote], judge: CheckedJudge, trust: 
         added = standardise(said) * np.nanstd(said) * trust / _TIE_BREAK
     else:
         added = trust * profile.weight * standardise(said)
-        scores = fused.confidence * fade((relevance + added).max() - relevance - added)
+        scores = fused.score((relevance + added).max() - relevance - added)
     notes = [replace(note, score=float(score)) for note, score in zip(notes, scores, strict=True)]
     for at in np.flatnonzero(~np.isnan(said)):
         notes[at] = replace(notes[at], parts=notes[at].parts | {"judge": float(added[at])}, verdict=float(said[at]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from memory_index.base.arrays import Floats, Ints, standardise, unit
 from memory_index.bm25 import KeywordScores, keyword_scores
 from memory_index.corpus import Corpus
 from memory_index.index import Snapshot
+from memory_index.terms import term_id, terms
 from memory_index.vectors import Embedder
 from ranker.errors import ModelError
 from ranker.state.query import Query
@@ -17,6 +19,7 @@ from ranker.state.query import Query
 # Signals are standardised within a pool of this size, so that they weigh the same among 50 notes as among 5,000.
 POOL_NOTES = 48
 _CENTRE_PRIOR_PASSAGES = 8
+_QUOTING_PASSAGES = 12
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,19 @@ class Search:
     def corpus(self) -> Corpus:
         return self.snapshot.corpus
 
+    def terms_held(self, note: int) -> list[set[str]]:
+        """List the state's terms that each passage of a note holds."""
+        ends, wanted = self.corpus.posting_ends, self._terms_by_id
+        postings = (self.corpus.terms[ends[at - 1] if at else 0 : ends[at]] for at in self.corpus.passages_of(note))
+        return [{wanted[key] for key in wanted.keys() & own.tolist()} for own in postings]
+
+    @cached_property
+    def _terms_by_id(self) -> dict[int, str]:
+        return {term_id(term): term for term in self.query.term_weights}
+
 
 def retrieve(snapshot: Snapshot, query: Query, embedder: Embedder | None, run: Run) -> Search:
+    query = query.with_quotes(_like_the_paste(snapshot, query)) if query.pasted else query
     keywords = keyword_scores(snapshot.corpus, query.term_weights, query.text)
     search = _first_pass(snapshot, query, keywords, None)
     try:
@@ -59,10 +73,15 @@ def embed_windows(
     query: Query, embedder: Embedder, deadline: Deadline = NO_DEADLINE, corrected: Callable[[str], str] = str
 ) -> Floats:
     """Embed the query's windows in their order, as many as the deadline allows: (windows, width)."""
-    rows = [
-        embedder.embed(corrected(query.text[slice(*span)]), "state") for span in query.windows if not deadline.passed
-    ]
+    rows = [embedder.embed(corrected(window.text), "state") for window in query.windows if not deadline.passed]
     return unit(np.array(rows).reshape(len(rows), embedder.width))
+
+
+def _like_the_paste(snapshot: Snapshot, query: Query) -> list[str]:
+    """Load the few passages that might quote what the user has pasted."""
+    pasted = dict.fromkeys((term for start, end in query.pasted for term in terms(query.text[start:end])), 1.0)
+    scores = keyword_scores(snapshot.corpus, pasted).passages
+    return [snapshot.passage_text(at) or "" for at in np.argsort(-scores, kind="stable")[:_QUOTING_PASSAGES].tolist()]
 
 
 def _first_pass(snapshot: Snapshot, query: Query, keywords: KeywordScores, dense: Dense | None) -> Search:
@@ -88,7 +107,7 @@ def _by_meaning(search: Search, embedder: Embedder, run: Run) -> Dense | None:
     if not embedded or not len(windows):
         return None
 
-    weights = query.weights_at(np.array([end for _, end in query.windows[: len(windows)]]))  # (windows,)
+    weights = np.array([window.weight for window in query.windows[: len(windows)]])  # (windows,)
     weights /= weights.sum()
     centre = vectors.sum(axis=0) / np.float32(embedded + _CENTRE_PRIOR_PASSAGES)
     direction = (weights @ unit(windows - centre)).astype(np.float32)  # (width,)

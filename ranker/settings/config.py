@@ -57,6 +57,7 @@ class Config(BaseModel):
     device: Literal["auto", "cpu", "gpu"] = "auto"
     hint_size: int = Field(default=MAX_POINTERS, ge=1, le=MAX_POINTERS)
     min_score: float = Field(default=0.5, ge=0, le=1)
+    context: bool = True
     history: bool = True
     shadow: bool = False
     evidence: bool = False
@@ -81,6 +82,10 @@ class Config(BaseModel):
     @property
     def judge_is_shared(self) -> bool:
         return self.judge_shared and isinstance(self.judge_spec, Server)
+
+    @property
+    def uses_context(self) -> bool:
+        return self.context and self.history
 
     @property
     def longest_deadline(self) -> float:
@@ -192,6 +197,7 @@ def _require_harmless(config: Config, project: Path) -> None:
         "follow_links": config.follow_links,
         **{key: getattr(config, key) not in known for key in MODEL_KEYS},
         "device": config.device == "gpu",
+        "context": config.context and "context" in config.model_fields_set,
         **{key: key in config.model_fields_set for key in ("judge_shared", "history", "evidence", "evidence_budget")},
     }
     if key := next((key for key, is_refused in refused.items() if is_refused), None):

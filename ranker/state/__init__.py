@@ -19,6 +19,7 @@ class Role(StrEnum):
     USER = "user"
     ASSISTANT = "assistant"
     TOOLS = "tools"  # a run of calls, one on each line
+    THEN = "then"  # empty: a summary ends here, and the turns that it left out begin
     OTHER = "other"  # a part of a summary that has a label of its own, which stays in its text
 
 
@@ -34,7 +35,7 @@ class State:
     summary: str = ""
     turns: tuple[Turn, ...] = ()  # oldest first; all text is cleaned
     files: tuple[str, ...] = ()  # read or changed in this session, newest last, without the notes
-    notes_read: tuple[str, ...] = ()  # likewise
+    notes_read: tuple[str, ...] = ()  # or changed, in this session
     visible: frozenset[str] = frozenset()  # notes that the agent can still see, which a hint leaves out
     given: str = field(default="", compare=False)  # the text before cleaning, if the state came as one
 
@@ -48,7 +49,7 @@ class State:
         starts = [*(label.start() for label in labels), len(text) + 1]
         turns = [
             Turn(Role(name), text[label.end() : end - 1])
-            if (name := label[1].lower()) in (Role.USER, Role.ASSISTANT, Role.TOOLS)
+            if (name := label[1].lower()) in (Role.USER, Role.ASSISTANT, Role.TOOLS, Role.THEN)
             else Turn(Role.OTHER, text[label.start() : end - 1])
             for label, end in zip(labels, starts[1:], strict=True)
         ]

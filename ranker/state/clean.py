@@ -1,4 +1,4 @@
-"""The agent's state as memhint reads it: without old hints, host boilerplate or lists of notes already read."""
+"""The agent's state as memhint reads it: without old hints or hosts' boilerplate, and with the newest work last."""
 
 import re
 
@@ -39,32 +39,50 @@ _BOILERPLATE = re.compile(
     re.MULTILINE,
 )
 _ENTRY_NUMBERS = re.compile(r" \(#\d+(?:, #\d+)*\)(?: x\d+)?$", re.MULTILINE)  # with which pi-vcc ends a line
-_HOST_TAGS = ("system-reminder", "command-message", "local-command-caveat")
-_NOTE_PATH = re.compile(r"""(?<![^\s"'`,])[^\s"'`,]{1,400}\.(?:md|markdown)\b""", re.IGNORECASE)
+_NOTICE = re.compile(r"<(system-reminder|command-message|local-command-caveat|ide_\w{1,40})>")
+_KINDS_OF_NOTICE = 20
+_SKILL = re.compile(r"\A\s*<skill\s[^<>]*>\n?(?:References are relative to [^\n]*)?(.*)</skill>", re.DOTALL)
 _SESSION_FILES = re.compile(r"<(?:read|modified)-files>[^<]*</(?:read|modified)-files>")
-_READ_LISTS = re.compile(
-    r"<read-files>[^<]*</read-files>"
-    r"|^(?:- )?Read:[^\n]*(?:\n[ \t]+[^\n]*)*"
-    r"|^(?:- )?\* read [^\n]*",
-    re.MULTILINE,
+_SECTION = re.compile(r"^(?=\[[A-Z][\w ]+\]$|#{2,3} )", re.MULTILINE)
+_TRANSCRIPT = re.compile(r"^(?:---|\[(?:user|assistant)\])$|\Z", re.MULTILINE)  # which follows the sections
+_LISTED_TURN = re.compile(r"^- (?=\[(?:user|assistant)\] )", re.MULTILINE)
+# The sections in which Pi and pi-vcc put the newest work. The others hold what has piled up over the whole session.
+_NEWEST_SECTIONS = (
+    "[Important Evidence]",
+    "[Actions Taken]",
+    "[Outstanding Context]",
+    "[Current Status]",
+    "[Key Conversation Turns]",
+    "### In Progress",
+    "## Next Steps",
 )
 
 
 def clean(text: str, is_summary: bool = False) -> str:
     text = normalise(text[-MAX_STATE_CHARACTERS:]).replace("\0", " ")
-    for tag in _HOST_TAGS:
+    for tag in list(dict.fromkeys(_NOTICE.findall(text)))[:_KINDS_OF_NOTICE]:
         text = _without_element(text, tag)
     text = strip_hints(text)
+    if skill := _SKILL.match(text):  # its instructions stand in for a request only if the user added none
+        from ranker.state.intent import has_topic  # which loads the stemmers, and most prompts need none
+
+        text = ("" if has_topic(text[skill.end() :].strip()) else skill[1]) + text[skill.end() :]
     if is_summary:
         if "<summary>" in text:
             text = _without_element(text, "analysis")
-        # That a note was read says what mattered before, and would keep old winners winning.
-        text = _READ_LISTS.sub(lambda listed: _NOTE_PATH.sub("", listed[0]), text)
         # Pi ends a summary with every file of the whole session, which would pass for the newest work.
-        text = "\n".join([*_SESSION_FILES.findall(text), _SESSION_FILES.sub("", text)])
+        text = "\n".join([*_SESSION_FILES.findall(text), _newest_last(_SESSION_FILES.sub("", text))])
         text = _ENTRY_NUMBERS.sub("", text)
     lines = (line.rstrip() for line in _BOILERPLATE.sub("", text).split("\n"))
     return re.sub(r"\n{3,}", "\n\n", "\n".join(line for line in lines if line != "---")).strip()
+
+
+def _newest_last(summary: str) -> str:
+    """Order a summary's sections as a query weighs them, and make turns of the messages that one of them lists."""
+    end = next(_TRANSCRIPT.finditer(summary)).start()
+    places = {title: at for at, title in enumerate(_NEWEST_SECTIONS)}
+    sections = sorted(_SECTION.split(summary[:end] + "\n"), key=lambda one: places.get(one.partition("\n")[0], -1))
+    return _LISTED_TURN.sub("", "".join(sections)) + summary[end:]
 
 
 def _without_element(text: str, tag: str) -> str:

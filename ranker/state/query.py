@@ -1,33 +1,43 @@
-"""A cleaned state, weighed: the newest work and the user's latest message count most."""
+"""A cleaned state, weighed: the newest work and the user's latest message count most, and what was pasted least."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from memory_index.base import Run
-from memory_index.base.arrays import Floats, Ints
+from memory_index.base.arrays import Floats
 from memory_index.base.text import opening_and_end
-from memory_index.terms import located_terms
-from ranker.state import Role, State
+from memory_index.terms import located_terms, matched_words
+from ranker.state import Role, State, intent
 from ranker.state.clean import MAX_STATE_CHARACTERS
+from ranker.state.pastes import is_frame, pasted_spans
 
 _HALF_LIFE_CHARACTERS = 300
 _OLDEST_WEIGHT = 0.1
+_OPENING_WEIGHT = 0.5  # of a long request, which opens with its goal and ends with its question
+_SUMMARY_WEIGHT = 0.6  # at its end, however many turns were kept after it: they may be mere chatter
 _TOOL_CALL_WEIGHT = 0.1  # a run of calls has many rare words, which would drown the request
+_EMBEDDED_SHARE = 0.25  # a pasted line that counts for less is left to the keywords
 _WINDOW_BYTES = 600
 _MAX_WINDOWS = 8
-_PLEASANTRY = re.compile(
-    r"hi|hello|hey|yo|there|thanks?|thx|ty|you|a|lot|much|so|very|cheers|ok(?:ay)?|yes|yep|yeah|no|nope|sure|great"
-    r"|good|morning|evening|nice|cool|perfect|bye|please|continue|proceed|go|on|ahead|lgtm|\d+|你好|谢谢|好的|继续"
-)
-_SLASH_COMMAND = re.compile(r"\A/[\w:-]+(?=\s|\Z)")
+_QUOTE_WORDS = 4
+_SPELLED, _LONGEST_WORD = 20, 80
+_WORD = re.compile(r"[^\W\d_]+")
+
+
+@dataclass(frozen=True)
+class Window:
+    text: str
+    weight: float
 
 
 @dataclass(frozen=True)
 class Query:
     state: State
+    quotes: tuple[tuple[int, int], ...] = ()  # pasted spans that a note quotes, which count as if they were asked
 
     @property
     def text(self) -> str:
@@ -35,57 +45,124 @@ class Query:
 
     @cached_property
     def has_topic(self) -> bool:
-        """Tell a request from a greeting, a thank-you or a slash command without words after it."""
-        words = (word[0].lower() for word in re.finditer(r"\w+", _SLASH_COMMAND.sub("", self.text)))
-        return bool(self.term_weights) and not all(map(_PLEASANTRY.fullmatch, words))
+        return intent.has_topic(self.text)
 
-    def weights_at(self, offsets: Ints | Floats) -> Floats:
-        """Weigh places in the text."""
-        recency = 0.5 ** (np.maximum(len(self.text) - offsets, 0) / _HALF_LIFE_CHARACTERS)
+    @cached_property
+    def is_small_talk(self) -> bool:
+        return intent.is_small_talk(self.text)
+
+    @cached_property
+    def asked(self) -> str:
+        """Give the latest message without what was pasted into it."""
         start, end = self._request_span
-        # A long message is mostly pasted text, so within it too the end counts most.
-        asked = ((start <= offsets) & (offsets <= end)) * 0.5 ** (np.abs(end - offsets) / _HALF_LIFE_CHARACTERS)
-        weights: Floats = _OLDEST_WEIGHT + (1 - _OLDEST_WEIGHT) * np.maximum(recency, asked)
-        for start, end in self.state.spans(Role.TOOLS):
-            weights[(start <= offsets) & (offsets <= end)] *= _TOOL_CALL_WEIGHT
-        return weights
+        pasted = {a for a, _, _ in self._pastes}
+        lines = re.finditer(".+", self.text[start:end])
+        return "\n".join(line[0] for line in lines if start + line.start() not in pasted)
 
     @cached_property
     def term_weights(self) -> dict[str, float]:
         """Weigh each term once, at its weightiest place: a summary's repeats say more of its format than its topic."""
-        located = list(located_terms(self.text))
-        weights: dict[str, float] = {}
-        for (_, term), weight in zip(located, self.weights_at(np.array([at for at, _ in located])), strict=True):
-            weights[term] = max(weights.get(term, 0.0), float(weight))
-        return weights
+        return {term: float(self._weights[at]) for term, at in self._term_places.items()}
+
+    def spellings(self, shared: Iterable[str]) -> list[str]:
+        """List the state's own words for those of the terms that it holds, weightiest first."""
+        weights = {term: self.term_weights[term] for term in shared if term in self.term_weights}
+        places = sorted(
+            {self._term_places[term] for term in sorted(weights, key=lambda term: -weights[term])[:_SPELLED]}
+        )
+        words = (re.split(r"[\s,;()]", self.text[at : at + _LONGEST_WORD])[0] for at in places)
+        return matched_words(" ".join(words), weights)
 
     @cached_property
-    def windows(self) -> list[tuple[int, int]]:
-        """Choose the spans that are embedded, weightiest first. Keywords cover the rest of a longer state."""
-        spans = []
-        end = len(self.text)
+    def windows(self) -> list[Window]:
+        """Choose what is embedded, weightiest first. Keywords cover the rest of a longer state."""
+        places = np.flatnonzero(self._shares[:-1] >= _EMBEDDED_SHARE)  # of the characters that are kept
+        text = self.text if len(places) == len(self.text) else "".join(self.text[at] for at in places.tolist())
+        request_end = int(np.searchsorted(places, self._request_span[1]))
+        found = []
+        end = len(text)
         while end > 0:
-            text = self.text[max(0, end - _WINDOW_BYTES) : end].encode()[-_WINDOW_BYTES:].decode(errors="ignore")
-            start = end - len(text)
+            part = text[max(0, end - _WINDOW_BYTES) : end].encode()[-_WINDOW_BYTES:].decode(errors="ignore")
+            start = end - len(part)
             if start > 0:
-                start += max(text.find("\n", 0, len(text) // 3), 0) or text.find(" ", 0, len(text) // 3) + 1
-            if start < self._request_span[1] < end:  # a window weighs as its end does, so one ends with the request
-                start = self._request_span[1]
-            spans.append((start, end))
+                start += max(part.find("\n", 0, len(part) // 3), 0) or part.find(" ", 0, len(part) // 3) + 1
+            if start < request_end < end:  # a window weighs as its end does, so one ends with the request
+                start = request_end
+            found.append(Window(text[start:end], float(self._weights[places[end - 1]])))
             end = start
-        order = np.argsort(-self.weights_at(np.array([end for _, end in spans])), kind="stable")
-        # The opening usually states the goal, so it is always among them.
-        return list(dict.fromkeys([*(spans[at] for at in order[: _MAX_WINDOWS - 1]), *spans[-1:]]))
+        weightiest = sorted(found, key=lambda window: -window.weight)[: _MAX_WINDOWS - 1]
+        return list(dict.fromkeys([*weightiest, *found[-1:]]))  # the opening usually states the goal
 
     @cached_property
-    def _request_span(self) -> tuple[int, int]:
-        return next(reversed(self.state.spans(Role.USER)), (-1, -1))
+    def pasted(self) -> list[tuple[int, int]]:
+        """Find the lines that were pasted into the latest message, without the frames of a stack trace."""
+        start, end = self._request_span
+        return [(a, b) for a, b, _ in self._pastes if start <= a < end and not is_frame(self.text[a:b])]
+
+    def with_quotes(self, passages: Iterable[str]) -> "Query":
+        """Give full weight to the pasted phrases that these passages hold word for word."""
+        held = {phrase for passage in passages for phrase, _, _ in _phrases(passage, 0, len(passage))}
+        pasted = (found for start, end in self.pasted for found in _phrases(self.text, start, end))
+        quotes = tuple((start, end) for phrase, start, end in pasted if phrase in held)
+        return replace(self, quotes=quotes) if quotes else self
 
     def for_judge(self, characters: int) -> str:
         """Give the text. A judge cuts the middle out of a long one, so then the request is repeated at its end."""
         if len(self.text) <= characters or not self.state.request or self.text.endswith(self.state.request):
             return self.text
         return f"{self.text}\n[{Role.USER}]\n{opening_and_end(self.state.request, characters // 3)}"
+
+    @cached_property
+    def _request_span(self) -> tuple[int, int]:
+        return next(reversed(self.state.spans(Role.USER)), (0, 0))
+
+    @cached_property
+    def _term_places(self) -> dict[str, int]:
+        places: dict[str, int] = {}
+        weights = self._weights.tolist()
+        for offset, term in located_terms(self.text):
+            at = min(offset, len(self.text))
+            if weights[at] >= weights[places.get(term, at)]:
+                places[term] = at
+        return places
+
+    @cached_property
+    def _pastes(self) -> list[tuple[int, int, float]]:
+        messages = self.state.spans(Role.USER)
+        return [(at + a, at + b, share) for at, end in messages for a, b, share in pasted_spans(self.text[at:end])]
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """Give 1 for each character, or less where it was pasted: (characters + 1,)."""
+        shares = np.ones(len(self.text) + 1)
+        for start, end, share in [*self._pastes, *((start, end, 1) for start, end in self.quotes)]:
+            shares[start:end] = share
+        return shares
+
+    @cached_property
+    def _weights(self) -> Floats:
+        """Weigh each character: (characters + 1,)."""
+        # Distances leave pastes out, so that a long one does not push the request into the past.
+        places = np.cumsum(self._shares**2) / _HALF_LIFE_CHARACTERS
+        nearness = 0.5 ** (places[-1] - places)
+        for end, _ in self.state.spans(Role.THEN)[-1:]:
+            nearness[:end] = np.maximum(nearness[:end], _SUMMARY_WEIGHT * 0.5 ** (places[end] - places[:end]))
+        start, end = self._request_span
+        asked = places[start:end]
+        opening = _OPENING_WEIGHT * 0.5 ** (asked - places[start])
+        nearness[start:end] = np.maximum(0.5 ** (places[end] - asked), opening)
+        weights: Floats = (_OLDEST_WEIGHT + (1 - _OLDEST_WEIGHT) * nearness) * self._shares
+        for start, end in self.state.spans(Role.TOOLS):
+            weights[start:end] *= _TOOL_CALL_WEIGHT
+        return weights
+
+
+def _phrases(text: str, start: int, end: int) -> Iterator[tuple[str, int, int]]:
+    """Yield each run of a few words, with its span. Numbers and punctuation differ from one failure to the next."""
+    words = list(_WORD.finditer(text, start, end))
+    for at in range(len(words) - _QUOTE_WORDS + 1):
+        run = words[at : at + _QUOTE_WORDS]
+        yield " ".join(word[0].lower() for word in run), run[0].start(), run[-1].end()
 
 
 def weigh(state: State, run: Run) -> Query:

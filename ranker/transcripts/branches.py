@@ -78,8 +78,7 @@ def read_steps(path: Path, formats: Sequence[Format], run: Run, last_bytes: int 
     for entry, is_live in zip(_entries(path, run, start), _live(_entries(path, Run(), start), form), strict=False):
         if is_live:
             link = form.link(entry)
-            with suppress(*_ODD_ENTRY):
-                at = datetime.fromisoformat(entry["timestamp"]).timestamp()
+            at = time_of(entry) or at
             cwd, session = str(entry.get("cwd") or cwd), link.session or session
             yield Step(form.events_of(entry), cwd, link.step, at, session)
 
@@ -112,30 +111,44 @@ def _live(entries: Iterable[RawEntry], form: Format) -> bytearray:
     return live
 
 
+def time_of(entry: RawEntry) -> float | None:
+    with suppress(*_ODD_ENTRY):
+        return datetime.fromisoformat(entry["timestamp"]).timestamp()
+    return None
+
+
+def entry_of(line: bytes) -> RawEntry | None:
+    """Parse a line. Return an empty entry for JSON that is no entry, and None for what is not JSON."""
+    try:
+        entry = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return entry if isinstance(entry, dict) and isinstance(entry.get("type"), str) else {}
+
+
 def _entries(path: Path, run: Run, start: int = 0) -> Iterator[RawEntry]:
     has_told = False
-    for number, line in enumerate(_lines(path, start), 1):
-        try:
-            entry = json.loads(line)
-        except (ValueError, RecursionError):
-            if len(line) == MAX_LINE_BYTES:
-                run.notify(f"{path}, line {number}: skipped, as it is over {MAX_LINE_BYTES >> 20} MB.")
-            elif line.strip() and line.endswith(b"\n") and not has_told:  # the last line may still be being written
-                run.notify(f"{path}, line {number}: skipped, as it is not JSON in UTF-8.")
-                has_told = True
-            continue
-        if isinstance(entry, dict) and isinstance(entry.get("type"), str):
+    for number, (line, _) in enumerate(lines_from(path, start), 1):
+        if entry := entry_of(line):
             yield entry
+        elif entry is None and len(line) == MAX_LINE_BYTES:
+            run.notify(f"{path}, line {number}: skipped, as it is over {MAX_LINE_BYTES >> 20} MB.")
+        # The last line may still be being written.
+        elif entry is None and line.strip() and line.endswith(b"\n") and not has_told:
+            run.notify(f"{path}, line {number}: skipped, as it is not JSON in UTF-8.")
+            has_told = True
 
 
-def _lines(path: Path, start: int) -> Iterator[bytes]:
-    """Yield each line, or the opening of one that is too long."""
+def lines_from(path: Path, start: int) -> Iterator[tuple[bytes, int]]:
+    """Yield each line, or the opening of one that is too long, with the offset up to which the file is final."""
     try:
         with path.open("rb") as file:
             file.seek(start)
             while line := file.readline(MAX_LINE_BYTES):
-                yield line
-                while line and not line.endswith(b"\n"):
-                    line = file.readline(2**20)
+                rest = line
+                while rest and not rest.endswith(b"\n"):
+                    rest = file.readline(2**20)
+                start = file.tell() if rest else start
+                yield line, start
     except OSError as error:
         raise MemhintError(f"Cannot read {path}: {error.strerror}.") from error

@@ -7,7 +7,8 @@ import shlex
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
-from ranker.transcripts.events import Call
+from memory_index.sources import is_note_name
+from ranker.transcripts.events import Call, Output
 
 _PRINTERS = {"cat", "head", "tail", "less", "more", "bat", "batcat", "nl", "tac", "sed", "awk", "type", "get-content"}
 _LEAD_INS = {"sudo", "command", "time", "do", "then", "else", "{"}
@@ -15,6 +16,20 @@ _HERE_DOCUMENT = re.compile(r"<<-?[ \t]*(['\"]?)(\w+)\1([^\n]*)\n.*?(?:^\s*\2$|\
 _OPERATORS = ";&|()<>\n"
 _MAX_COMMAND = 20_000
 _MAX_MATCHES = 200
+# Splitting a command into words is slow, so only one that may name a note is split.
+_MAY_NAME_A_NOTE = re.compile(r"\.m(?:d|arkdown)|\*", re.IGNORECASE)
+# A shell line may fail after it has printed a note. Only its output tells that from one that printed nothing.
+_NOT_PRINTED = re.compile("No such file|denied|rejected", re.IGNORECASE)
+
+
+def notes_read(call: Call, cwd: str) -> list[str]:
+    if call.action == "shell" and not _MAY_NAME_A_NOTE.search(call.command):
+        return []
+    return [path for path in files_read(call, cwd) if is_note_name(path.rpartition(os.sep)[2])]
+
+
+def has_failed(read: Call, output: Output) -> bool:
+    return output.is_error and (read.action != "shell" or bool(_NOT_PRINTED.search(output.text)))
 
 
 def files_read(call: Call, cwd: str) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from memory_index.base import MemhintError, Run
 from ranker.hosts.claude_code import folders, install
+from ranker.hosts.claude_code.commands import expanded
 from ranker.hosts.claude_code.transcript import FORMAT, compaction, is_from_the_user
 from ranker.hosts.host import Answer, Host, Moment, Trigger
 from ranker.settings.config import project_root
@@ -27,7 +28,7 @@ def parse(event: dict[str, Any]) -> Trigger | None:
     if name == "SessionStart" and source == "compact":
         moment, latest = Moment.COMPACTION, compaction("")
     elif name == "UserPromptSubmit" and is_from_the_user(prompt):
-        moment, latest = Moment.MESSAGE, Said("user", prompt)
+        moment, latest = Moment.MESSAGE, Said("user", expanded(prompt, cwd))
     elif name == "SessionStart" and source != "resume":
         # The transcript cannot tell: a fork has none yet, and a cleared session's already holds lines.
         return Trigger(Moment.START, cwd, session, context_is_new=source in ("startup", "clear"))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from ranker.hosts.claude_code.commands import expanded
 from ranker.transcripts.branches import Format, Link, RawEntry
 from ranker.transcripts.events import Compacted, Event, Injected, Output, Said, call_of, text_of
 
@@ -39,7 +40,8 @@ def _events(entry: RawEntry) -> Iterator[Event]:
     parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
     texts = [text for part in parts if part["type"] == "text" and is_from_the_user(text := part["text"])]
     if texts and not entry.get("isMeta"):
-        yield Said(role, "\n".join(texts))
+        said = "\n".join(texts)
+        yield Said(role, expanded(said, str(entry.get("cwd", ""))) if role == "user" else said)
     for part in parts:
         if part["type"] == "tool_use":
             yield call_of(part.get("id"), part["name"], part["input"])

@@ -1,0 +1,48 @@
+"""Which blocks the hint points to, and the reason that it gives for each."""
+
+from dataclasses import replace
+
+from memory_index.terms import terms
+from ranker.hint import Pointer, compose
+from ranker.results import Result
+from ranker.scoring.candidates import Candidate, ScoredBlock
+from ranker.scoring.fusion import Fused
+from ranker.state.intent import is_routine
+
+_SURE = 0.7
+_MATCHED_WORDS = 3
+_LONGEST_WORD = 30
+
+
+def hint_for(blocks: list[ScoredBlock], fused: Fused, size: int, bar: float) -> tuple[list[Result], str | None]:
+    """Write the hint for the blocks that clear the bar, and mark the results that it points to."""
+    best: dict[int, ScoredBlock] = {}
+    for block in blocks:
+        if block.result.score >= bar:
+            best.setdefault(block.candidate.number, block)
+    pointers = [
+        Pointer(block.result, _reason_for(block.candidate, fused), is_unmet=number == fused.unmet)
+        for at, (number, block) in enumerate(best.items())
+        if at < size or number == fused.unmet
+    ]
+    chosen, hint = compose(pointers, size)
+    return [replace(block.result, hinted=any(block.result is one.result for one in chosen)) for block in blocks], hint
+
+
+def is_sure(blocks: list[ScoredBlock], fused: Fused) -> bool:
+    """Tell whether the request is a task of its own that a note clearly fits, and no chore or matter of habit."""
+    query = fused.search.query
+    is_task = fused.chance is None and bool(query.pasted or not is_routine(query.asked))
+    return fused.is_requested or (is_task and any(block.result.score >= _SURE for block in blocks))
+
+
+def _reason_for(candidate: Candidate, fused: Fused) -> str:
+    """Say in a few words why a note is hinted. Matches are spelled as in the state, so none gives the note away."""
+    reason, query = fused.reasons.get(candidate.number), fused.search.query
+    if not reason:
+        card = fused.search.snapshot.passage_text(int(fused.search.corpus.starts[candidate.number]))
+        spellings = query.spellings(terms(f"{candidate.passage}\n{card or ''}"))
+        words = [word for word in spellings if len(word) <= _LONGEST_WORD]
+        telling = [word for word in words if not is_routine(word)] or words
+        reason = f"matches: {', '.join(dict.fromkeys(telling[:_MATCHED_WORDS]))}" if words else "close to the topic"
+    return f"{candidate.retired}, no longer holds; {reason}" if candidate.retired else reason

@@ -1,0 +1,125 @@
+"""A hint that the agent can act on: its reasons, its ranges, and what may take its room."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from helpers import hinted_names, names, rank, write
+from stand_ins import report_on
+
+from ranker.hint import MAX_TOKENS
+from ranker.llama.model import Model
+from ranker.state import Kind, State
+
+OLD = "# Email provider\n\nWe send transactional email through Mailhawk. Use the Mailhawk client for every new email.\n"
+NEW = "---\nstatus: accepted\n---\n# Outbound mail\n\nTransactional email now goes through Postbird.\n"
+PROVIDER = "Which provider do we use to send transactional email?"
+CUSTOMS = "Customs forms need a tariff code for each item, and the sender must sign all three pages of the forms.\n"
+
+
+def pointers(hint):
+    return hint.split("\n")[1:-1]
+
+
+@pytest.mark.parametrize(
+    "old",
+    [
+        *(f"---\nstatus: {word}\n---\n{OLD}" for word in ("superseded", "Deprecated", "obsolete", "archived")),
+        f"---\nstatus: superseded by ADR-7\n---\n{OLD}",
+        f"---\nsuperseded-by: outbound.md\n---\n{OLD}",
+        f"+++\ndeprecated = true\n+++\n{OLD}",
+        OLD.replace("\n\n", "\n\n## Status\n\nSuperseded by [ADR 7](7.md)\n\n## Decision\n\n"),
+        OLD.replace("\n\n", "\n\n* **Status:** rejected\n\n"),
+        OLD.replace("\n\n", "\n\n> **Outdated:** see the newer note.\n\n"),
+        OLD.replace("provider", "provider (retired)"),
+    ],
+)
+def test_a_retired_note_yields_to_its_successor_and_says_so_without_one(examples, old):
+    write(examples, {"provider.md": old})
+    assert "no longer holds" in pointers(rank(examples, PROVIDER).hint)[0]
+    write(examples, {"outbound.md": NEW})
+    assert hinted_names(rank(examples, PROVIDER)) == ["outbound.md"]
+
+
+@pytest.mark.parametrize(
+    "current",
+    [
+        f"---\nstatus: accepted\nsupersedes: 3.md\ndeprecated: false\nsuperseded_by:\n---\n{OLD}",
+        f"---\nrejected: [Postbird, fax]\n---\n{OLD}\n**Rejected:** our own server.\n",
+        OLD.replace("Email provider", "Deprecated email calls"),
+        f"{OLD}The old client is deprecated.\n\n## Fax\n\nDeprecated: do not use it.\n",
+        OLD.replace("\n\n", "\n\n- Replaced: the fax\n- Legacy clients still work.\n\n"),
+    ],
+)
+def test_a_note_that_only_speaks_of_old_things_is_current(notes, current):
+    assert "no longer holds" not in rank(write(notes, {"provider.md": current}), PROVIDER).hint
+
+
+@pytest.mark.parametrize("copies", [6, 30])
+def test_copies_get_one_pointer(examples, copies):
+    write(
+        examples, {f"copy{at}.md": f"# Memo {at}\n{CUSTOMS.replace(' ', ' ' * (1 + at % 2))}" for at in range(copies)}
+    )
+    write(examples, {"values.md": "# Customs values\nDeclare the price paid on customs forms, never zero.\n"})
+    ranking = rank(examples, "How do I fill in customs forms?")
+    assert sum(name.startswith("copy") for name in hinted_names(ranking)) == 1
+    assert "values.md" in names(ranking)[:2]
+
+
+@pytest.mark.parametrize(
+    ("request_", "note", "heading"),
+    [
+        ("migration hangs on lock", "postgres-migrations.md", "When it hangs"),
+        ("postgres migration that adds an index", "postgres-migrations.md", "Indexes"),
+    ],
+)
+def test_the_range_is_the_part_that_answers(examples, request_, note, heading):
+    first = rank(examples, request_).results[0]
+    assert (Path(first.path).name, first.heading) == (note, heading)
+
+
+def test_a_description_that_matches_does_not_send_the_agent_to_the_introduction(notes):
+    front = "---\ndescription: What to do when the kiln smokes or the glaze cracks\n---\n"
+    sections = "Our kiln is old.\n\n## Smoking\nCut the gas.\n\n## Cracks\nCool it more slowly.\n"
+    write(notes, {"kiln.md": front + sections})
+    assert rank(notes, "the kiln smokes").results[0].heading == "Smoking"
+    assert rank(notes, "kiln glaze cracks").results[0].heading == "Cracks"
+
+
+def test_a_pointer_ends_with_the_states_own_words_that_matched(notes):
+    write(notes, {"air.md": "# Mooring\nTie it up. The zeppelin-hunter2 mast sways in storms.\n"})
+    (pointer,) = pointers(rank(notes, "Why do zeppelin masts sway?").hint)
+    assert re.fullmatch(r"- \S+air.md:1-2 \(\d.\d\d\) Mooring: .+ \[matches: zeppelin, masts, sway\]", pointer)
+
+
+def read_before(notes, summary, *read):
+    return replace(State.from_text(summary, Kind.COMPACTION), notes_read=tuple(str(notes / name) for name in read))
+
+
+def test_a_note_that_the_context_chose_says_why_and_is_pointed_to_whole(notes):
+    write(notes, {"plan.md": "# Plan\nFirst this.\n\n## Later\nThen that.\n"})
+    (pointer,) = pointers(report_on(notes, read_before(notes, "Work went on.", "plan.md")).ranking.hint)
+    assert "plan.md:1-5 " in pointer
+    assert pointer.endswith("[read before the compaction]")
+
+
+@pytest.mark.parametrize("known", [1, 4, 9])
+def test_there_is_room_for_a_note_that_the_agent_has_not_met(notes, known):
+    read = {f"step{at}.md": f"# Step {at}\nPart {at} of the work.\n" for at in range(known)}
+    write(notes, read | {"air.md": "# Mooring\nMoor the zeppelin at the mast before a storm.\n"})
+    summary = (
+        f"- Read: {', '.join(read)}\n{'We went over it. ' * 60}\n[user]\nMoor the zeppelin at the mast, a storm is near"
+    )
+    assert "air.md" in hinted_names(report_on(notes, read_before(notes, summary, *read)).ranking)
+
+
+@pytest.mark.parametrize(
+    "about", ["How the zeppelin is moored at its mast when a storm is near. ", "zeppelin 飞艇系留在桅杆上。"]
+)
+def test_a_full_hint_stays_near_250_tokens(notes, downloaded, about):
+    write(notes, {f"plans/2026-01-1{at}-zeppelin.md": f"# Zeppelin {at}\n{at} {about * 9}\n" for at in range(7)})
+    ranking = rank(notes, f"zeppelin {about}")
+    assert len(hinted_names(ranking)) > 1
+    with Model(downloaded["smollm2-135m"]) as model:
+        assert len(model.tokenise(ranking.hint)) < (1.15 if about.isascii() else 1.6) * MAX_TOKENS
