@@ -97,11 +97,11 @@ def read_before(notes, summary, *read):
     return replace(State.from_text(summary, Kind.COMPACTION), notes_read=tuple(str(notes / name) for name in read))
 
 
-def test_a_note_that_the_context_chose_says_why_and_is_pointed_to_whole(notes):
-    write(notes, {"plan.md": "# Plan\nFirst this.\n\n## Later\nThen that.\n"})
+@pytest.mark.parametrize(("opening", "label"), [("# Plan", "Plan: First this."), ("## Sooner", "First this.")])
+def test_a_note_that_the_context_chose_says_why_and_is_pointed_to_whole(notes, opening, label):
+    write(notes, {"plan.md": f"{opening}\nFirst this.\n\n## Later\nThen that.\n"})
     (pointer,) = pointers(report_on(notes, read_before(notes, "Work went on.", "plan.md")).ranking.hint)
-    assert "plan.md:1-5 " in pointer
-    assert pointer.endswith("[read before the compaction]")
+    assert re.fullmatch(rf"- \S+plan.md:1-5 \(\S+\) {label} \[read before the compaction\]", pointer)
 
 
 @pytest.mark.parametrize("known", [1, 4, 9])

@@ -131,7 +131,9 @@ def _blocks_to_show(note: RankedNote, fused: Fused) -> list[Candidate]:
         return note.blocks[:_BLOCKS_PER_NOTE]
     first = min(note.blocks, key=lambda candidate: candidate.block.start_line)
     end = max(candidate.block.end_line for candidate in note.blocks)
-    return [replace(first, block=replace(first.block, end_line=end), lag=0)]
+    titles = {candidate.block.heading.partition(" > ")[0] for candidate in note.blocks}
+    whole = replace(first.block, heading=titles.pop() if len(titles) == 1 else "", end_line=end)
+    return [replace(first, block=whole, lag=0)]
 
 
 def candidates_of(search: Search, number: int) -> list[Candidate]:

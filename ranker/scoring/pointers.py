@@ -11,6 +11,7 @@ from ranker.state.intent import is_routine
 
 _SURE = 0.7
 _MATCHED_WORDS = 3
+_SUBJECT_WEIGHT = 3.0  # of a word that says what the note or the block is about
 _LONGEST_WORD = 30
 
 
@@ -41,7 +42,8 @@ def _reason_for(candidate: Candidate, fused: Fused) -> str:
     reason, query = fused.reasons.get(candidate.number), fused.search.query
     if not reason:
         card = fused.search.snapshot.passage_text(int(fused.search.corpus.starts[candidate.number]))
-        spellings = query.spellings(terms(f"{candidate.passage}\n{card or ''}"))
+        about = dict.fromkeys(terms(f"{candidate.block.heading}\n{card or ''}"), _SUBJECT_WEIGHT)
+        spellings = query.spellings(dict.fromkeys(terms(candidate.passage), 1.0) | about)
         words = [word for word in spellings if len(word) <= _LONGEST_WORD]
         telling = [word for word in words if not is_routine(word)] or words
         reason = f"matches: {', '.join(dict.fromkeys(telling[:_MATCHED_WORDS]))}" if words else "close to the topic"

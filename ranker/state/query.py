@@ -64,9 +64,9 @@ class Query:
         """Weigh each term once, at its weightiest place: a summary's repeats say more of its format than its topic."""
         return {term: float(self._weights[at]) for term, at in self._term_places.items()}
 
-    def spellings(self, shared: Iterable[str]) -> list[str]:
-        """List the state's own words for those of the terms that it holds, weightiest first."""
-        weights = {term: self.term_weights[term] for term in shared if term in self.term_weights}
+    def spellings(self, shared: dict[str, float]) -> list[str]:
+        """List the state's own words for those of the terms that it holds, by their weight there and as given."""
+        weights = {term: own * self.term_weights[term] for term, own in shared.items() if term in self.term_weights}
         places = sorted(
             {self._term_places[term] for term in sorted(weights, key=lambda term: -weights[term])[:_SPELLED]}
         )
