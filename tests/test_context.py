@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from agents import AIR, NOTES, SEA
+from agents import AIR, NOTES, SEA, Claude, Pi, assert_each_extends_the_last, hinted, hints
 from helpers import (
     EXAMPLES,
     FILLER,
@@ -98,21 +98,21 @@ def test_a_repository_may_turn_the_past_off_but_not_on(memory):
 
 def simulate(memory, reads_unaided, sessions):
     """An agent that reads whatever is hinted, twice a day. Give the hint of each session."""
-    reads, hints = [], []
+    reads, given = [], []
     for session in range(sessions):
         now = 1e9 + session * DAY / 2
-        hinted = hinted_names(report_on(memory, "continue", past=Past(tuple(reads)), asked_at=now).ranking)
-        read = dict.fromkeys([*hinted, *reads_unaided(session)])
-        reads += [PastRead(now + 9, str(session), str(memory / name), name in hinted) for name in read]
-        hints.append(hinted)
-    return hints
+        pointed = hinted_names(report_on(memory, "continue", past=Past(tuple(reads)), asked_at=now).ranking)
+        read = dict.fromkeys([*pointed, *reads_unaided(session)])
+        reads += [PastRead(now + 9, str(session), str(memory / name), name in pointed) for name in read]
+        given.append(pointed)
+    return given
 
 
 @pytest.mark.parametrize("new_habit", [[], ["fonts.md"]])
 def test_a_hint_does_not_feed_on_itself(memory, new_habit):
-    hints = simulate(memory, lambda session: ["tabs.md"] if session < 5 else new_habit, 120)
-    assert hints[1:6] == [["tabs.md"]] * 5
-    assert not any("tabs.md" in hint for hint in hints[40:])
+    given = simulate(memory, lambda session: ["tabs.md"] if session < 5 else new_habit, 120)
+    assert given[1:6] == [["tabs.md"]] * 5
+    assert not any("tabs.md" in hint for hint in given[40:])
 
 
 def test_a_habit_that_goes_on_is_still_hinted_most_of_the_time(memory):
@@ -287,3 +287,37 @@ def test_a_bundle_keeps_the_past_that_it_was_ranked_with(memory, home):
     again = memhint_json("compare", next((home / "debug").iterdir()))
     assert again["same"]
     assert "tabs.md" in again["now"]["hint"]
+
+
+@pytest.fixture(params=["pi", "claude-code"])
+def real_host(request, memory):
+    memhint("install", request.param)
+    return {"pi": Pi, "claude-code": Claude}[request.param]
+
+
+@pytest.mark.slow
+def test_after_a_few_sessions_that_read_a_note_a_vague_message_is_pointed_to_it_and_a_topical_one_is_not(
+    server, memory, real_host
+):
+    for text in ("What next?", "Carry on", "Back to work"):
+        server.script = [{"read": str(memory / "sea.md")}]
+        with real_host(server) as agent:
+            agent.say(text)
+    assert hinted(server.requests[0]) == []
+    for text, note in (("Let's get started", "sea.md"), (AIR, "air.md")):
+        with real_host(server) as agent:
+            agent.say(text)
+        assert hinted(server.requests[-1]) == [note]
+
+
+@pytest.mark.slow
+def test_a_hint_for_a_vague_message_leaves_one_for_the_task_that_follows(server, memory, real_host):
+    habit(memory / "sea.md")
+    with real_host(server) as agent:
+        for text in ("What next?", "go on", AIR, "When does the canteen close on holidays?"):
+            agent.say(text)
+    assert [(len(hints(request)), hinted(request)) for request in server.requests] == [
+        *[(1, ["sea.md"])] * 2,
+        *[(2, ["air.md"])] * 2,
+    ]
+    assert_each_extends_the_last(server.requests)

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from agents import AIR, SEA, Pi, assert_each_extends_the_last, hinted, hints
 from helpers import COMMAND, eventually, is_gone, memhint, memhint_json, recorded, worker_id
-from transcripts import habit
 
 from ranker.settings.edit import set_value
 
@@ -259,29 +258,3 @@ def test_evidence_is_off_by_default_and_its_failure_leaves_the_compaction_alone(
         assert SEA in json.dumps(server.requests[-1])
         set_value("evidence", ["true"])
     assert "No evidence, because the ranker crashed" in pi.notices[-1]
-
-
-def test_after_a_few_sessions_that_read_a_note_a_vague_message_is_pointed_to_it_and_a_topical_one_is_not(
-    server, memory
-):
-    for text in ("What next?", "Carry on", "Back to work"):
-        server.script = [{"read": str(memory / "sea.md")}]
-        with Pi(server) as agent:
-            agent.say(text)
-    assert hinted(server.requests[0]) == []
-    for text, note in (("Let's get started", "sea.md"), (AIR, "air.md")):
-        with Pi(server) as agent:
-            agent.say(text)
-        assert hinted(server.requests[-1]) == [note]
-
-
-def test_a_hint_for_a_vague_message_leaves_one_for_the_task_that_follows(server, memory):
-    habit(memory / "sea.md")
-    with Pi(server) as agent:
-        for text in ("What next?", "go on", AIR, "When does the canteen close on holidays?"):
-            agent.say(text)
-    assert [(len(hints(request)), hinted(request)) for request in server.requests] == [
-        *[(1, ["sea.md"])] * 2,
-        *[(2, ["air.md"])] * 2,
-    ]
-    assert_each_extends_the_last(server.requests)

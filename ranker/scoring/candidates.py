@@ -15,7 +15,6 @@ from memory_index.sources import NoteFile
 from memory_index.terms import terms
 from ranker.results import Result
 from ranker.scoring.fusion import Fused, fade
-from ranker.scoring.mentions import Mentions
 from ranker.scoring.retrieve import POOL_NOTES, Search
 from ranker.state.intent import ROUTINE
 from ranker.state.query import Query
@@ -94,7 +93,7 @@ def leading_notes(fused: Fused, count: int) -> list[RankedNote]:
 def _successor(own: Candidate, notes: list[RankedNote], fused: Fused) -> int | None:
     """Find the place of a current note on a retired one's topic, or of the one note that it links to."""
     words = (fused.search.query.term_weights.keys() - ROUTINE).intersection(terms(own.passage))
-    mentions = Mentions(fused.search.snapshot)
+    mentions = fused.search.mentions
     links = mentions.named(mentions.text_of(own.number), beside=own.number)
 
     def is_successor(other: Candidate) -> bool:

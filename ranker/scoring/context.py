@@ -17,7 +17,6 @@ import numpy as np
 
 from memory_index.base.text import path_key, real_path
 from memory_index.terms import terms
-from ranker.scoring.mentions import Mentions
 from ranker.scoring.retrieve import POOL_NOTES, Search
 from ranker.state import Kind, State
 from ranker.state.past import Past
@@ -51,21 +50,27 @@ class Situation:
         return self.search.query.state
 
     @cached_property
-    def mentions(self) -> Mentions:
-        return Mentions(self.search.snapshot)
-
-    @cached_property
     def cited(self) -> dict[int, str]:
-        return self.mentions.cited(self.search.query.asked, self.asked_at)
+        return self.search.mentions.cited(self.search.query.asked, self.asked_at)
 
     @cached_property
     def requested(self) -> dict[int, str]:
         """Find the notes that the latest message itself refers to."""
-        return dict.fromkeys(self.mentions.named(self.search.query.asked), "named in the request") | self.cited
+        return dict.fromkeys(self.search.mentions.named(self.search.query.asked), "named in the request") | self.cited
 
     @cached_property
     def leaders(self) -> list[int]:
         return list(np.argsort(-self.search.note_scores, kind="stable")[:POOL_NOTES].tolist())
+
+    @cached_property
+    def sessions(self) -> dict[str, dict[int, tuple[float, bool]]]:
+        """Give each past session's notes, with the time of the last read and whether every read followed a hint."""
+        sessions: dict[str, dict[int, tuple[float, bool]]] = defaultdict(dict)
+        for read in self.past.reads:
+            for note in self.numbers_of([read.note]):
+                at, was_hinted = sessions[read.session].get(note, (read.at, True))
+                sessions[read.session][note] = max(at, read.at), was_hinted and read.was_hinted
+        return sessions
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
@@ -96,7 +101,7 @@ def named(situation: Situation) -> Votes:
     read = read_earlier(situation)
     reasons = {
         note: read[note].reason if note in read else "named in the conversation"
-        for note in situation.mentions.named(situation.state.text)
+        for note in situation.search.mentions.named(situation.state.text)
     }
     reasons |= situation.requested
     return _spread(dict.fromkeys(reasons, 1), reasons)
@@ -117,11 +122,7 @@ def read_often(situation: Situation) -> Votes:
 
 
 def _habit(situation: Situation, half_life: float) -> Votes:
-    sessions: dict[str, dict[int, tuple[float, bool]]] = defaultdict(dict)
-    for read in situation.past.reads:
-        for note in situation.numbers_of([read.note]):
-            at, was_hinted = sessions[read.session].get(note, (read.at, True))
-            sessions[read.session][note] = max(at, read.at), was_hinted and read.was_hinted
+    sessions = situation.sessions
     own: dict[int, float] = defaultdict(float)
     hinted: dict[int, float] = defaultdict(float)
     for reads in sessions.values():
@@ -164,11 +165,11 @@ def just_changed(situation: Situation) -> Votes:
 
 def linked(situation: Situation) -> Votes:
     """Favour the notes that the best matches link to."""
-    scores, files = situation.search.note_scores, situation.search.corpus.files
+    scores, files, mentions = situation.search.note_scores, situation.search.corpus.files, situation.search.mentions
     strengths: dict[int, float] = defaultdict(float)
     reasons: dict[int, str] = {}
     for source in situation.leaders[:_LINKING_NOTES]:
-        targets = set(situation.mentions.named(situation.mentions.text_of(source), beside=source)) - {source}
+        targets = set(mentions.named(mentions.text_of(source), beside=source)) - {source}
         for note in targets:
             strengths[note] += math.exp((scores[source] - scores.max()) / 3) / len(targets)
             reasons.setdefault(note, f"linked from {PurePath(files[source].name).name}")

@@ -173,7 +173,7 @@ def topic_of(situation: Situation, pool: Pool, weights: Weights) -> Topic:
     if not situation.cited:
         return topic
     # A note that the request cites by its day or its number matches as well as any, though keywords cannot see that.
-    lead = _UNHINTED_LAG if intent.is_routine(situation.search.query.asked) else 0
+    lead = _UNHINTED_LAG if situation.search.query.is_routine else 0
     behind = np.isin(pool.notes, list(situation.cited)) * (topic.relevance.max() + lead - topic.relevance)
     return replace(topic, parts=topic.parts | {"cited": behind})
 
@@ -198,7 +198,7 @@ def _is_plain(situation: Situation, lag: Floats) -> bool:
         return False
     if query.quotes:
         return True
-    is_vague = intent.is_routine(query.asked) or intent.points_elsewhere(query.asked)
+    is_vague = query.is_routine or intent.points_elsewhere(query.asked)
     return not is_vague and (len(query.asked) <= _SHORT_REQUEST or _lead(lag) > _CLEAR_LEAD)
 
 

@@ -33,7 +33,7 @@ def hint_for(blocks: list[ScoredBlock], fused: Fused, size: int, bar: float) -> 
 def is_sure(blocks: list[ScoredBlock], fused: Fused) -> bool:
     """Tell whether the request is a task of its own that a note clearly fits, and no chore or matter of habit."""
     query = fused.search.query
-    is_task = fused.chance is None and bool(query.pasted or not is_routine(query.asked))
+    is_task = fused.chance is None and bool(query.pasted or not query.is_routine)
     return fused.is_requested or (is_task and any(block.result.score >= _SURE for block in blocks))
 
 

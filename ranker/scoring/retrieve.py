@@ -14,6 +14,7 @@ from memory_index.index import Snapshot
 from memory_index.terms import term_id, terms
 from memory_index.vectors import Embedder
 from ranker.errors import ModelError
+from ranker.scoring.mentions import Mentions
 from ranker.state.query import Query
 
 # Signals are standardised within a pool of this size, so that they weigh the same among 50 notes as among 5,000.
@@ -45,6 +46,10 @@ class Search:
     @property
     def corpus(self) -> Corpus:
         return self.snapshot.corpus
+
+    @cached_property
+    def mentions(self) -> Mentions:
+        return Mentions(self.snapshot)
 
     def terms_held(self, note: int) -> list[set[str]]:
         """List the state's terms that each passage of a note holds."""

@@ -16,7 +16,7 @@ _CALL_TO_WORK = re.compile(rf"\b(?:{_GO_ON}|pick up|start(?:ed)?|begin|implement
 _LONGEST = 1000  # characters of a chore or of small talk
 _SMALL_TALK_TERMS = 3  # that may go with a greeting, as in "thanks, that really helped"
 _SLASH_COMMAND = re.compile(r"\A/[\w:-]+(?=\s|\Z)")
-_REFERENCE = re.compile(r"\A/[\w:-]+(?=\s|\Z)|https?://|#\d|\b(?:task|issue|ticket|story|pr) \d", re.IGNORECASE)
+_REFERENCE = re.compile(rf"{_SLASH_COMMAND.pattern}|https?://|#\d|\b(?:task|issue|ticket|story|pr) \d", re.IGNORECASE)
 # What people say in any project, about any subject; and the chores, which a note may well be about.
 _VAGUE = frozenset(
     terms(

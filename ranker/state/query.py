@@ -52,6 +52,10 @@ class Query:
         return intent.is_small_talk(self.text)
 
     @cached_property
+    def is_routine(self) -> bool:
+        return intent.is_routine(self.asked)
+
+    @cached_property
     def asked(self) -> str:
         """Give the latest message without what was pasted into it."""
         start, end = self._request_span
