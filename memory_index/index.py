@@ -10,12 +10,12 @@ from functools import partial
 from pathlib import Path
 
 from memory_index import vectors
-from memory_index.base import Code, MemhintError, Run, Share
+from memory_index.base import Code, MemhintError, Run, Share, Split
 from memory_index.base.arrays import Floats, Ints
 from memory_index.corpus import Corpus
 from memory_index.database import delete_unused
 from memory_index.model_descriptions import ModelDescriptions
-from memory_index.overrides import read_overrides
+from memory_index.overrides import locate, read_overrides
 from memory_index.parse.notes import Block, Note, Overrides
 from memory_index.refresh import Changes, Refresh
 from memory_index.sources import Sources, scan
@@ -74,11 +74,11 @@ class Snapshot:
         note = self.note(number)
         return note.passages[passage - int(self.corpus.starts[number])].text if note else None
 
-    def blocks(self) -> Iterator[tuple[int, Block]]:
+    def blocks(self, split: Split = Split.SECTIONS) -> Iterator[tuple[int, Block]]:
         """Yield every block, with its note's number."""
         for number in range(len(self.corpus.files)):
             if note := self.note(number):
-                yield from ((number, block) for block in note.blocks)
+                yield from ((number, block) for block in note.split_into(split))
 
     def vectors(self, embedder: Embedder) -> Floats:
         """Give a unit vector for each passage, or zeros for one that is not embedded yet: (passages, width)."""
@@ -109,11 +109,11 @@ class Snapshot:
                 run.progress("Embedding passages", total - len(pending), total)
             shared.delete_unused()
 
-    def describe(self, write: Callable[[str], str]) -> bool:
+    def describe(self, write: Callable[[str], str], split: Split) -> bool:
         """Have a model describe each block that nobody has, saving each line at once. False if none lacked one."""
         if not (descriptions := self._index.model_descriptions):
             return False
-        wanting = [(number, block) for number, block in self.blocks() if block.described_by == "extract" and block.text]
+        wanting = [(at, block) for at, block in self.blocks(split) if block.described_by == "extract" and block.text]
         for done, (number, block) in enumerate(wanting, 1):
             if descriptions.get(block.digest) is None:
                 descriptions.put(block.digest, write(f"{block.heading}\n{block.text}".strip()))
@@ -149,7 +149,7 @@ class Snapshot:
     def _read_overrides(self) -> Overrides:
         if (path := self._index.overrides_file) and path.is_file():
             try:
-                return read_overrides(path)
+                return locate(read_overrides(path), self._files.values(), self._run)
             except MemhintError as error:
                 self._run.notify(str(error))
         return {}

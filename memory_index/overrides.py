@@ -1,26 +1,29 @@
 """Descriptions that the user wrote, in a JSON file of the form that `memhint index --json` prints."""
 
 import json
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
-from memory_index.base import MemhintError, first_fault
-from memory_index.base.text import decode, expand_home, normalise, path_key
+from memory_index.base import MemhintError, Run, first_fault
+from memory_index.base.text import decode, expand_home, normalise, one_line, path_key
 from memory_index.parse.notes import Block, Overrides
+from memory_index.sources import NoteFile
 
 VERSION = 1
 
 
 class _Block(BaseModel):
     path: str
-    heading: str = ""
+    heading: str | None = None
     part: int | None = None
     description: str = Field(min_length=1)
 
 
 def read_overrides(path: Path) -> Overrides:
-    """Read the file, or raise an error that names its fault."""
+    """Read the file, or raise an error that names its fault. Its paths may still be relative."""
     try:
         data = json.loads(decode(path.read_bytes()).strip() or "[]")
         if isinstance(data, dict):
@@ -36,17 +39,41 @@ def read_overrides(path: Path) -> Overrides:
         raise MemhintError(f"Ignored {path}: {error}.") from error
     overrides: Overrides = {}
     for block in blocks:
-        entry = (normalise(block.heading), block.part, normalise(block.description))
-        overrides.setdefault(path_key(expand_home(block.path)), []).append(entry)
+        heading = None if block.heading is None and block.part is None else normalise(block.heading or "")
+        note = expand_home(block.path.strip())
+        key = path_key(note if note.is_absolute() else str(note).replace("\\", "/"))
+        overrides.setdefault(key, []).append((heading, block.part, normalise(block.description)))
     return overrides
 
 
-def unmatched(overrides: Overrides, blocks: list[tuple[str, Block]]) -> list[str]:
-    """Word a warning for each override of one of these notes that fits none of its blocks."""
+def locate(overrides: Overrides, files: Iterable[NoteFile], run: Run) -> Overrides:
+    """Key the overrides by their notes. A path may be absolute, with or without its links, or inside a folder."""
+    spelled: dict[str, set[str]] = defaultdict(set)
+    for file in files if overrides else ():
+        for spelling in (file.path, file.real, file.name):
+            spelled[path_key(spelling)].add(path_key(file.path))
+    located: Overrides = defaultdict(list)
+    for path, own in overrides.items():
+        if len(notes := sorted(spelled.get(path, ()))) == 1:
+            located[notes[0]] += own
+        elif notes:
+            run.notify(f"The description for {path} is not used, as it fits {' and '.join(notes)}. Give its full path.")
+        else:
+            located[path] += own
+    return dict(located)
+
+
+def unmatched(overrides: Overrides, blocks: list[tuple[str, Block]], folders: tuple[Path, ...]) -> list[str]:
+    """Word a warning for each override that is meant for these notes, and fits none of them or of their blocks."""
     places = {(path_key(path), block.heading, part) for path, block in blocks for part in (block.part, None)}
-    return [
+    notes = {path for path, _, _ in places}
+    warnings = [
         f"The description for '{heading}' in {path} fits no block. Was the heading renamed?"
-        for path in sorted(overrides.keys() & {path for path, _, _ in places})
+        for path in sorted(overrides.keys() & notes)
         for heading, part, _ in overrides[path]
-        if (path, heading, part) not in places
+        if heading is not None and (path, heading, part) not in places
     ]
+    # One file serves every project, so a full path outside these folders is another's.
+    others = (Path(path) for path in sorted(overrides.keys() - notes))
+    lost = [str(path) for path in others if not path.is_absolute() or any(map(path.is_relative_to, folders))]
+    return warnings + [f"These described paths are no notes here: {one_line(', '.join(lost), 400)}"] * bool(lost)

@@ -14,7 +14,7 @@ from memory_index.parse.toc import Entry
 from memory_index.sources import NoteFile
 
 # Raise this whenever the schema changes, or the blocks, passages or terms that a note gives.
-VERSION = 3
+VERSION = 4
 
 _SCHEMA = """
 -- An id is a hash of the path and the body, so a reader cannot take another process's newer note for the one that it
@@ -46,7 +46,7 @@ class Store(Database):
         self.delete(file.path)
         listed = json.dumps([astuple(entry) for entry in entries]) if entries else None
         lists = [[list(vars(item).values()) for item in items] for items in (note.blocks, note.passages)]
-        body = json.dumps([*lists, note.retired])
+        body = json.dumps([*lists, note.whole and list(vars(note.whole).values()), note.about, note.retired])
         note_id = content_key(file.path + body)
         row = (note_id, os.fsencode(file.path), file.signature, digest, context, listed)
         self.sql.execute("INSERT INTO notes VALUES (?, ?, ?, ?, ?, ?)", row)
@@ -68,8 +68,9 @@ class Store(Database):
         if row is None:
             return None
         with decoding():
-            blocks, passages, retired = json.loads(row[0])
-            return Note([Block(*block) for block in blocks], [Passage(*passage) for passage in passages], retired)
+            blocks, passages, whole, about, retired = json.loads(row[0])
+            parts = [Block(*block) for block in blocks], [Passage(*passage) for passage in passages]
+            return Note(*parts, whole and Block(*whole), about, retired)
 
     def corpus(self, files: Iterable[NoteFile]) -> Corpus:
         rows = self.sql.execute("SELECT path, id, passages, postings FROM notes JOIN terms ON note = id")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from memory_index.base import Run
+from memory_index.base import Run, Split
 from memory_index.overrides import VERSION, unmatched
 from memory_index.sources import Sources
 from ranker.workspace import Workspace
@@ -33,9 +33,11 @@ class IndexReport:
 def build_index(workspace: Workspace, sources: Sources, run: Run) -> IndexReport:
     with workspace.snapshot(sources, run) as snapshot:
         workspace.complete(snapshot, run)
-        blocks = [(snapshot.corpus.files[number].path, block) for number, block in snapshot.blocks()]
-    for warning in unmatched(snapshot.overrides, blocks):
+        files = snapshot.corpus.files
+        blocks = {split: [(files[number].path, block) for number, block in snapshot.blocks(split)] for split in Split}
+    for warning in unmatched(snapshot.overrides, [one for own in blocks.values() for one in own], sources.folders):
         run.notify(warning)
-    listed = [{"path": path} | {name: getattr(block, name) for name in _BLOCK_FIELDS} for path, block in blocks]
-    notes, changes, embedded = len(snapshot.corpus.files), snapshot.changes, snapshot.passages_embedded
+    shown = blocks[workspace.config.split]
+    listed = [{"path": path} | {name: getattr(block, name) for name in _BLOCK_FIELDS} for path, block in shown]
+    notes, changes, embedded = len(files), snapshot.changes, snapshot.passages_embedded
     return IndexReport(VERSION, notes, len(changes.indexed), changes.removed, embedded, listed, run.warnings)

@@ -13,8 +13,9 @@ from ranker.scoring.context import Situation
 from ranker.scoring.explain import Report
 from ranker.scoring.fusion import choose_weights, fuse
 from ranker.scoring.pointers import hint_for, is_sure
-from ranker.scoring.rerank import rerank
+from ranker.scoring.rerank import bar_for, rerank
 from ranker.scoring.retrieve import retrieve
+from ranker.scoring.verdicts import SHORTLIST
 from ranker.state.past import NO_PAST
 from ranker.state.query import weigh
 from ranker.workspace import Workspace
@@ -41,18 +42,18 @@ def rank(workspace: Workspace, request: Request, run: Run) -> Report:
         # 3. Let a judge rerank the leaders. No agent waits for a verdict on a greeting.
         with run.timing("judge"):
             is_worth_judging = len(fused.notes) and (fused.may_hint or not caller.is_waiting)
-            judge = workspace.judge(caller, run) if is_worth_judging else None
-            depth = max(request.top, request.depth) + (judge.judge.profile.shortlist if judge else 0)
+            off = tuning.switched_off if caller.is_waiting and not caller.insists else ()
+            judge = workspace.judge(caller, run, off) if is_worth_judging else None
+            depth = max(request.top, request.depth) + (SHORTLIST if judge else 0)
             searched = leading_notes(fused, depth)
-            judged = rerank(fused, searched, judge, config.strategy, tuning, run) if is_worth_judging else None
+            judged = rerank(fused, searched, judge, config, tuning, run) if is_worth_judging else None
 
         # 4. Point to the best blocks that clear the bar, and say why.
-        blocks = best_blocks(judged.notes if judged else searched, fused)
-        judge_run = judged.run if judged else None
+        blocks = best_blocks(judged.notes if judged else searched, fused, config.split)
         size = config.hint_size if not request.must_be_sure or is_sure(blocks, fused) else 0
-        results, hint = hint_for(blocks[: request.top], fused, size, tuning.bar(config, judge_run))
+        results, hint = hint_for(blocks[: request.top], fused, size, bar_for(judged, config, tuning))
 
-    ranking = Ranking(results, hint, judge_run, run.timings, run.warnings)
+    ranking = Ranking(results, hint, judged.run if judged else None, run.timings, run.warnings)
     report = Report(ranking, blocks, fused, searched, judged, config, tuning)
     if request.mode and debug.is_wanted():
         debug.write_ranking(request, past, report, run)

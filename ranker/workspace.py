@@ -1,9 +1,10 @@
 """The indexes and models that one set of settings uses. Models load on first need, and stay until they are idle."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from memory_index.base import Closing, Code, MemhintError, Notice, Run, Share
 from memory_index.index import Index, Snapshot
@@ -15,7 +16,7 @@ from ranker.backends.describer import LocalDescriber, ServerDescriber, first_lin
 from ranker.backends.embedder import LocalEmbedder
 from ranker.errors import ModelError
 from ranker.hub.fetch import Downloads, judges_on_disk
-from ranker.hub.spec import Keyword, ModelSpec, Server, local_model, parse_spec, redacted
+from ranker.hub.spec import Agent, Keyword, ModelSource, ModelSpec, Server, local_model, parse_spec, redacted
 from ranker.judges import Judge, checks, loading
 from ranker.judges.checks import CheckedJudge
 from ranker.judges.policy import PATIENT, Caller, Choice, choose_judge
@@ -65,20 +66,25 @@ class Workspace(Closing):
                 run.notify(f"No embedder, so search uses keywords alone: {error}", tell_user=True)
         return self._embedder
 
-    def judge(self, caller: Caller, run: Run) -> CheckedJudge | None:
-        """Load the judge that the settings give this caller, or say why not."""
-        return self.load_judge(choose_judge(self.config, caller, judges_on_disk()), run)
+    def judge(self, caller: Caller, run: Run, off: Container[str] = ()) -> CheckedJudge | None:
+        """Load the judge that the settings give this caller, or say why not. `off` names judges that must not run."""
+        return self.load_judge(choose_judge(self.config, caller, judges_on_disk()), run, off)
 
-    def load_judge(self, choice: Choice, run: Run) -> CheckedJudge | None:
+    def load_judge(self, choice: Choice, run: Run, off: Container[str] = ()) -> CheckedJudge | None:
         run.notices.extend(choice.notices)
         if not choice.specs:
             return None
         try:
+            if isinstance(spec := choice.specs[0], ModelSource | Path):
+                checks.require_on(spec.name, off)  # before the model is loaded
             if choice.specs not in self._judges:
                 opening = replace(run, notices=[])  # what it says, such as that a fallback stands in, holds later too
                 self._judges[choice.specs] = self.open_judge(choice, self.config.device, opening), opening.notices
             judge, notices = self._judges[choice.specs]
+            checks.require_on(judge.name, off)
             run.notices.extend(notices)
+            if isinstance(spec, Agent):  # each canary would be one more request on the user's account
+                return CheckedJudge(judge, judge.profile.is_strong, is_named=True)
             return checks.admit(judge, run, choice.is_named)
         except ModelError as error:
             checks.report_failure(error, run, choice.is_named)
@@ -90,7 +96,7 @@ class Workspace(Closing):
         # Vectors come first as well as last, so that a slow or absent describer does not hold them up.
         if embedder:
             snapshot.embed(embedder, run)
-        if snapshot.describe(lambda section: self.describe(section, run)) and embedder:
+        if snapshot.describe(lambda section: self.describe(section, run), self.config.split) and embedder:
             snapshot.embed(embedder, run)
 
     def describe(self, section: str, run: Run) -> str:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the real Pi, Claude Code and llama-server under tests/hosts, for the end-to-end tests.
+# Installs the real Pi, Claude Code, llama-server and Ollama under tests/hosts, for the end-to-end tests.
 set -euo pipefail
 cd "$(dirname "$0")/../tests/hosts"
 export PATH="$PWD/node/bin:$PATH"
@@ -15,4 +15,9 @@ npm install --ignore-scripts --no-audit --no-fund
 if [ ! -x llama/bin/llama-server ] && ! command -v llama-server >/dev/null; then
     command -v micromamba >/dev/null || { echo "The server tests need llama-server. Install that, or micromamba." >&2; exit 1; }
     micromamba create --quiet --yes --prefix "$PWD/llama" --channel conda-forge 'llama.cpp=*=cpu*'
+fi
+
+if [ ! -x ollama/bin/ollama ] && ! command -v ollama >/dev/null; then
+    command -v micromamba >/dev/null || { echo "The server tests need Ollama. Install that, or micromamba." >&2; exit 1; }
+    micromamba create --quiet --yes --prefix "$PWD/ollama" --channel conda-forge 'ollama=*=cpu*'
 fi

@@ -74,19 +74,42 @@ def assert_each_extends_the_last(requests):
 
 
 class ModelServer:
-    """Answers from `script`, whose steps may have `read` (a path), `tokens` (to report) or `overflow`."""
+    """Answers from `script`, whose steps may have `read` (a path), `tokens` (to report) or `overflow`.
+
+    A judge's list goes to `rate`, which gives a step too, perhaps with a `status`, and is kept in `ratings`.
+    """
 
     def __init__(self):
         self.requests, self.summary_requests, self.script = [], [], []
         self.summary = f"## Goal\n{SEA}"
         self.on_request = lambda body: None
+        self.ratings, self.rate = [], None
+
+    @property
+    def provider(self):
+        """As Pi is told of this server."""
+        cost = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
+        about = {"contextWindow": 32768, "maxTokens": 2048, "input": ["text"], "cost": cost}
+        models = [{"id": name} | about for name in ("mock", "cheap")]
+        return {"baseUrl": f"{self.url}/v1", "api": "openai-completions", "apiKey": "x", "models": models}
+
+    @staticmethod
+    def prompt_of(body):
+        content = body["messages"][-1]["content"]
+        return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
     def handle(self, request):
         body = json.loads(request.rfile.read(int(request.headers.get("Content-Length", 0))) or "{}")
         is_claude = "/messages" in request.path
         if "messages" not in body or "count_tokens" in request.path:
             return request.reply({"input_tokens": 10})
-        if "TEXT ONLY" in json.dumps(body["messages"][-1]) or not body.get("tools"):
+        if "NUMBER: DIGIT" in json.dumps(body["messages"][-1]):
+            self.ratings.append((body, request.headers["Authorization"]))
+            if "status" in (step := self.rate(self.prompt_of(body))):
+                return request.reply(
+                    {"error": {"message": "Wrong key sk-123" * (step["status"] == 401)}}, step["status"]
+                )
+        elif "TEXT ONLY" in json.dumps(body["messages"][-1]) or not body.get("tools"):
             self.summary_requests.append(body)
             step = {"text": f"<summary>{self.summary}</summary>" if is_claude else self.summary}
         else:
@@ -173,10 +196,8 @@ class Agent:
 
 
 def pi_environment(server):
-    model = {"id": "mock", "contextWindow": 32768, "maxTokens": 2048}
-    provider = {"baseUrl": f"{server.url}/v1", "api": "openai-completions", "apiKey": "x", "models": [model]}
     settings = {"compaction": {"reserveTokens": 4096, "keepRecentTokens": 150}, "retry": {"enabled": False}}
-    files = {"models.json": {"providers": {"mock": provider}}, "settings.json": settings}
+    files = {"models.json": {"providers": {"mock": server.provider}}, "settings.json": settings}
     write(Path.home() / ".pi/agent", {name: json.dumps(content) for name, content in files.items()})
     return {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
 

@@ -38,6 +38,18 @@ class StandInJudge:
         pass
 
 
+def listed_in(prompt):
+    """The cards in a prompt of the list readout."""
+    return re.findall(r"^\d+\. (.*)", prompt.rpartition("</state>")[2], re.MULTILINE)
+
+
+def digits_for(prompt, opinion):
+    """Answer such a prompt as it asks, with `opinion(card)`, and rightly for the canaries."""
+    right = next((note for state, note in CANARIES if f"<state>\n{state}\n" in prompt), None)
+    digits = (9 * (card == right) if right else opinion(card) for card in listed_in(prompt))
+    return "\n".join(f"{number}: {digit}" for number, digit in enumerate(digits, 1))
+
+
 class StandInEmbedder:
     """Each of `topics` is a string of words that mean the same. Any other word means nothing."""
 

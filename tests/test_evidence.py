@@ -31,7 +31,7 @@ def session_of(log):
 
 
 def chosen(log, budget=8000, judge=None):
-    text, decisions, _ = choose(session_of(log), budget, judge and CheckedJudge(judge, leads=True), Run())
+    text, decisions, _ = choose(session_of(log), budget, judge and CheckedJudge(judge, is_strong=True), Run())
     return SimpleNamespace(section=text, decisions=decisions)
 
 
@@ -138,7 +138,7 @@ def test_the_judge_gets_two_questions_for_each_shortlisted_call_over_one_state_w
     judge = StandInJudge(lambda text: 5.0 if "f380.py" in text else -1.0 - len(text) / 1000)
     evidence = chosen(busy_session(), 1500, judge)
     ((state, statements),) = judge.asked
-    assert len(statements) == 50
+    assert len(statements) == 40
     assert len(state) <= 3 * judge.profile.state_tokens
     assert "body" not in state
     assert state.endswith("keel.")

@@ -82,7 +82,7 @@ def test_a_note_deleted_while_scoring_is_not_in_the_hint(notes):
 
     ranking = report_on(write(notes, {"gone.md": "zeppelin\n"}), "zeppelin", StandInJudge(fond_of_zeppelins)).ranking
     assert ranking.judge.judged == 4
-    assert "gone.md" not in ranking.hint + "".join(names(ranking))
+    assert "gone.md" not in (ranking.hint or "") + "".join(names(ranking))
 
 
 @pytest.mark.parametrize("error", [FileNotFoundError("model.gguf"), sqlite3.OperationalError("a judge's own")])

@@ -126,10 +126,12 @@ def test_feedback_turns_the_last_run_into_a_case(memory, tmp_path):
     assert case["labels"] == "feedback"
 
 
-@pytest.mark.parametrize(("favourite", "has_changed"), [("zeppelin", False), ("ballast", True)])
+@pytest.mark.parametrize(("favourite", "has_changed"), [("ballast", False), ("zeppelin", True)])
 def test_a_report_knows_whether_the_judge_changed_the_hint(memory, favourite, has_changed):
+    set_value("hint_size", ["1"])
     judge = StandInJudge(lambda text: 3.0 if favourite in text else -3.0)
-    assert report_on(memory, AIR, judge).judge_changed_hint() is has_changed
+    report = report_on(memory, "The zeppelin's ballast tank leaks at the mast in a storm", judge)
+    assert report.judge_changed_hint() is has_changed
 
 
 @pytest.mark.slow

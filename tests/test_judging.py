@@ -4,18 +4,22 @@ import math
 import os
 import re
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from agents import NOTES
 from helpers import EXAMPLES, hinted_names, memhint, memhint_json, names, rank, write
 from stand_ins import StandInEmbedder, StandInJudge, report_on
-from tiny_models import write_model
+from tiny_models import about_to_think, write_model
 
 from memory_index.base import Deadline, Run
+from ranker.backends.relay import AgentModel, Relay
 from ranker.hub.spec import parse_spec
 from ranker.judges import Verdict, checks
 from ranker.judges.policy import AS_A_HOOK, PATIENT, Caller, choose_judge
+from ranker.llama.model import Model, render_chat
 from ranker.settings.config import Config
 from ranker.state import Kind, Role, State, Turn
 
@@ -58,37 +62,51 @@ def test_when_the_descriptions_strategy_falls_back_search_still_has_its_embedder
 CANTEEN = "when does the canteen close on holidays"
 
 
-def test_a_reranker_leads_the_order_and_decides_silence(notes):
-    fond = StandInJudge(lambda text: 2.0 if "typeface" in text else -4.0)
-    assert hinted_names(report_on(notes, CANTEEN, fond).ranking) == ["fonts.md"]
-    assert report_on(notes, CANTEEN, StandInJudge(lambda text: -2.0 - len(text) / 100)).ranking.hint is None
+TWO_CANTEENS = {"rota.md": "# Rota\nThe holiday rota says when the canteen closes early.\n"}
+
+
+@pytest.mark.parametrize("family", ["reranker", "large"])
+@pytest.mark.parametrize("offset", [-30, 0, 30])
+def test_an_unmeasured_judge_orders_close_notes_but_its_raw_score_never_decides_silence(notes, family, offset):
+    write(notes, TWO_CANTEENS)
+    plain = report_on(notes, CANTEEN).ranking
+    first, second = names(plain)[:2]
+    fond = StandInJudge(lambda text: offset + 3.0 * text.startswith(second), family)
+    judged = report_on(notes, CANTEEN, fond).ranking
+    assert hinted_names(judged)[0] == second != first
+    assert judged.results[0].score == pytest.approx(plain.results[0].score)
+    assert report_on(notes, "write a sonnet about glaciers", fond).ranking.hint is None
+    misled = StandInJudge(lambda text: offset + 9.0 * ("typeface" in text), family)
+    assert names(report_on(notes, CANTEEN, misled).ranking)[0] == first
 
 
 @pytest.mark.parametrize(("family", "knows_canaries"), [("small", True), ("reranker", False)])
-def test_a_small_judge_or_one_that_missed_its_canaries_only_advises(notes, family, knows_canaries):
-    judge = StandInJudge(lambda text: 9.0 if "typeface" in text else -9.0, family, knows_canaries)
-    ranking = report_on(notes, CANTEEN, judge).ranking
-    assert names(ranking)[0] == "lunch.md"
-    assert ranking.judge.judged == 3
+def test_a_small_judge_or_one_that_missed_its_canaries_has_little_weight(notes, family, knows_canaries):
+    write(notes, NOTES)
+    state = "The zeppelin's ballast tank leaks at the mast in a storm"
+    judge = StandInJudge(lambda text: 9.0 * ("zeppelin" in text), family, knows_canaries)
+    assert names(report_on(notes, state, StandInJudge(judge.opinion)).ranking)[0] == "air.md"
+    ranking = report_on(notes, state, judge).ranking
+    assert (names(ranking)[0], ranking.judge.judged >= 4) == ("sea.md", True)
     assert any("0 of 6 canary" in warning for warning in ranking.warnings) != knows_canaries
 
 
-@pytest.mark.parametrize(("pairs_in_time", "leads"), [(0, False), (1, False), (4, False), (5, True), (6, True)])
-def test_a_judge_leads_only_once_it_has_passed_five_canary_pairs(pairs_in_time, leads):
+@pytest.mark.parametrize(("pairs_in_time", "is_strong"), [(0, False), (1, False), (4, False), (5, True), (6, True)])
+def test_a_judge_is_strong_only_once_it_has_passed_five_canary_pairs(pairs_in_time, is_strong):
     class Hurried(StandInJudge):
         def score(self, state, candidates, *_):
             self.asked.append(state)
             return super().score(state, candidates) if len(self.asked) <= pairs_in_time else Verdict([None] * 2, 0, 0)
 
-    assert checks.admit(Hurried(None), Run(Deadline(9, lambda: 0)), is_named=True).leads is leads
-    assert checks.admit(StandInJudge(None), Run(), is_named=True).leads
+    assert checks.admit(Hurried(None), Run(Deadline(9, lambda: 0)), is_named=True).is_strong is is_strong
+    assert checks.admit(StandInJudge(None), Run(), is_named=True).is_strong
 
 
 def test_a_judge_cut_short_says_how_far_it_came(notes):
     write(notes, {"zoo.md": "The zoo is shut.\n"})
     ranking = report_on(notes, CANTEEN, StandInJudge(lambda text: None if "zoo" in text else len(text) / 100)).ranking
     assert ranking.judge.judged == 3
-    assert names(ranking)[-1] == "zoo.md"
+    assert names(ranking)[0] == "lunch.md"
     assert "3 of 4" in ranking.warnings[0]
     ranking = report_on(notes, CANTEEN, StandInJudge(lambda text: None)).ranking
     assert ranking.judge is None
@@ -105,6 +123,7 @@ def test_a_judge_that_reads_only_part_of_a_long_state_still_gets_the_request(not
 RERANKER, FALLBACK = "qwen3-reranker-0.6b", "smollm2-360m"
 URL, SHARED = "http://127.0.0.1:9", {"judge": "http://127.0.0.1:9", "judge_shared": True}
 HOOK, FIRST_MESSAGE = Caller(is_waiting=True), Caller(is_waiting=True, context_is_new=True)
+HOSTED, OWN = (Relay(AgentModel("p", "m", url), print) for url in ("https://provider.invalid/v1", "http://box:1/v1"))
 
 
 @pytest.mark.parametrize(
@@ -124,6 +143,11 @@ HOOK, FIRST_MESSAGE = Caller(is_waiting=True), Caller(is_waiting=True, context_i
         (SHARED, HOOK, [RERANKER], [RERANKER], "never", "shared with the agent"),
         (SHARED, PATIENT, [FALLBACK], [RERANKER, FALLBACK], "never", "shared with the agent"),
         (SHARED, PATIENT, [], [], None, "shared with the agent"),
+        ({"judge": "agent"}, HOOK, [RERANKER], [], None, "inside Pi"),
+        ({"judge": "agent"}, replace(HOOK, relay=HOSTED), [], ["agent"], None, ""),
+        ({"judge": "agent", "judge_shared": True}, replace(HOOK, relay=HOSTED), [], [], None, "shared with the agent"),
+        ({"judge": "agent"}, replace(HOOK, relay=OWN), [], [], None, "shared with the agent"),
+        ({"judge": "agent#small"}, replace(FIRST_MESSAGE, relay=OWN), [], ["agent#small"], None, ""),
     ],
 )
 def test_which_judge_is_chosen(settings, caller, on_disk, tried, downloads, said):
@@ -191,6 +215,31 @@ def test_chat_templates_may_use_what_transformers_offers_them(notes, tmp_path, b
     template = f"{{% for m in messages %}}{body}{{% endfor %}}<|im_start|>assistant\n"
     model = write_model(tmp_path / "model.gguf", template=template)
     assert rank(notes, CANTEEN, judge=model, strategy="descriptions").judge.judged == 3
+
+
+@pytest.mark.parametrize(
+    ("opening", "earlier", "expected"),
+    [
+        ("<|start|>assistant", "<|start|>assistant<|channel|>final<|message|>", "<|channel|>final<|message|>"),
+        ("<|open|>think", "<|open|>think<|close|><|open|>response", "think<|close|><|open|>response"),
+        ("assistant\n<think>\n", "assistant\n", "<think>\n\n</think>\n\n"),
+        ("assistant:", "assistant: ", "assistant:"),
+    ],
+)
+def test_the_answer_is_read_where_a_template_puts_it(tmp_path, opening, earlier, expected):
+    turn = f"{{% if m.role == 'assistant' %}}{earlier}{{% endif %}}{{{{ m.content }}}}|"
+    path = write_model(
+        tmp_path / "model.gguf", template=f"{{% for m in messages %}}{turn}{{% endfor %}}{{{{ {opening!r} }}}}"
+    )
+    with Model(path) as model:
+        assert render_chat(model, ["Well?"]).endswith(expected)
+
+
+def test_a_model_that_is_about_to_say_neither_yes_nor_no_is_refused(notes, tmp_path):
+    model = write_model(tmp_path / "model.gguf", edit=about_to_think)
+    ranking = rank(notes, CANTEEN, judge=model, strategy="descriptions")
+    assert ranking.judge is None
+    assert any("neither yes nor no for 3 of 3" in warning for warning in ranking.warnings)
 
 
 def test_what_is_no_model_is_an_error(notes):

@@ -9,8 +9,9 @@ from pathlib import Path
 import httpx
 import pytest
 from agents import AIR, HOSTS, SEA, Pi, hinted, require
-from helpers import loopback_server, memhint, memhint_json, rank, write
+from helpers import loopback_server, memhint, memhint_json, rank, recorded, write
 from llama_process import llama_server
+from tiny_models import about_to_think, write_model
 
 from memory_index.base import NO_DEADLINE
 from ranker import judges
@@ -88,7 +89,7 @@ def test_a_state_beyond_the_slot_is_cut_and_a_key_is_asked_for(notes, tiny, monk
     assert any("state was cut" in warning for warning in done["warnings"])
 
 
-def test_a_router_is_never_made_to_load_a_model(notes, tiny, tmp_path):
+def test_a_router_is_never_made_to_load_a_model_outside_the_agent(notes, tiny, tmp_path):
     (tmp_path / "models").mkdir()
     shutil.copy(tiny(), tmp_path / "models/mine.gguf")
     with serve(None, "--models-dir", str(tmp_path / "models")) as url:
@@ -97,6 +98,64 @@ def test_a_router_is_never_made_to_load_a_model(notes, tiny, tmp_path):
         assert [model["status"]["value"] for model in httpx.get(f"{url}/models").json()["data"]] == ["unloaded"]
         httpx.post(f"{url}/completion", json={"model": "mine", "prompt": "hi", "n_predict": 1}, timeout=60)
         assert rank(notes, "canteen", judge=url).judge.name == f"mine at {url}"
+
+
+@pytest.mark.parametrize(("named", "is_loaded"), [("", True), ("#mine", True), ("#other", False)])
+def test_a_cold_router_loads_only_the_model_that_pi_is_about_to_use(memory, tiny, tmp_path, named, is_loaded):
+    write(tmp_path / "models", dict.fromkeys(("mine.gguf", "other.gguf"), tiny().read_bytes()))
+    with serve(None, "--models-dir", str(tmp_path / "models")) as url:
+        model = {"provider": "llama.cpp", "id": "mine", "url": f"{url}/v1"}
+        event = {"cwd": str(Path.cwd()), "kind": "cold", "text": AIR, "context_is_new": True, "model": model}
+        assert "air.md" in memhint("hook", "pi", "--judge", url + named, stdin=json.dumps(event)).stdout
+        loaded = [
+            one["id"] for one in httpx.get(f"{url}/models").json()["data"] if one["status"]["value"] != "unloaded"
+        ]
+    assert (loaded, recorded()[-1].judge) == ((["mine"], f"mine at {url}") if is_loaded else ([], None))
+
+
+def test_the_bias_for_yes_and_no_does_not_hide_a_model_that_says_neither(notes, tmp_path):
+    with serve(write_model(tmp_path / "model.gguf", edit=about_to_think), "-np", "1") as url:
+        assert "neither yes nor no for 3 of 3" in rank(notes, "canteen", judge=url).warnings[0]
+
+
+def test_descriptions_of_whole_notes_cost_one_question_a_file_and_the_agent_none_of_its_cache(
+    server, memory, home, tiny
+):
+    """Through the real Pi, whose requests share the judge's only slot."""
+    sections = "".join(f"## Part {at}\nText {at}.\n" for at in range(9))
+    write(memory, {f"topic-{at}.md": f"# Topic {at}\n{sections}" for at in range(7)})
+    described = [{"path": path.name, "description": f"All about {path.stem}"} for path in memory.iterdir()]
+    write(home, {"descriptions.json": json.dumps(described)})
+    summary = f'[Outstanding Context]\n- {SEA}\n\n[Session Goal]\n- Go on\n\n---\n\n* Read "pump.py" (#12)'
+    steps = []
+
+    def through_the_slot(body):
+        prompt = "".join(json.dumps(message["content"]) for message in body["messages"][1:])
+        steps.append((prompt, evaluated(url), agent_sends(url, prompt), evaluated(url)))
+
+    server.on_request = through_the_slot
+    with serve(tiny("qwen35"), "-np", "1", "--cache-ram", "0") as url:
+        memhint("install", "pi", "--strategy", "descriptions", "--split", "notes", "--judge", url, "--shared")
+        set_value("deadline_named_judge", ["120"])
+        set_value("min_score", ["0"])
+        installed = evaluated(url)
+        with Pi(server, env={"VCC_SUMMARY": summary, "MEMHINT_DEBUG": "1"}) as pi:
+            pi.say(AIR * 3)
+            pi.say("ok")
+            pi.say("ok")
+            pi.call("compact")
+            pi.say("go on")
+            pi.say("ok")
+    judged = [step[1] - before for step, before in zip(steps, [installed, *(step[3] for step in steps)], strict=False)]
+    bundles = [json.loads(path.read_text()) for path in sorted(home.glob("debug/*/prompts.json"))]
+    assert [tokens > 0 for tokens in judged] == [True, False, False, True, False]
+    for bundle, tokens in zip(bundles, filter(None, judged), strict=True):
+        asked = sorted(one["branch"].partition("<|im_end|>")[0] for one in bundle["branches"])
+        assert asked == sorted(f"{one['path']}: {one['description']}" for one in described)
+        assert tokens <= len(bundle["prefix"]) + sum(len(one["branch"]) for one in bundle["branches"])
+    assert summary in bundles[1]["prefix"]
+    for at in (1, 2, 4):
+        assert steps[at][2] <= len(steps[at][0]) - len(steps[at - 1][0]) + 4
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen35"])
@@ -112,6 +171,7 @@ def test_with_one_shared_slot_pi_evaluates_none_of_its_conversation_again(server
     with serve(tiny(family), "-np", "1", "--cache-ram", "0") as url:
         memhint("install", "pi", "--judge", url, "--shared")
         set_value("deadline_named_judge", ["120"])
+        installed = evaluated(url)
         with Pi(server) as pi:
             pi.say("Write a sonnet about glaciers. " * 4)  # the server keeps no checkpoint for under 64 tokens
             pi.say(AIR)  # a delayed hint
@@ -122,7 +182,7 @@ def test_with_one_shared_slot_pi_evaluates_none_of_its_conversation_again(server
             pi.call("compact")
             pi.say(SEA)
             pi.say("ok")
-    judged = [step[1] - before for step, before in zip(steps, [0, *(step[3] for step in steps)], strict=False)]
+    judged = [step[1] - before for step, before in zip(steps, [installed, *(step[3] for step in steps)], strict=False)]
     assert [tokens > 0 for tokens in judged] == [True, False, False, True, False]
     assert hinted(server.requests[1]) == ["air.md"]
     assert hinted(server.requests[3]) == ["sea.md"]
@@ -153,15 +213,22 @@ def test_a_shared_server_is_left_alone_unless_it_is_named_or_the_moment_is_right
         assert evaluated(url) == before
 
 
-def test_install_offers_pis_server_and_knows_that_it_is_shared(memory):
+@pytest.mark.parametrize("host", ["pi", "claude-code"])
+def test_install_offers_pis_server_without_contacting_it_and_knows_that_it_is_shared(memory, host):
     requests = []
     with loopback_server(lambda request: (requests.append(request.path), request.reply({}, 404))) as url:
-        provider = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": "secret"}
-        files = {"models.json": {"providers": {"home": provider}}, "settings.json": {"defaultProvider": "home"}}
-        write(Path.home() / ".pi/agent", {name: json.dumps(content) for name, content in files.items()})
+        provider = f'"baseUrl": "{url}/v1", // the box\n"api": "openai-completions", "apiKey": "secret",'
+        files = {
+            "models.json": f'{{"providers": {{"home": {{{provider}}},}}}}',
+            "settings.json": '{"defaultProvider": "home"}',
+        }
+        write(Path.home() / ".pi/agent", files)
         set_value("judge", [])
-        assert f"memhint install pi --judge {url}/v1" in memhint("install", "pi").stdout
-        assert load_settings().config.judge == "default"
-        memhint("install", "pi", "--judge", url.replace("127.0.0.1", "localhost"))
-    assert load_settings().config.judge_is_shared
-    assert requests == []
+        said = memhint("install", host).stdout
+        assert f"memhint install {host} --judge {url}/v1" in said
+        assert f"descriptions of 20 notes, go to {url}." in said
+        assert (load_settings().config.judge, requests) == ("default", [])
+        assert "answered 404" in memhint("install", host, "--judge", url.replace("127.0.0.1", "localhost")).stderr
+        requests.clear()
+        memhint("install", host)
+    assert (load_settings().config.judge_is_shared, requests) == (True, [])

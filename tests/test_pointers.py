@@ -97,7 +97,9 @@ def read_before(notes, summary, *read):
     return replace(State.from_text(summary, Kind.COMPACTION), notes_read=tuple(str(notes / name) for name in read))
 
 
-@pytest.mark.parametrize(("opening", "label"), [("# Plan", "Plan: First this."), ("## Sooner", "First this.")])
+@pytest.mark.parametrize(
+    ("opening", "label"), [("# Plan", "Plan: Covers: Later"), ("## Sooner", "Covers: Sooner; Later")]
+)
 def test_a_note_that_the_context_chose_says_why_and_is_pointed_to_whole(notes, opening, label):
     write(notes, {"plan.md": f"{opening}\nFirst this.\n\n## Later\nThen that.\n"})
     (pointer,) = pointers(report_on(notes, read_before(notes, "Work went on.", "plan.md")).ranking.hint)

@@ -7,18 +7,18 @@ from pathlib import Path
 import pytest
 from agents import SEA
 from helpers import memhint, memhint_json, names, rank, write
-from stand_ins import StandInJudge, workspace_with
+from stand_ins import StandInJudge, report_on, workspace_with
 from transcripts import TODAY, TOPICS, PiTranscript, keep, sessions
 
 from memory_index.base import Run
 from memory_index.sources import Sources
 from ranker.evaluate.arms import pin
 from ranker.evaluate.replay import read_history
-from ranker.evaluate.tune import Tuner, fit_tuning
+from ranker.evaluate.tune import Tuner
 from ranker.hosts.discovery import find_sources
 from ranker.records.tuning import adopt, stored_tuning, undo
 from ranker.scoring.prior import UNTUNED, Tuning
-from ranker.settings.config import load_settings
+from ranker.settings.config import Strategy, load_settings
 from ranker.settings.edit import set_value
 from ranker.state.past import NO_PAST
 
@@ -33,9 +33,9 @@ def history_in(logs):
     return replace(found.collection, past=NO_PAST)
 
 
-def fitted(logs, judge=None):
-    with workspace_with(judge) as workspace:
-        return fit_tuning(workspace, history_in(logs), Run())
+def fitted(logs):
+    with workspace_with() as workspace, pin(workspace, past := history_in(logs), Run()) as pinned:
+        return Tuner(pinned, Run()).fit(past.cases)
 
 
 @pytest.fixture
@@ -122,7 +122,7 @@ def test_a_habit_that_has_ended_is_not_adopted(memory, tmp_path):
     assert fit.winner is None
 
 
-def test_the_bar_is_raised_when_weak_matches_are_never_read_but_not_for_another_judge(memory, tmp_path, tiny):
+def test_the_bar_is_raised_when_weak_matches_are_never_read_but_not_for_a_judge_that_decides(memory, tmp_path):
     def act(log, topic, day):
         if day % 2:
             return log.read(memory / f"{topic}.md")
@@ -131,14 +131,11 @@ def test_the_bar_is_raised_when_weak_matches_are_never_read_but_not_for_another_
 
     weak, strong = (rank(memory, text).results[0].score for text in ("a sonnet about a keel", "repair the keel"))
     assert 0.5 < weak < memhint_json("tune", sessions(tmp_path, act, 60))["tried"]["min_score"] < strong
-    hinted = [rank(memory, "a sonnet about a keel", judge=judge).hint for judge in ("none", tiny())]
+    judge = StandInJudge(lambda text: 0.1 + len(text) / 1e4)  # which scores just over 0.5
+    hinted = [report_on(memory, "a sonnet about a keel", judge, strategy=one).ranking.hint for one in Strategy]
+    hinted.append(rank(memory, "a sonnet about a keel").hint)
     set_value("min_score", ["0.5"])
-    assert [bool(hint) for hint in (*hinted, rank(memory, "a sonnet about a keel").hint)] == [False, True, True]
-
-
-def test_a_judge_that_misleads_loses_weight(memory, tmp_path):
-    logs = sessions(tmp_path, lambda log, topic, day: log.read(memory / f"{topic}.md"))
-    assert fitted(logs, StandInJudge(lambda text: 0.0 if "repaired" in text else 1.0)).winner.judge_trust < 1
+    assert [bool(hint) for hint in (*hinted, rank(memory, "a sonnet about a keel").hint)] == [False, True, False, True]
 
 
 @pytest.mark.slow
@@ -150,7 +147,7 @@ def test_on_shuffled_labels_it_adopts_in_at_most_5_of_100_tries(memory, tmp_path
                 replace(case, relevant={chance.choice(notes): 2} if at % 5 else {})
                 for at, case in enumerate(past.cases)
             ]
-            fits.append(Tuner(pinned, None, Run()).fit(cases))
+            fits.append(Tuner(pinned, Run()).fit(cases))
     assert sum(fit.ranking is not None for fit in fits) > 30  # the earlier cases often suggest a change
     assert sum(fit.winner is not None for fit in fits) <= 5
 

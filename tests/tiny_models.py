@@ -44,6 +44,12 @@ def write_model(path, family="llama", *, context=4096, rank_head=False, name="ti
     return path
 
 
+def about_to_think(tensors):
+    """Make one token, which is neither yes nor no, all but certain."""
+    tensors["token_embd.weight"][:, 0] = 50
+    tensors["output.weight"][ord("T"), 0] = 4
+
+
 def _write_shape(writer, family, context):
     writer.add_block_count(LAYERS[family])
     writer.add_context_length(context)

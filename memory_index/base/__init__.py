@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
@@ -37,6 +37,13 @@ def first_fault(error: "ValidationError") -> str:
     """Say where the first thing that pydantic refused is, and why."""
     fault = error.errors()[0]
     return ": ".join(filter(None, [" ".join(map(str, fault["loc"])), fault["msg"]]))
+
+
+class Split(StrEnum):
+    """What a block is."""
+
+    SECTIONS = "sections"
+    NOTES = "notes"
 
 
 class Share:

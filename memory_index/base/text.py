@@ -54,7 +54,7 @@ def one_line(text: str, limit: int) -> str:
     if len(line) <= limit:
         return line
     cut = line.rfind(" ", limit * 2 // 3, limit)
-    return line[: cut if cut > 0 else limit - 1].rstrip(" ,;:") + "…"
+    return line[: cut if cut > 0 else limit - 1].rstrip(" ,;:…") + "…"
 
 
 def opening_and_end(text: str, size: int) -> str:

@@ -5,12 +5,16 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from memory_index.base import Split
 from memory_index.base.text import one_line
+from memory_index.parse import descriptions
+from memory_index.parse.descriptions import shorten
 from memory_index.parse.frontmatter import Fields, split_front_matter
-from memory_index.parse.markdown import Section, outline, pieces, plain_text
+from memory_index.parse.markdown import BLOCK_BYTES, Section, outline, pieces
 from memory_index.parse.retired import retirement
 from memory_index.parse.toc import Entry
 
@@ -20,13 +24,10 @@ PASSAGE_BYTES = 800
 _CARD_FIELDS = ("title", "name", "description", "summary", "read_when", "tags")
 
 DescriptionLookup = Callable[[str], str | None]
-Override = tuple[str, int | None, str]  # heading, part, description
+Override = tuple[str | None, int | None, str]  # heading, part, description; no heading means the whole note
 Overrides = dict[str, list[Override]]  # by the note's path_key
-DESCRIPTION_CHARACTERS = 160
-_FENCED = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)", re.MULTILINE | re.DOTALL)
-_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
-_LINE_MARKUP = re.compile(r"^[ \t>]*(?:[-*+] (?:\[[ xX]\] )?|\d+[.)] |[-|: ]{3,}$|```.*|~~~.*)?", re.MULTILINE)
-_SENTENCE_END = re.compile(r"[.!?](?= )|[。！？]")
+_ABOUT_CHARACTERS = 800
+_REMARK_CHARACTERS = 60
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,12 @@ class Passage:
 class Note:
     blocks: list[Block]
     passages: list[Passage]  # the first is the note's card: its name and what its author says of it
+    whole: Block | None = None  # the note as one block, with only the opening of its text; None if it has no blocks
+    about: str = ""  # that block's description at more length, for a judge
     retired: str = ""  # the word with which it says that it no longer holds
+
+    def split_into(self, split: Split) -> list[Block]:
+        return [self.whole] if self.whole and split is Split.NOTES else self.blocks
 
 
 @dataclass
@@ -69,7 +75,7 @@ class NoteContext:
 def build_note(name: Path, lines: list[str], context: NoteContext, described: DescriptionLookup | None = None) -> Note:
     """Parse a note. `name` is its path inside its folder."""
     # A listing line counts for the note that it lists, so a table of contents cannot crowd that note out.
-    listing = set(context.listing_lines)
+    listing, last_line = set(context.listing_lines), len(lines) - (not lines[-1])
     lines = ["" if number in listing else line for number, line in enumerate(lines)]
     fields, body_start = split_front_matter(lines)
     found = outline(lines, body_start)
@@ -79,28 +85,41 @@ def build_note(name: Path, lines: list[str], context: NoteContext, described: De
     if not sections:
         return Note([], [])
 
-    authored = _authored(fields, [entry.remark for entry in context.listed_as if entry.remark])
     title = one_line(" ".join(fields.get("title", [])), 120) or next(iter(sections[0].headings), "")
-    note = Note([], [Passage(0, _card(name, title, fields, context.listed_as))], retirement(fields, lines[body_start:]))
+    authored = descriptions.authored(fields, [entry.remark for entry in context.listed_as if entry.remark])
+    by_user = next((text for heading, _, text in reversed(context.overrides) if heading is None), "")
+
+    def describe(heading: str, part: int, text: str, extract: Callable[[], str]) -> tuple[str, DescribedBy]:
+        edited = [said for at, own, said in context.overrides if at == heading and own in (None, part)]
+        if edited or by_user:
+            return edited[-1] if edited else by_user, "user"
+        if authored:
+            return authored, "author"
+        by_model = described and described(_digest(heading, text))
+        return (by_model, "model") if by_model else (extract(), "extract")
+
+    heading, text = _as_one(sections)
+    extract = partial(descriptions.of_note, fields, sections, heading)
+    source: DescribedBy
+    said, source = (by_user, "user") if by_user else describe(heading, 1, text, extract)
+    whole = Block(heading, 1, 1, last_line, shorten(said), source, text)
+    if source == "author" and len(said) < _REMARK_CHARACTERS:  # a few words beside a link say too little for a judge
+        said = f"{said.rstrip('.')}. {descriptions.of_note({}, sections, heading)}"
+    card = Passage(0, _card(name, title, fields, context.listed_as, said if source == "user" else ""))
+    note = Note([], [card], whole, one_line(said, _ABOUT_CHARACTERS), retirement(fields, lines[body_start:]))
     parts: Counter[str] = Counter()
     for number, section in enumerate(sections):
         heading = " > ".join(section.headings)
         parts[heading] += 1
-        edited = [text for at, part, text in context.overrides if at == heading and part in (None, parts[heading])]
-        source: DescribedBy
-        if edited:
-            description, source = shorten(edited[-1]), "user"
-        elif authored:
-            description, source = authored, "author"
-        elif described and (by_model := described(_digest(heading, section.text))):
-            description, source = by_model, "model"
-        else:
-            description, source = _extracted(fields, section.text), "extract"
+        said, source = describe(
+            heading, parts[heading], section.text, partial(descriptions.of_block, fields, section.text)
+        )
+        description = shorten(said)
         span = section.start_line, section.end_line
         note.blocks.append(Block(heading, parts[heading], *span, description, source, section.text))
         place = " > ".join(dict.fromkeys(filter(None, [title, *section.headings]))) or _words(name)
         texts = [text for _, _, text in pieces(section.text.split("\n"), PASSAGE_BYTES)]
-        texts += [description] if source in ("user", "model") else []
+        texts += [description] if source in ("user", "model") and said != by_user else []
         note.passages.extend(Passage(number, f"{place}\n{text}") for text in texts)
 
     # Other front matter and headings without text belong to no block, but must stay findable.
@@ -111,8 +130,17 @@ def build_note(name: Path, lines: list[str], context: NoteContext, described: De
     return note
 
 
-def _card(name: Path, title: str, fields: Fields, listed_as: list[Entry]) -> str:
-    said = [_words(name), title, *(value for key in _CARD_FIELDS for value in fields.get(key, []))]
+def _as_one(sections: list[Section]) -> tuple[str, str]:
+    """Find the heading that holds all the sections, if one does, and the opening of their text."""
+    if len(sections) == 1:
+        return " > ".join(sections[0].headings), sections[0].text
+    outermost = {section.headings[0] for section in sections if section.headings}
+    text = "\n".join(line for section in sections for line in (*section.headings[-1:], section.text))
+    return outermost.pop() if len(outermost) == 1 else "", text[:BLOCK_BYTES]
+
+
+def _card(name: Path, title: str, fields: Fields, listed_as: list[Entry], by_user: str) -> str:
+    said = [_words(name), title, by_user, *(value for key in _CARD_FIELDS for value in fields.get(key, []))]
     # Generated tables of contents repeat the front matter.
     known = {name.name, ", ".join(fields.get("read_when", []))}
     said += [text for entry in listed_as[:3] for text in (entry.label, entry.remark) if text not in known]
@@ -125,29 +153,3 @@ def _words(name: Path) -> str:
 
 def _digest(heading: str, text: str) -> str:
     return hashlib.sha256(f"{heading}\n{text}".encode()).hexdigest()
-
-
-def shorten(text: str) -> str:
-    return one_line(text, DESCRIPTION_CHARACTERS)
-
-
-def _authored(fields: Fields, remarks: list[str]) -> str:
-    """Take what the author says the note is for, in its front matter or in a table of contents."""
-    if stated := fields.get("description") or fields.get("summary"):
-        return shorten(" ".join(stated))
-    if occasions := fields.get("read_when"):
-        titles = "".join(f"{title}. " for title in fields.get("title", []))
-        return shorten(f"{titles}Read when {'; '.join(occasions)}")
-    return shorten(plain_text(remarks[0][:1000])) if remarks else ""
-
-
-def _extracted(fields: Fields, text: str) -> str:
-    """Take the block's first sentence, after the note's title and tags if it has them."""
-    prose = _COMMENT.sub("", _FENCED.sub("", text))
-    opening = one_line(plain_text(_LINE_MARKUP.sub("", prose if prose.strip() else text).strip()[:600]), 600)
-    if end := _SENTENCE_END.search(opening, 30):
-        opening = opening[: end.end()]
-    label = " ".join(fields.get("title", []))
-    if tags := fields.get("tags"):
-        label += f" ({', '.join(tags)})"
-    return shorten(": ".join(part for part in (one_line(label, 90), opening) if part))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from memory_index.base import NO_DEADLINE, Progress
 from memory_index.base.text import without_markers
-from memory_index.parse.notes import shorten
+from memory_index.parse.descriptions import shorten
 from ranker.backends.http import ChatClient, Connection
 from ranker.errors import ModelError
 from ranker.hub.fetch import fetch

@@ -27,7 +27,14 @@ _LONGEST_PAUSE_SECONDS = 10
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 300
 _ADVICE = {401: "Put its key in {key}.", 402: "The account has no credit.", 403: "Put its key in {key}."}
-NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
+# vLLM and llama-server obey the first; Ollama and LM Studio drop it in silence, and obey the second.
+NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}, "reasoning_effort": "none"}
+# Fields that a strict server may refuse, each with the word by which its refusal is known.
+_OPTIONAL = {
+    "chat_template_kwargs": "chat_template_kwargs",
+    "reasoning_effort": "reasoning",
+    "temperature": "temperature",
+}
 
 
 class RefusedError(ModelError):
@@ -147,19 +154,20 @@ class ChatClient:
 
     def __init__(self, connection: Connection, deadline: Deadline, model: str = "") -> None:
         self._connection = connection
-        self._options: dict[str, Any] = NO_THINKING
+        self._options: dict[str, Any] = NO_THINKING | {"temperature": 0}
         self.model = model or connection.server.model or self._only_model(deadline)
 
     def complete(self, turns: list[str], deadline: Deadline, query: dict[str, str] | None, **fields: object) -> Any:
-        """Send the turns, with thinking off where the server knows that option, and return its whole reply."""
-        body = {"model": self.model, "messages": chat_messages(turns), "temperature": 0} | fields
+        """Send the turns, with thinking off where the server allows that, and return its whole reply."""
+        body = {"model": self.model, "messages": chat_messages(turns)} | fields
         options = self._options
         try:
             return self._connection.ask(self._connection.server.api_base + CHAT, deadline, body | options, query)
         except RefusedError as error:
-            if not any(name in error.body for name in options):
+            refused = [name for name in options if _OPTIONAL[name] in error.body.lower()]
+            if error.status not in (400, 422) or not refused:
                 raise
-        self._options = {}  # a strict server refuses a field that it does not know
+        self._options = {name: value for name, value in options.items() if name != refused[0]}
         return self.complete(turns, deadline, query, **fields)
 
     def _only_model(self, deadline: Deadline) -> str:

@@ -17,7 +17,7 @@ _COMMANDS = {
     "log": "history.log",
     "feedback": "history.feedback",
     "replay": "replay.replay",
-    "tune": "replay.tune",
+    "tune": "tune.tune",
     "compare": "compare.compare",
     "evidence": "evidence.evidence",
     "eval": "evaluate.evaluate",

@@ -1,8 +1,9 @@
 """`memhint doctor`: checks of everything that a hint depends on. Each problem names its fix."""
 
+import shlex
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass
 from itertools import islice
 from typing import Literal
@@ -17,13 +18,17 @@ from ranker.cli.streams import print_json, print_table
 from ranker.hosts import HOSTS
 from ranker.hosts.discovery import find_sources
 from ranker.hosts.host import Outcome
-from ranker.hub.spec import Server
+from ranker.hub.spec import Agent, Server
 from ranker.judges import Judge, checks
+from ranker.judges.checks import CheckedJudge
 from ranker.judges.local import LocalJudge
 from ranker.judges.policy import Caller
+from ranker.judges.remote import THROUGH_THE_AGENT
 from ranker.judges.servers.judge import ServerJudge
 from ranker.llama.devices import free_gpu_bytes, thread_count
 from ranker.records import history
+from ranker.records.tuning import stored_tuning
+from ranker.scoring.prior import Proof
 from ranker.settings.config import Config, Settings, load_settings
 from ranker.workspace import Workspace
 
@@ -65,24 +70,25 @@ def _examine() -> list[Finding]:
     except MemhintError as error:
         return [Finding("config", "problem", str(error))]
     with Workspace(settings.config) as workspace:
-        return [*_models(workspace), *_notes(workspace, settings), *_hooks(settings), *_history(settings.config)]
+        return [
+            *_models(workspace, settings),
+            *_notes(workspace, settings),
+            *_hooks(settings),
+            *_history(settings.config),
+        ]
 
 
-def _models(workspace: Workspace) -> Iterator[Finding]:
+def _models(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
     config, run = workspace.config, Run()
     embedder = workspace.embedder(_HOOK, run)
     name = embedder.name if embedder else "none"
     yield Finding("embedder", "problem", run.problem) if run.problem else Finding("embedder", "ok", name)
 
-    judge = workspace.judge(_HOOK, run := Run())
-    if isinstance(config.judge_spec, Server):
-        yield _server(config.judge_spec, config.judge_shared)
-    if judge:
-        yield _canaries(judge.judge)
-    elif failure := next((notice for notice in run.notices if notice.code is not Code.OTHER), None):
-        yield Finding("judge", "problem" if failure.tell_user else "note", failure.message)
-    elif not config.judge_is_shared:
-        yield Finding("judge", "ok", "none")
+    judge = None
+    if isinstance(config.judge_spec, Agent):
+        yield from _agent(settings)
+    else:
+        yield from _judge(judge := workspace.judge(_HOOK, run := Run()), settings, run)
 
     loaded = (one for one in (judge and judge.judge, embedder) if isinstance(one, LocalJudge | LocalEmbedder))
     model = next((one.model for one in loaded), None)
@@ -95,6 +101,47 @@ def _models(workspace: Workspace) -> Iterator[Finding]:
         yield Finding("device", "ok", f"CPU, {thread_count()} threads ({why})")
 
 
+def _judge(judge: CheckedJudge | None, settings: Settings, run: Run) -> Iterator[Finding]:
+    config, names = settings.config, [judge.judge.name] if judge else []
+    if isinstance(config.judge_spec, Server):
+        try:  # this evaluates no token, so it displaces nothing
+            with closing(ServerJudge(config.judge_spec, NO_DEADLINE)) as served:
+                names.append(served.name)
+                yield _server(served, config.judge_shared)
+        except MemhintError as error:
+            yield Finding("server", "problem", f"{error} Start it, or {_ANOTHER}")
+    if judge:
+        yield _canaries(judge.judge)
+    elif failure := next((notice for notice in run.notices if notice.code is not Code.OTHER), None):
+        yield Finding("judge", "problem" if failure.tell_user else "note", failure.message)
+    elif not config.judge_is_shared:
+        yield Finding("judge", "ok", "none")
+    yield from (_proof(name, settings) for name in dict.fromkeys(names))
+
+
+def _agent(settings: Settings) -> Iterator[Finding]:
+    yield Finding("judge", "ok", "the agent's own model, asked through Pi. To try it: memhint models check")
+    # Which model that is, only a session knows.
+    names = [name for name in _proofs(settings) if name.endswith(THROUGH_THE_AGENT)]
+    yield from (_proof(name, settings) for name in names or ["The agent's model"])
+
+
+def _proofs(settings: Settings) -> dict[str, Proof]:
+    with suppress(MemhintError):  # the check of the folders says why
+        return stored_tuning(find_sources(settings, only_existing=True), Run()).proofs
+    return {}
+
+
+def _proof(name: str, settings: Settings) -> Finding:
+    config = settings.config
+    tune = "memhint tune" + (f" --judge {shlex.quote(config.judge)}" if config.judge_is_named else "")
+    if not (proof := _proofs(settings).get(name)):
+        return Finding("proof", "note", f"{name} is not proven on your sessions. To measure it: {tune}")
+    if proof.weights:
+        return Finding("proof", "ok", f"{name} is {proof.summary()}.")
+    return Finding("proof", "note", f"In hooks, {name} is {proof.summary()}. To measure it again: {tune}")
+
+
 def _canaries(judge: Judge) -> Finding:
     began = time.perf_counter()
     try:
@@ -102,17 +149,13 @@ def _canaries(judge: Judge) -> Finding:
     except MemhintError as error:
         return Finding("judge", "problem", f"{error} Check the server, or {_ANOTHER}")
     message = f"{judge.name} passed {report.passed} of 6 canary pairs in {time.perf_counter() - began:.1f} s"
-    advice = "" if report.is_sound else f", so it only advises. You may {_ANOTHER}"
+    advice = "" if report.is_sound else f", so it has little weight. You may {_ANOTHER}"
     return Finding("judge", "ok" if report.is_sound else "problem", message + advice)
 
 
-def _server(server: Server, is_shared: bool) -> Finding:
-    """Say how the judge and the agent get along there. This evaluates no token, so it displaces nothing."""
-    try:
-        with closing(ServerJudge(server, NO_DEADLINE)) as judge:
-            slots = judge.llama.slots if judge.llama else None
-    except MemhintError as error:
-        return Finding("server", "problem", f"{error} Start it, or {_ANOTHER}")
+def _server(judge: ServerJudge, is_shared: bool) -> Finding:
+    """Say how the judge and the agent get along there."""
+    slots = judge.llama.slots if judge.llama else None
     if is_shared:
         advice = "is shared with the agent, so it is asked only at a first message and right after a compaction. "
         advice += "Other runs use a local judge or none. A server of its own would lift that limit."

@@ -15,13 +15,17 @@ from ranker.cli.options import Html, Json
 from ranker.cli.streams import print_json, print_table
 from ranker.cli.work import working
 from ranker.evaluate import page
+from ranker.evaluate.recorded import RECORDED
 from ranker.evaluate.run import compare, rankings, suite_arms
 from ranker.evaluate.sessions import MEASURES, session_measures
 from ranker.evaluate.suite import CASES, CHANGES, READS, VERDICTS, load_suite, with_foreign_states
 from ranker.hub.spec import require_model
-from ranker.settings.config import Config, load_settings, settings_with
+from ranker.settings.config import Config, load_settings
 
 _COLUMNS = dict.fromkeys(("hit@3", "mrr", "hint_hit", "hint_precision", "silence", "seconds"), ".2f")
+_Judges = Annotated[
+    list[str] | None, typer.Option(metavar="SPEC", help="A judge, none, or the suite's recorded one; repeat for more.")
+]
 _Rankings = Annotated[
     Path | None, typer.Option("--rankings", metavar="FILE", help="Only write each case's ranking and hint there.")
 ]
@@ -29,7 +33,7 @@ _Rankings = Annotated[
 
 def evaluate(
     suite: Annotated[Path, typer.Argument(help="A folder, or a tree of folders, with cases.jsonl and memory/.")],
-    judge: Annotated[list[str] | None, typer.Option(metavar="SPEC", help="A judge, or none; repeat for more.")] = None,
+    judge: _Judges = None,
     descriptions: Annotated[bool, typer.Option("--descriptions", help="Also judge by descriptions. Slow.")] = False,
     against: Annotated[str, typer.Option(metavar="ARM", help="The arm that the others are paired with.")] = "cascade",
     foreign: Annotated[int, typer.Option(min=0, metavar="N", help="Add N compaction states of other projects.")] = 0,
@@ -47,17 +51,19 @@ def evaluate(
     """
     config = load_settings().config
     for spec in judge or []:
-        require_model(spec)
+        require_model(None if spec == RECORDED else spec)
     if ranked:
         if len(judge or []) > 1 or descriptions or foreign or html:
             raise UsageError(
                 "--rankings runs one arm, so it takes one --judge, and no --descriptions, --foreign or --html."
             )
-        _write_rankings(suite, ranked, settings_with(judge[0] if judge else None).config, weights, as_json)
+        _write_rankings(
+            suite, ranked, load_settings().overridden(judge=judge[0] if judge else None).config, weights, as_json
+        )
         return
     if html:
         page.require_page_name(html)
-    collections = with_foreign_states(load_suite(suite), foreign)
+    collections = with_foreign_states(load_suite(suite, needs_verdicts=RECORDED in (judge or [])), foreign)
     with working(config) as (workspace, run):
         knows_reads = any(collection.past.reads for collection in collections)
         compared = suite_arms(workspace, judge, descriptions, weights, run, knows_reads)
@@ -82,7 +88,7 @@ def evaluate(
 def _write_rankings(suite: Path, path: Path, config: Config, weights: Path | None, as_json: bool) -> None:
     if is_note_name(path.name) or path.name in (CASES, READS, CHANGES, VERDICTS) or path.is_dir():
         raise MemhintError(f"{path} is no name for the rankings. Give another, such as rankings.jsonl.")
-    collections = load_suite(suite, is_scored=False)
+    collections = load_suite(suite, is_scored=False, needs_verdicts=config.judge == RECORDED)
     with working(config) as (workspace, run):
         lines = rankings(workspace, collections, weights, run)
     storage.write_atomically(path, "".join(json.dumps(line) + "\n" for line in lines))

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from memory_index.base import MemhintError, Run
-from ranker.cli.options import Json, Memory, durable_spec
+from ranker.cli.options import Json, Memory, SplitName, durable_spec
 from ranker.cli.streams import ProgressDisplay, print_json, say, warn
 from ranker.cli.work import working
 from ranker.context import gather
@@ -27,14 +27,14 @@ _Describe = Annotated[
 ]
 
 
-def index(memory: Memory = None, describe: _Describe = None, as_json: Json = False) -> None:
+def index(memory: Memory = None, describe: _Describe = None, split: SplitName = None, as_json: Json = False) -> None:
     """Build or refresh the index. Queries do this too; running it first saves them the wait.
 
     \b
       memhint index --memory notes
       memhint index --describe http://127.0.0.1:8080
     """
-    settings = load_settings().overridden(describer=describe and durable_spec(describe))
+    settings = load_settings().overridden(describer=describe and durable_spec(describe), split=split)
     sources = find_sources(settings, memory)
     with working(settings.config) as (workspace, run):
         if describe:

@@ -1,11 +1,9 @@
 """`memhint install` and `memhint uninstall`."""
 
 import difflib
-import shlex
 import sys
 import time
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -17,17 +15,18 @@ from memory_index.languages import languages_of
 from memory_index.sources import read_note, scan
 from ranker import storage
 from ranker.cli.hosts import HostName
-from ranker.cli.options import DryRun, JudgeSpec, Memory, durable_spec
+from ranker.cli.offer_judge import offer_judge, try_judge, what_goes_where
+from ranker.cli.options import DryRun, JudgeSpec, Memory, SplitName, StrategyName, durable_spec
 from ranker.cli.streams import say, warn
 from ranker.cli.work import working
 from ranker.context import gather
 from ranker.hook.supervisor import HintTask, Job, supervise
 from ranker.hosts import HOSTS
 from ranker.hosts.discovery import find_sources
-from ranker.hosts.host import Change, Host, Outcome
-from ranker.hub.spec import Keyword, Server, catalogue, parse_spec, require_model, same_server
+from ranker.hosts.host import Change, Outcome
+from ranker.hub.spec import Agent, Keyword, ModelSpec, Server, catalogue, parse_spec, require_model, same_server
 from ranker.indexing import build_index
-from ranker.judges.policy import AS_A_HOOK, PATIENT, choose_judge
+from ranker.judges.policy import PATIENT
 from ranker.settings.config import Config, Settings, load_settings, project_root, user_file
 from ranker.settings.edit import set_value
 from ranker.state import Kind, State
@@ -52,6 +51,8 @@ def install(
     memory: Memory = None,
     judge: JudgeSpec = None,
     shared: _Shared = None,
+    strategy: StrategyName = None,
+    split: SplitName = None,
     evidence: _Evidence = None,
     project: _Project = False,
     dry_run: DryRun = False,
@@ -61,25 +62,27 @@ def install(
     \b
       memhint install claude-code
       memhint install pi --project --memory docs/notes
-      memhint install pi --judge http://127.0.0.1:8080 --shared --evidence
+      memhint install pi --judge agent
+      memhint install pi --strategy descriptions --split notes --judge http://127.0.0.1:8080 --shared
     """
     if evidence is not None and not HOSTS[host].keeps_evidence:
         raise UsageError("--evidence works only in Pi. For another transcript, run: memhint evidence TRANSCRIPT")
     require_model(judge)
-    settings = load_settings()
+    if judge and isinstance(parse_spec(judge), Agent) and not HOSTS[host].borrow_model:
+        raise UsageError(f"--judge agent works only in Pi. For {host}, name a server or a model instead.")
+    settings = load_settings().overridden(strategy=strategy)
     scope = settings.project if project else None
     changes = HOSTS[host].plan(scope, settings.config)
-    judge = judge or (None if dry_run else _offer_server(HOSTS[host], settings.config))
-    spec = parse_spec(judge or settings.config.judge)
-    if shared and not isinstance(spec, Server):
-        raise UsageError("--shared is about a judge on a server. Name it: --judge URL")
-    if shared is None and isinstance(spec, Server) and not same_server(spec, settings.config.judge_spec):
-        shared = any(same_server(spec, server) for one in HOSTS.values() for server in one.servers())
-    given = {
+    offered = None if judge or dry_run else offer_judge(HOSTS[host], settings)
+    judge = judge or offered
+    shared = _is_shared(shared, parse_spec(judge or settings.config.judge), settings.config)
+    given: dict[str, list[str]] = {
         "memory": [str(absolute(folder)) for folder in memory or []],
         "judge_shared": [] if shared is None else [str(shared).lower()],  # first, so that it is never unmarked
         "evidence": [] if evidence is None else [str(evidence).lower()],
         "judge": [durable_spec(judge)] if judge else [],
+        "strategy": [strategy] if strategy else [],
+        "split": [split] if split else [],
     }
     for key, words in given.items():
         if words:
@@ -93,8 +96,14 @@ def install(
 
     _offer_embedder(load_settings(), scope)
     settings = load_settings()
+    # Installing again for another reason must not displace the agent's conversation, or spend the user's tokens.
+    is_elsewhere = isinstance(settings.config.judge_spec, Server | Agent)
+    if not offered and (judge or not is_elsewhere):
+        if settings.config.judge_is_named:
+            print(printable(what_goes_where(settings)))
+        try_judge(settings)
     with working(settings.config) as (workspace, run):
-        _fetch_models(workspace, run)
+        workspace.embedder(PATIENT, run)
         sample = _index_notes(workspace, settings, run)
     if sample:
         _show_sample(host, settings, sample)
@@ -111,19 +120,15 @@ def uninstall(host: HostName, project: _Project = False, dry_run: DryRun = False
         _apply(change, dry_run, "Not installed in")
 
 
-def _offer_server(host: Host, config: Config) -> str | None:
-    server = next((server.url for server in host.servers()), None)
-    if not server or config.judge != Keyword.DEFAULT:
-        return None
-    print(
-        printable(f"{host.transcript.title} uses the model server at {server}.")
-        + " Its model can be the judge, so that no second one is loaded.\nIt would be sent the state and parts of your "
-        "notes, only at a first message and right after a compaction."
-    )
-    if sys.stdin and sys.stdin.isatty():
-        return server if typer.confirm("Use it as the judge?") else None
-    print(printable(f"To use it: memhint install {host.name} --judge {shlex.quote(server)}"))
-    return None
+def _is_shared(given: bool | None, spec: ModelSpec, before: Config) -> bool | None:
+    """Decide what to save as `judge_shared`, if anything."""
+    if given and not isinstance(spec, Server | Agent):
+        raise UsageError("--shared is about a judge on a server. Name it: --judge URL")
+    if given is not None or spec == before.judge_spec or same_server(spec, before.judge_spec):
+        return given
+    if isinstance(spec, Server):
+        return any(same_server(spec, server) for one in HOSTS.values() for server in one.servers())
+    return False if before.judge_shared and isinstance(spec, Agent) else None
 
 
 def _offer_embedder(settings: Settings, scope: Path | None) -> None:
@@ -169,14 +174,6 @@ def _apply(change: Change, dry_run: bool, unchanged: str) -> None:
         print("Wrote", place)
 
 
-def _fetch_models(workspace: Workspace, run: Run) -> None:
-    """Fetch all that a hook will use, and put its first run and its canaries behind it."""
-    workspace.embedder(PATIENT, run)
-    if not workspace.config.judge_is_shared:
-        choice = choose_judge(workspace.config, AS_A_HOOK, on_disk=())
-        workspace.load_judge(replace(choice, downloads=PATIENT.downloads), run)
-
-
 def _index_notes(workspace: Workspace, settings: Settings, run: Run) -> str | None:
     """Build the index, and return a text to try the hook on if there are notes."""
     try:
@@ -194,13 +191,15 @@ def _index_notes(workspace: Workspace, settings: Settings, run: Run) -> str | No
 
 def _show_sample(host: str, settings: Settings, text: str) -> None:
     began = time.perf_counter()
-    job = Job(str(host), str(settings.project), "sample", HintTask(State.from_text(text, Kind.COLD), []))
+    # Its judge has been tried already, and one that runs elsewhere is sent no note before the agent's first message.
+    judge = Keyword.NONE if isinstance(settings.config.judge_spec, Server | Agent) else None
+    job = Job(str(host), str(settings.project), "sample", HintTask(State.from_text(text, Kind.COLD), []), judge)
     answer = supervise(job, began)
     seconds = time.perf_counter() - began
     warn([answer.advice] if answer.outcome is Outcome.FAILED and answer.advice else [])
     print(f'\nFor the message "{printable(text)}", the agent would get:\n{answer.text or "no hint"}\n')
     print(
-        f"That took {seconds:.1f} s, with {printable(answer.record.get('judge') or 'no judge')}. The wait is never "
+        f"That took {seconds:.1f} s, with {printable(answer.record.get('judge') or 'search alone')}. The wait is never "
         f"over {settings.default_deadline(Kind.COLD):g} s at a first message, or "
         f"{settings.default_deadline(Kind.COMPACTION):g} s after a compaction."
     )

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import closing
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -9,9 +10,9 @@ import typer
 from memory_index.base import MemhintError
 from ranker.cli.options import SPEC_HELP, Json
 from ranker.cli.streams import print_json, print_table, say
-from ranker.cli.work import working
+from ranker.cli.work import relay_for, working
 from ranker.hub.fetch import cached_path, is_damaged_download, recent_failure
-from ranker.hub.spec import Keyword, Server, catalogue, parse_spec
+from ranker.hub.spec import Agent, Keyword, Server, catalogue, parse_spec
 from ranker.judges import checks
 from ranker.judges.loading import find_model, open_judge
 from ranker.judges.policy import PATIENT, choose_judge
@@ -61,7 +62,7 @@ def pull(spec: _Spec = None) -> None:
     config = load_settings().config
     embedder = catalogue().default_embedder if config.embedder == Keyword.DEFAULT else config.embedder
     configured = [name for name in (embedder, config.judge) if name != Keyword.NONE]
-    for wanted in [spec] if spec else [name for name in configured if not isinstance(parse_spec(name), Server)]:
+    for wanted in [spec] if spec else [name for name in configured if not isinstance(parse_spec(name), Server | Agent)]:
         specs = choose_judge(Config(judge=wanted), PATIENT, on_disk=()).specs or (parse_spec(wanted),)
         with working(config) as (_, run):
             name, path = find_model(specs, "always", run)
@@ -80,15 +81,17 @@ def check(spec: _Spec = None, as_json: Json = False) -> None:
     \b
       memhint models check http://127.0.0.1:8080
     """
-    config = load_settings().config
-    if (wanted := spec or config.judge) == Keyword.NONE:
+    settings = load_settings()
+    if (wanted := spec or settings.config.judge) == Keyword.NONE:
         raise MemhintError("No judge is configured. Name one: memhint models check SPEC")
-    if not spec and config.judge_is_shared:
+    if not spec and settings.config.judge_is_shared:
         raise MemhintError(f"The agent shares this server. To check it all the same: memhint models check {wanted}")
-    with working(config) as (_, run):
-        judge = open_judge(choose_judge(Config(judge=wanted), PATIENT, on_disk=()), config.device, run)
-    with closing(judge):
-        name, report = judge.name, checks.try_canaries(judge, again=True)
+    config = (settings := settings.overridden(judge=wanted)).config
+    with working(config) as (_, run), relay_for(settings, run) as relay:
+        if not (choice := choose_judge(config, replace(PATIENT, context_is_new=True, relay=relay), on_disk=())).specs:
+            raise MemhintError(" ".join(run.warnings))
+        with closing(open_judge(choice, config.device, run)) as judge:
+            name, report = judge.name, checks.try_canaries(judge, again=True)
     if len(report.scores) < len(checks.PAIRS):
         raise MemhintError(f"{name} did not score every canary pair.")
     if as_json:
@@ -105,4 +108,4 @@ def check(spec: _Spec = None, as_json: Json = False) -> None:
         print_table([(f"{name} ({about}) passed {report.passed} of {len(rows)} canary pairs.",)])
     report.require_no_fault(name)
     if not report.is_sound:
-        say("warning: it still runs, but only advises: it neither orders the shortlist nor decides silence.")
+        say("warning: it still runs, but with little weight, unless `memhint tune` shows that it helps.")

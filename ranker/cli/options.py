@@ -5,15 +5,25 @@ from typing import Annotated
 
 import typer
 
+from memory_index.base import Split
 from ranker.errors import ModelError
 from ranker.hub.spec import Unusable, parse_spec
+from ranker.settings.config import Strategy
 
 Memory = Annotated[
     list[Path] | None,
     typer.Option(metavar="DIR", help="A memory folder; repeat for more. Default: the config, else the agents' own."),
 ]
 SPEC_HELP = "A catalogue name, GGUF file, Hugging Face repository, folder or server URL"
-JudgeSpec = Annotated[str | None, typer.Option(metavar="SPEC", help=f"{SPEC_HELP}; or none.")]
+JudgeSpec = Annotated[str | None, typer.Option(metavar="SPEC", help=f"{SPEC_HELP}; or agent, or none.")]
+StrategyName = Annotated[
+    Strategy | None, typer.Option(help="cascade: search, then judge. descriptions: the judge alone.")
+]
+SplitName = Annotated[Split | None, typer.Option(help="sections: a block is a section. notes: it is a whole note.")]
+Transcripts = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="[TRANSCRIPT | DIR]...", help="Of Pi or Claude Code. Default: this project's."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as one web page.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")]

@@ -11,7 +11,7 @@ import ranker
 from memory_index.base import NO_DEADLINE, Deadline, NoStateError, Share, UsageError
 from memory_index.base.text import WRONG_ENCODING, decode, printable
 from ranker import pipeline
-from ranker.cli.options import Json, JudgeSpec, Memory
+from ranker.cli.options import Json, JudgeSpec, Memory, SplitName, StrategyName
 from ranker.cli.streams import print_json, read_stdin, say
 from ranker.cli.work import working
 from ranker.hosts.discovery import find_sources
@@ -20,7 +20,7 @@ from ranker.request import Request, require_seconds, state_of
 from ranker.results import Ranking
 from ranker.scoring.explain import Reason, explain_fate, locate_note
 from ranker.scoring.retrieve import POOL_NOTES
-from ranker.settings.config import Strategy, settings_with
+from ranker.settings.config import settings_with
 from ranker.state import Kind, State
 
 _BAR_CELLS = 10
@@ -29,7 +29,6 @@ _SECONDS_TO_FINISH = 0.15  # printing, freeing the models and leaving the interp
 
 _Text = Annotated[str, typer.Argument(metavar="[TEXT | -]", help="The agent's state; - reads it from stdin.")]
 _Kind = Annotated[Kind, typer.Option(help="cold: a user's message. compaction: a summary.")]
-_Strategy = Annotated[Strategy | None, typer.Option(help="cascade: search, then judge. descriptions: the judge alone.")]
 _Top = Annotated[int, typer.Option(min=1, metavar="N", help="How many blocks to list.")]
 _Seconds = Annotated[float | None, typer.Option(metavar="SECONDS", help="Return the best ranking by then.")]
 
@@ -39,7 +38,8 @@ def rank(
     memory: Memory = None,
     kind: _Kind = Kind.COLD,
     judge: JudgeSpec = None,
-    strategy: _Strategy = None,
+    strategy: StrategyName = None,
+    split: SplitName = None,
     top: _Top = 10,
     deadline: _Seconds = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show what matched in each block.")] = False,
@@ -53,7 +53,7 @@ def rank(
       memhint rank - --kind compaction --json < summary.md
       memhint rank "the webhook fires twice" --explain --why-not deploys.md
     """
-    settings = settings_with(judge, strategy=strategy)
+    settings = settings_with(judge, strategy=strategy, split=split)
     sources, ends = find_sources(settings, memory), _deadline(deadline)
     caller, depth = Caller(may_download=deadline is None), 2 * POOL_NOTES if why_not else 0
     request = Request(_read_state(text, kind, ends), sources, caller, top, depth, mode="rank", past=settings.project)
@@ -77,7 +77,8 @@ def hint(
     memory: Memory = None,
     kind: _Kind = Kind.COLD,
     judge: JudgeSpec = None,
-    strategy: _Strategy = None,
+    strategy: StrategyName = None,
+    split: SplitName = None,
     top: _Top = 10,
     deadline: _Seconds = None,
     as_json: Json = False,
@@ -87,12 +88,13 @@ def hint(
     \b
       memhint hint "the webhook fires twice" --memory notes
     """
-    settings = settings_with(judge, strategy=strategy)
+    settings = settings_with(judge, strategy=strategy, split=split)
     sources = find_sources(settings, memory)
     ends = _deadline(settings.default_deadline(kind) if deadline is None else deadline)
     try:
         state = _read_state(text, kind, ends)
-        request = Request(state, sources, Caller(is_waiting=True), top, mode="hint", past=settings.project)
+        caller = Caller(is_waiting=True, insists=bool(judge))
+        request = Request(state, sources, caller, top, mode="hint", past=settings.project)
         with working(settings.config, ends) as (workspace, run):
             ranking = pipeline.rank(workspace, request, run).ranking
     except NoStateError as error:
@@ -145,8 +147,9 @@ def _print_ranking(ranking: Ranking, reasons: list[Reason]) -> None:
     if run := ranking.judge:
         judged = (
             f"{run.name} ({run.evidence}) judged {run.judged} blocks in {ranking.timings['judge']:.1f} s, "
-            f"decoding {run.decoded_tokens} tokens; the {run.prefix_tokens}-token prefix was shared"
+            f"decoding {run.decoded_tokens} tokens"
         )
+        judged += f"; the {run.prefix_tokens}-token prefix was shared" if run.prefix_tokens else ""
     else:
         judged = "none"
     print(f"\nJudge: {printable(judged)}. Total: {ranking.timings['total']:.1f} s.\n")

@@ -3,7 +3,7 @@
 import random
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from memory_index.index import Snapshot
 from memory_index.terms import terms
 from memory_index.vectors import Embedder
 from ranker import pipeline, storage
+from ranker.evaluate.recorded import RecordedJudge
 from ranker.evaluate.suite import Case, Collection
 from ranker.hub.spec import Keyword
 from ranker.judges import Judge, Task, Verdict
@@ -26,6 +27,7 @@ from ranker.judges.checks import CheckedJudge
 from ranker.judges.policy import AS_A_HOOK, PATIENT, Caller
 from ranker.request import Request
 from ranker.results import Result
+from ranker.scoring.explain import Report
 from ranker.scoring.prior import UNTUNED, Tuning
 from ranker.scoring.retrieve import embed_windows
 from ranker.settings.config import Config, Strategy, read_table
@@ -77,8 +79,9 @@ class CachedJudge:
             return Verdict(**kept["verdict"])
         began = time.perf_counter()
         verdict = self._judge.score(state, candidates, deadline, task)
-        kept = {"verdict": asdict(replace(verdict, prompts=None)), "seconds": time.perf_counter() - began}
-        self._cache.set(key, kept)
+        if any(score is not None for score in verdict.scores):
+            kept = {"verdict": asdict(replace(verdict, prompts=None)), "seconds": time.perf_counter() - began}
+            self._cache.set(key, kept)
         return verdict
 
     def close(self) -> None:
@@ -101,8 +104,8 @@ class Pinned(Workspace):
     def embedder(self, caller: Caller, run: Run) -> Embedder | None:
         return self.cached_embedder
 
-    def judge(self, caller: Caller, run: Run) -> CheckedJudge | None:
-        return self.cached_judge
+    def judge(self, caller: Caller, run: Run, off: Container[str] = ()) -> CheckedJudge | None:
+        return None if self.cached_judge and self.cached_judge.judge.name in off else self.cached_judge
 
     def spent(self) -> tuple[float, int]:
         """Read a clock that counts cached vectors at the time that they first took, and a count of their tokens."""
@@ -210,28 +213,36 @@ class Product:
     knows_reads: bool = True  # of past sessions
     may_fall_back: bool = False  # and still give its ranking, as a hook does
 
-    def __call__(self, pinned: Pinned, case: Case) -> ArmResult | None:
-        collection, own, weights = pinned.collection, Run(), None
+    def report(self, pinned: Pinned, case: Case, run: Run) -> Report:
+        """Rank a case. A verdict from the cache is timed in `run`, under `saved`, as it first took."""
+        collection, weights = pinned.collection, None
         if self.held_out and not (weights := read_table(path := self.held_out / f"{collection.project}.toml")):
             raise MemhintError(f"There are no weights at {path}.")
-        cached = self.judge and CachedJudge(self.judge.judge)
-        if self.judge and cached:
-            pinned = replace(pinned, cached_judge=replace(self.judge, judge=cached))
-        config = pinned.config.model_copy(update={"strategy": self.strategy if cached else Strategy.CASCADE})
+        judge: Judge | None = None
+        if self.judge:
+            own = self.judge.judge
+            judge = replace(own, digits=case.verdicts) if isinstance(own, RecordedJudge) else CachedJudge(own)
+            pinned = replace(pinned, cached_judge=replace(self.judge, judge=judge))
+        config = pinned.config.model_copy(update={"strategy": self.strategy if judge else Strategy.CASCADE})
         request = Request(case.state, collection.sources, AS_A_HOOK if collection.is_own else PATIENT, _TOP, DEPTH)
         past = collection.past_of(case) if self.knows_reads else replace(collection.past_of(case), reads=())
         request = replace(request, tuning=self.tuning, weights=weights, asked_at=case.at, past=past)
-        report = pipeline.rank(replace(pinned, config=config), request, own)
+        report = pipeline.rank(replace(pinned, config=config), request, run)
+        run.timings["saved"] = judge.seconds_saved if isinstance(judge, CachedJudge) else 0
+        return report
 
+    def __call__(self, pinned: Pinned, case: Case) -> ArmResult | None:
+        collection, config = pinned.collection, pinned.config
+        report = self.report(pinned, case, own := Run())
         lacks_vectors = config.embedder != Keyword.NONE and case.state.text and not report.fused.search.dense
         lacks_judge = not report.judged and own.noticed(Code.NO_JUDGE, Code.CUT_SHORT)
         if lacks_judge or (lacks_vectors and not collection.is_own):
             self.run.notices.extend(own.notices)
             if not self.may_fall_back:
                 return None
-        results, saved = report.ranking.results, cached.seconds_saved if cached else 0
+        results, saved = report.ranking.results, own.timings["saved"]
         names = {block.result.path: collection.key(block.candidate.file) for block in report.blocks}
         hinted = [names[result.path] for result in results if result.hinted]
         tokens = report.judged.run.decoded_tokens if report.judged else 0
-        judge_seconds = own.timings["judge"] + saved if cached else 0
+        judge_seconds = own.timings["judge"] + saved if self.judge else 0
         return ArmResult(list(names.values())[:DEPTH], hinted, saved, tokens, judge_seconds, results)

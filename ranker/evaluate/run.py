@@ -9,11 +9,12 @@ from memory_index.base import Code, Run, UsageError
 from ranker.evaluate import arms
 from ranker.evaluate.arms import Arm, ArmResult, pin
 from ranker.evaluate.metrics import case_metrics, estimate, paired
+from ranker.evaluate.recorded import RECORDED, RecordedJudge
 from ranker.evaluate.suite import Case, Collection
 from ranker.hub.fetch import judges_on_disk
 from ranker.hub.spec import Keyword
 from ranker.judges.checks import CheckedJudge
-from ranker.judges.policy import AS_A_HOOK, PATIENT, choose_judge
+from ranker.judges.policy import AS_A_HOOK, PATIENT, Caller, choose_judge
 from ranker.settings.config import Config, Strategy
 from ranker.workspace import Workspace
 
@@ -72,9 +73,12 @@ def suite_arms(
     compared |= {arms.NO_READS: arms.Product(run, held_out=held_out, knows_reads=False)} if knows_reads else {}
     compared |= {arms.NO_JUDGE: arms.Product(run, held_out=held_out)}
     named = [Config(judge=spec) for spec in dict.fromkeys(judges or [])] or [workspace.config]
-    if descriptions and all(config.judge == Keyword.NONE for config in named):
-        raise UsageError("--descriptions needs a judge.")
+    if descriptions and all(config.judge in (Keyword.NONE, RECORDED) for config in named):
+        raise UsageError("--descriptions needs a judge that runs.")
     for config in named:
+        if config.judge == RECORDED:
+            compared[f"{Strategy.CASCADE}:{RECORDED}"] = arms.Product(run, _recorded(), held_out=held_out)
+            continue
         choice = choose_judge(config, PATIENT, judges_on_disk())
         judge = workspace.load_judge(choice, run)
         for strategy in list(Strategy)[: 1 + descriptions] if choice.specs else ():
@@ -88,17 +92,23 @@ def rankings(
     workspace: Workspace, collections: list[Collection], held_out: Path | None, run: Run
 ) -> list[dict[str, Any]]:
     """Rank every case with the workspace's judge, and give the lines that `--rankings` writes."""
-    judge = workspace.judge(PATIENT, run)
-    arm = arms.Product(run, judge, workspace.config.strategy, held_out=held_out, may_fall_back=True)
+    is_recorded = workspace.config.judge == RECORDED
+    judge = _recorded() if is_recorded else workspace.judge(PATIENT, run)
+    strategy = Strategy.CASCADE if is_recorded else workspace.config.strategy
+    arm = arms.Product(run, judge, strategy, held_out=held_out, may_fall_back=True)
     found = compare(workspace, collections, {"": arm}, run)
     pairs = zip(found.cases, filter(None, found.outcomes[""]), strict=True)
     return [{"id": case.id, "ranked": outcome.notes, "hinted": outcome.hinted} for (_, case), outcome in pairs]
 
 
-def hook_judge(workspace: Workspace, run: Run) -> CheckedJudge | None:
+def _recorded() -> CheckedJudge:
+    return CheckedJudge(RecordedJudge(), is_strong=True)
+
+
+def hook_judge(workspace: Workspace, run: Run, caller: Caller = AS_A_HOOK) -> CheckedJudge | None:
     """Load the judge that a hook would wait for. Like a hook, say nothing of a default one that is not there."""
     own = replace(run, notices=[])
-    judge = workspace.judge(AS_A_HOOK, own)
+    judge = workspace.judge(caller, own)
     run.notices.extend(notice for notice in own.notices if notice.tell_user or notice.code is not Code.NO_JUDGE)
     return judge
 

@@ -48,7 +48,9 @@ def figures(scored: list[Scored], counts_edited: bool = True) -> dict[str, Any]:
             else:
                 values[name][one.project][one.case.session].append(value)
     sessions = {name: [list(own.values()) for own in projects.values()] for name, projects in values.items()}
-    return {name: _estimate(own, name in _BY_PROJECT) for name, own in sessions.items()} | {"unjudged": unjudged}
+    return {name: estimate_by_session(own, name in _BY_PROJECT) for name, own in sessions.items()} | {
+        "unjudged": unjudged
+    }
 
 
 def _parts(case: Case) -> list[str]:
@@ -67,7 +69,7 @@ def _measured(case: Case, outcome: ArmResult, left_out: frozenset[str]) -> Itera
         yield "junk", 0 if note in case.relevant else None if verdict is None else float(verdict <= _JUNK_VERDICT)
 
 
-def _estimate(projects: list[list[list[float]]], by_project: bool) -> Estimate:
+def estimate_by_session(projects: list[list[list[float]]], by_project: bool) -> Estimate:
     """Sum up each project's sessions' values. Row 0 of each array is the sample itself."""
     chance, totals = np.random.default_rng(0), []
     for sessions in projects:

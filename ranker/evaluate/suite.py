@@ -73,7 +73,7 @@ class _ChangeLine(_Line):
 
 class _VerdictLine(_Line):
     id: str
-    scores: dict[str, float]
+    scores: dict[str, Annotated[float, Field(allow_inf_nan=False)]]
 
 
 L = TypeVar("L", bound=_Line)
@@ -130,17 +130,21 @@ class Collection:
         return self.logged_in or self.name.partition("/")[0]
 
 
-def load_suite(folder: Path, is_scored: bool = True) -> list[Collection]:
+def load_suite(folder: Path, is_scored: bool = True, needs_verdicts: bool = False) -> list[Collection]:
     folder = absolute(folder.parent if folder.name == CASES else folder)
     places = [path.parent for path in sorted(folder.rglob(CASES)) if (path.parent / "memory").is_dir()]
     if not places:
         raise MemhintError(f"{folder} is no suite: no folder in it holds both {CASES} and memory/.")
     names = [place.relative_to(folder).as_posix() if place != folder else folder.name for place in places]
-    return [_collection(name, place, is_scored) for name, place in zip(names, places, strict=True)]
+    suite = [_collection(*one, is_scored, is_scored or needs_verdicts) for one in zip(names, places, strict=True)]
+    if needs_verdicts and not any(case.verdicts for collection in suite for case in collection.cases):
+        raise MemhintError(f"{folder} has no recorded verdicts: no {VERDICTS} in it names one of its cases.")
+    return suite
 
 
-def _collection(name: str, place: Path, is_scored: bool) -> Collection:
-    logs = next((one for one in (place, place.parent) if (one / READS).exists() or (one / CHANGES).exists()), place)
+def _collection(name: str, place: Path, is_scored: bool, with_verdicts: bool) -> Collection:
+    places = (one for log in (READS, CHANGES, VERDICTS) for one in (place, place.parent) if (one / log).exists())
+    logs = next(places, place)
     root = os.path.realpath(place / "memory")
 
     def paths(names: list[str] | None) -> tuple[str, ...]:
@@ -156,7 +160,7 @@ def _collection(name: str, place: Path, is_scored: bool) -> Collection:
             for _, line in _lines(logs / CHANGES, _ChangeLine)
         ),
     )
-    verdicts = {line.id: line.scores for _, line in _lines(logs / VERDICTS, _VerdictLine)} if is_scored else {}
+    verdicts = {line.id: line.scores for _, line in _lines(logs / VERDICTS, _VerdictLine)} if with_verdicts else {}
     cases = []
     for number, line in _lines(place / CASES, _CaseLine if is_scored else _UnscoredLine):
         # Without its session's context, a slash command with at most an id gives a ranker nothing to go on.

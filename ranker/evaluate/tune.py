@@ -9,13 +9,12 @@ import numpy as np
 
 from memory_index.base import Run
 from ranker.evaluate import arms
-from ranker.evaluate.arms import ArmResult, Pinned, pin
+from ranker.evaluate.arms import ArmResult, Pinned
 from ranker.evaluate.metrics import Paired, case_metrics, is_gain, paired
-from ranker.evaluate.run import HEADLINE, hook_judge
-from ranker.evaluate.suite import Case, Collection
-from ranker.judges.checks import CheckedJudge
+from ranker.evaluate.proof import own_reads
+from ranker.evaluate.run import HEADLINE
+from ranker.evaluate.suite import Case
 from ranker.scoring.prior import UNTUNED, Tuning
-from ranker.workspace import Workspace
 
 FEWEST_CASES = 20
 _TRAINING_SHARE = 0.6
@@ -23,7 +22,6 @@ _READS_KEPT = 30  # for each note
 # Each list begins with what memhint does untuned, which wins a tie.
 PRIOR_WEIGHTS = tuple(product((0, 1, 3), repeat=2))
 _CONTEXTS = (1, 0, 3)
-_TRUSTS = (1, 0.1, 3)
 _BARS = (0.1, 0.3, 0.7, 0.9)
 
 
@@ -42,9 +40,8 @@ class Fit:
     winner: Tuning | None = None  # only the parts that won
 
 
-def own_reads(case: Case) -> dict[str, float]:
-    """Leave out the reads that our hint caused. Counting them would keep old winners winning."""
-    return {path: grade for path, grade in case.relevant.items() if path not in case.hinted}
+def count_usable(cases: Sequence[Case]) -> int:
+    return sum(bool(own_reads(case)) for case in cases)
 
 
 def reads_of(cases: Sequence[Case]) -> dict[str, list[float]]:
@@ -55,16 +52,11 @@ def reads_of(cases: Sequence[Case]) -> dict[str, list[float]]:
     return {path: times[-_READS_KEPT:] for path, times in reads.items()}
 
 
-def fit_tuning(workspace: Workspace, collection: Collection, run: Run) -> Fit:
-    if (usable := sum(bool(own_reads(case)) for case in collection.cases)) < FEWEST_CASES:
-        return Fit(usable)
-    with pin(workspace, collection, run) as pinned:
-        return Tuner(pinned, hook_judge(workspace, run), run).fit(collection.cases)
-
-
 class Tuner:
-    def __init__(self, pinned: Pinned, judge: CheckedJudge | None, run: Run) -> None:
-        self._pinned, self._judge, self._run = pinned, judge, run
+    """Fits without a judge, whose every shortlist costs seconds. `proof.py` measures that on top of the result."""
+
+    def __init__(self, pinned: Pinned, run: Run) -> None:
+        self._pinned, self._run = pinned, run
 
     def fit(self, cases: list[Case]) -> Fit:
         cases = sorted(cases, key=lambda case: case.at)
@@ -76,32 +68,27 @@ class Tuner:
         # The later cases see no read of their own time, just as future runs will see none until the next tuning.
         tuned = self.fit_ranking(earlier)
         ranking = None
-        if tuned.often or tuned.lately or tuned.context != 1 or tuned.judge_trust != 1:
-            after, before = (self.quality(later, one, self._judge) for one in (tuned, UNTUNED))
+        if tuned.often or tuned.lately or tuned.context != 1:
+            after, before = (self.quality(later, one) for one in (tuned, UNTUNED))
             ranking = _test([np.subtract(after, before).tolist()])
         kept = tuned.model_copy(update={"reads": reads_of(cases)})
         kept = kept if ranking and ranking.won else UNTUNED
 
         bar, silence = self._fit_bar(earlier, later, tuned if kept is not UNTUNED else UNTUNED)
         if silence and silence.won:
-            kept = kept.model_copy(update={"min_score": bar, "judge": tuned.judge})
+            kept = kept.model_copy(update={"min_score": bar})
         tried = tuned.model_copy(update={"min_score": bar})
         return Fit(len(usable), tried, ranking, silence, None if kept is UNTUNED else kept)
 
     def fit_ranking(self, cases: list[Case]) -> Tuning:
-        """Fit the context and the prior without the judge, whose every shortlist costs seconds; then its trust."""
-        context = max(_CONTEXTS, key=lambda weight: sum(self.quality(cases, Tuning(context=weight), None)))
+        context = max(_CONTEXTS, key=lambda weight: sum(self.quality(cases, Tuning(context=weight))))
         reads = reads_of(cases)
         priors = [Tuning(context=context, often=often, lately=lately, reads=reads) for often, lately in PRIOR_WEIGHTS]
-        best = max(priors, key=lambda tuning: sum(self.quality(cases, tuning, None)))
-        if not self._judge:
-            return best
-        trusts = [best.model_copy(update={"judge": self._judge.judge.name, "judge_trust": trust}) for trust in _TRUSTS]
-        return max(trusts, key=lambda tuning: sum(self.quality(cases, tuning, self._judge)))
+        return max(priors, key=lambda tuning: sum(self.quality(cases, tuning)))
 
-    def quality(self, cases: list[Case], tuning: Tuning, judge: CheckedJudge | None) -> list[float]:
+    def quality(self, cases: list[Case], tuning: Tuning) -> list[float]:
         """Score each case without the notes hinted at the time: nobody knows if the agent would have found those."""
-        rank = self._ranker(tuning, judge)
+        rank = self._ranker(tuning)
         return [
             case_metrics(own, [note for note in rank(case).notes if note not in case.hinted], [])[HEADLINE]
             for case in cases
@@ -110,7 +97,7 @@ class Tuner:
 
     def _fit_bar(self, earlier: list[Case], later: list[Case], tuning: Tuning) -> tuple[float | None, Test | None]:
         """Find the bar that parts checkpoints with a read from those without. Both kinds count alike, however rare."""
-        config, rank = self._pinned.config, self._ranker(tuning, self._judge)
+        config, rank = self._pinned.config, self._ranker(tuning)
         if "min_score" in config.model_fields_set:
             return None, None
 
@@ -128,11 +115,9 @@ class Tuner:
         bar = max((config.min_score, *_BARS), key=lambda bar: sum(float(np.mean(one)) for one in gains(training, bar)))
         return (None, None) if bar == config.min_score else (bar, _test(gains(testing, bar)))
 
-    def _ranker(self, tuning: Tuning, judge: CheckedJudge | None) -> Callable[[Case], ArmResult]:
-        """Rank as a hook would, falling back to search where the judge fails."""
-        strategy = self._pinned.config.strategy
-        tried = [arms.Product(self._run, one, strategy, tuning) for one in ([judge, None] if judge else [None])]
-        return lambda case: next(outcome for arm in tried if (outcome := arm(self._pinned, case)))
+    def _ranker(self, tuning: Tuning) -> Callable[[Case], ArmResult]:
+        arm = arms.Product(self._run, tuning=tuning, may_fall_back=True)
+        return lambda case: arm(self._pinned, case) or ArmResult([], [])
 
 
 def _test(differences: list[list[float]]) -> Test:

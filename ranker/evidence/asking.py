@@ -14,6 +14,7 @@ TASK = Task(
     question="Is the following statement about one of its tool calls true, given what the agent will do next?",
     candidate="Statement",
     search="Given a coding agent's conversation, retrieve the tool calls and results that it still needs",
+    rating="Is each of these statements about its tool calls true, given what the agent will do next?",
 )
 _NEWEST_TURNS = 8
 _RESULT_CHARACTERS = 240

@@ -56,7 +56,7 @@ def choose(
             shortlist = filler.in_order(priority)[: max(judge.judge.profile.shortlist, _FEWEST_JUDGED)]
             scores, verdict = asking.ask(judge, list(session.turns), [session.pairs[at] for at in shortlist], run)
             judged = {at: own for at, own in zip(shortlist, scores, strict=True) if own}
-            filler.apply_scores(judged, priority, _LEADING_WEIGHT if judge.leads else judge.judge.profile.weight)
+            filler.apply_scores(judged, priority, _LEADING_WEIGHT if judge.is_strong else judge.weight)
     with run.timing("rules"):
         return filler.fill(filler.in_order(priority)), filler.decisions, verdict
 

@@ -33,7 +33,9 @@ def handle(host: Host, trigger: Trigger, memory: list[Path], judge: str | None, 
         return Answer(Outcome.SILENT)  # as for nearly every prompt, with nothing read but the mark
     if trigger.moment is Moment.EVIDENCE:
         evidence = EvidenceTask(list(trigger.steps), list(trigger.in_context))
-        job = Job(host.name, trigger.cwd, trigger.cause or Kind.COMPACTION, evidence, judge, bool(is_new))
+        job = Job(
+            host.name, trigger.cwd, trigger.cause or Kind.COMPACTION, evidence, judge, bool(is_new), trigger.model
+        )
         return supervise(job, started, host.has_plugin)
 
     if trigger.moment is not Moment.COMMAND and os.environ.get("MEMHINT_DISABLE", "0") not in ("", "0"):
@@ -50,7 +52,9 @@ def handle(host: Host, trigger: Trigger, memory: list[Path], judge: str | None, 
     in_context = {path_from(path, trigger.cwd) for path in trigger.in_context}
     state = replace(state, visible=state.visible | in_context | hinted)
     task = HintTask(state, memory, trigger.fallback_folder, trigger.session, follows_a_hint=bool(hinted))
-    job = Job(host.name, trigger.cwd, trigger.cause or (kind if is_new else "later"), task, judge, is_new)
+    job = Job(
+        host.name, trigger.cwd, trigger.cause or (kind if is_new else "later"), task, judge, is_new, trigger.model
+    )
     if trigger.moment is Moment.COMMAND:
         return supervise(job, started, host.has_plugin)
 

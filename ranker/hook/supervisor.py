@@ -1,16 +1,19 @@
 """Gets an answer for a hook by its deadline, whatever happens to the process that ranks."""
 
 import json
+import os
 import pickle
 import select
 import subprocess
 import sys
+import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from memory_index.base import Deadline, MemhintError
+from ranker.backends.relay import AgentModel
 from ranker.hosts.host import Answer, Outcome
 from ranker.settings.config import load_settings
 from ranker.state import Kind, State
@@ -44,6 +47,7 @@ class Job:
     task: HintTask | EvidenceTask
     judge: str | None = None
     context_is_new: bool = False
+    model: AgentModel | None = None  # which the host will ask: questions go out on stdout, and replies come in on stdin
 
 
 def supervise(job: Job, started: float, announces: bool = False) -> Answer:
@@ -86,18 +90,35 @@ def _run_worker(job: Job, deadline: Deadline, seconds: float) -> Answer:
 
 
 def _exchange(worker: "subprocess.Popen[bytes]", job: Job) -> Answer:
-    assert worker.stdin and worker.stdout
-    unsent = memoryview(pickle.dumps(job))
-    with suppress(OSError):
-        while unsent:
-            unsent = unsent[worker.stdin.write(unsent) :]
+    assert worker.stdout
+    _send(worker, pickle.dumps(job))
     last_words = ""
     for line in worker.stdout:
         with suppress(ValueError, TypeError, LookupError):
             fields = json.loads(line)
+            if "question" in fields:
+                if fields["question"]["id"] == 1:
+                    threading.Thread(target=_pass_on_replies, args=(worker,), daemon=True).start()
+                print(json.dumps(fields), flush=True)
+                continue
             return Answer(**fields | {"outcome": Outcome(fields["outcome"])})
         last_words = line.decode(errors="replace").strip() or last_words
     return _failed(job, f"the ranker crashed (exit {worker.wait()})", last_words)
+
+
+def _send(worker: "subprocess.Popen[bytes]", data: bytes) -> None:
+    assert worker.stdin
+    unsent = memoryview(data)
+    with suppress(OSError, ValueError):  # it has ended
+        while unsent:
+            unsent = unsent[worker.stdin.write(unsent) :]
+
+
+def _pass_on_replies(worker: "subprocess.Popen[bytes]") -> None:
+    with suppress(OSError):
+        while chunk := os.read(0, 2**16):
+            _send(worker, chunk)
+    _send(worker, b'\n{"error": "the agent did not take the question."}\n')
 
 
 def _host_is_gone() -> bool:

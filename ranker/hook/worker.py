@@ -5,11 +5,13 @@ import os
 import pickle
 import sys
 import threading
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from memory_index.base import Deadline, MemhintError, NoMemoryError, Run
 from memory_index.sources import Sources
+from ranker.backends.relay import Relay
 from ranker.hook.supervisor import EvidenceTask, HintTask, Job
 from ranker.hosts.discovery import find_sources
 from ranker.hosts.host import Answer, Outcome
@@ -20,7 +22,7 @@ from ranker.state import Kind
 _RESULTS = 20
 
 
-def work(job: Job, run: Run) -> Answer:
+def work(job: Job, run: Run, relay: Relay | None) -> Answer:
     # These come late, because the worker must be able to leave even while an import hangs.
     from ranker import pipeline
     from ranker.judges.policy import Caller
@@ -31,9 +33,10 @@ def work(job: Job, run: Run) -> Answer:
     settings, task = load_settings(Path(job.cwd)), job.task
     config = settings.config
     # A hook's own flag does not force a shared server, as it would for a person.
-    is_shared = config.judge_shared and same_server(parse_spec(job.judge or config.judge), config.judge_spec)
+    spec = parse_spec(job.judge or config.judge)
+    is_shared = config.judge_shared and (spec == config.judge_spec or same_server(spec, config.judge_spec))
     settings = settings.overridden(judge=job.judge, judge_shared=is_shared)
-    caller = Caller(is_waiting=True, context_is_new=job.context_is_new)
+    caller = Caller(is_waiting=True, context_is_new=job.context_is_new, relay=relay)
     if isinstance(task, EvidenceTask):
         from ranker.evidence.choose import gather
 
@@ -75,16 +78,22 @@ def _sources(settings: Settings, task: HintTask) -> Sources:
         raise
 
 
-def _leave_with_the_supervisor() -> None:
-    os.read(0, 1)  # nothing follows the job, so this returns when the pipe closes
+def _listen(relay: Relay | None) -> None:
+    """Take the host's replies, and leave as soon as the supervisor does."""
+    # Unbuffered, because a thread that is blocked inside sys.stdin would abort the interpreter's exit.
+    for line in os.fdopen(0, "rb", buffering=0, closefd=False):
+        with suppress(ValueError):
+            if relay and isinstance(reply := json.loads(line), dict):
+                relay.replies.put(reply)
     os._exit(1)
 
 
 def main() -> None:
     job = pickle.load(sys.stdin.buffer)  # from the supervisor, which alone holds this pipe
-    threading.Thread(target=_leave_with_the_supervisor, daemon=True).start()
+    relay = job.model and Relay(job.model, lambda question: print(json.dumps({"question": question}), flush=True))
+    threading.Thread(target=_listen, args=(relay,), daemon=True).start()
     try:
-        answer = work(job, Run(Deadline(float(sys.argv[1]))))
+        answer = work(job, Run(Deadline(float(sys.argv[1]))), relay)
     except (MemhintError, OSError) as error:
         answer = Answer(Outcome.FAILED, problem=str(error))
     print(json.dumps(asdict(answer)), flush=True)

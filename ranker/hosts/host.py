@@ -2,11 +2,13 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from pathlib import Path
 from typing import Any
 
+from ranker.backends.relay import AgentModel, Relay
 from ranker.hub.spec import Server
 from ranker.settings.config import Config
 from ranker.state import State
@@ -48,6 +50,7 @@ class Trigger:
     in_context: Iterable[str] = ()  # notes that the agent can see although it never read them; for evidence, call ids
     fallback_folder: Path | None = None  # the memory to use if none is configured or found
     state: State | None = None  # from a caller that has only text, and no steps
+    model: AgentModel | None = None  # the agent's own, where the host's plugin will put questions to it
 
 
 class Outcome(StrEnum):
@@ -86,6 +89,9 @@ class Host:
     session_folders: Callable[[Path], Iterable[Path]]  # that may hold a project's transcripts
     memory_folder: Callable[[Path], Path]  # where it keeps its own notes for a project
     servers: Callable[[], list[Server]] = list  # on which it runs its model, where it may share one with the judge
+    default_server: Callable[[], Server | None] = lambda: None  # the one of them that it starts with
+    # Opens a way to its default model outside a session, for a project. Only such a host has `--judge agent`.
+    borrow_model: Callable[[Path], AbstractContextManager[Relay]] | None = None
     # It has a plugin, which stores each answer in the session, stops asking when told to, and waits for a deadline that
     # the hook announces. Otherwise the hook is run at every prompt, and keeps track by itself.
     has_plugin: bool = False

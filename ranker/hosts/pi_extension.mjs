@@ -4,6 +4,7 @@
 // anchor before every request. So each request repeats the last one's messages, and a compaction drops the old hint.
 // Tool evidence, if the user turned it on, travels in the same entry, and so never touches the compaction itself.
 import { spawn } from "node:child_process";
+import { askModel, modelOf } from "./pi_judge.mjs";
 
 const TYPE = "memhint";
 const SECONDS_TO_START = 5; // until the hook has announced its own deadline
@@ -59,14 +60,18 @@ function branchUpTo(ctx, messages) {
 /** Tool output may hold terminal escapes. */
 const plain = (text) => text.replace(/[^\P{Cc}\n\t]|\p{Bidi_Control}/gu, "\ufffd");
 
-/** Resolves with the hook's answer, and never rejects. */
-function ask(command, job, signal) {
+/** Resolves with the hook's answer, and never rejects. Meanwhile the hook may put questions to the agent's model. */
+function ask(command, job, ctx) {
   return new Promise((resolve) => {
+    const { signal } = ctx;
+    const over = new AbortController();
     const began = Date.now();
     const child = spawn(command[0], [...command.slice(1), "hook", "pi"], { stdio: ["pipe", "pipe", "ignore"] });
     let timer;
     let output = "";
+    const send = (said) => child.stdin.write(`${JSON.stringify(said)}\n`);
     const finish = (answer) => {
+      over.abort();
       clearTimeout(timer);
       signal?.removeEventListener("abort", cancel);
       child.kill("SIGKILL");
@@ -89,13 +94,15 @@ function ask(command, job, signal) {
         try {
           const said = JSON.parse(line);
           if (said.deadline) allow(said.deadline);
+          else if (said.question) askModel(ctx, said.question, over.signal).then(send);
           else finish(said);
         } catch {
           // Not ours: something in the Python environment printed it.
         }
       }
     });
-    child.stdin.on("error", () => {}).end(JSON.stringify(job));
+    child.stdin.on("error", () => {});
+    send(job);
     if (signal?.aborted) cancel();
   });
 }
@@ -118,7 +125,8 @@ export default function memhint(pi, setup) {
   async function rank(ctx, job) {
     ctx.ui.setStatus(TYPE, "memhint: ranking notes…");
     try {
-      const answer = await ask(setup.command, { cwd: ctx.cwd, session: ctx.sessionManager.getSessionId(), ...job }, ctx.signal);
+      const about = { cwd: ctx.cwd, session: ctx.sessionManager.getSessionId(), model: modelOf(ctx) };
+      const answer = await ask(setup.command, { ...about, ...job }, ctx);
       if (answer.problem && !told.has(answer.problem)) ctx.ui.notify(answer.problem, "warning");
       told.add(answer.problem);
       return answer;

@@ -16,10 +16,13 @@ from ranker.errors import ModelError
 # Models sold as 4B have 3.8 to 4.4 billion parameters.
 _LARGE_PARAMETERS = 3_700_000_000
 Provenance = Literal["measured", "published", "unmeasured"]  # where the trust in a judge comes from
+ReadoutName = Literal["likelihood", "reranker", "yes-no", "noul", "list"]
+AGENT = "agent"
 CHAT = "/chat/completions"
 GENERAL_KEY = "MEMHINT_API_KEY"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _REPOSITORY = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<file>[\w./-]+))?")
+_SIZE = re.compile(r"(?<![\d.])(?:(\d+)x)?(\d+(?:\.\d+)?)([bm])(?![a-z\d])", re.IGNORECASE)
 _NO_SECRETS = f"A server's URL needs a host, and no password or query. A key goes in {GENERAL_KEY}."
 
 
@@ -42,13 +45,12 @@ class ModelSource:
 class Profile:
     """How much a judge is asked, and how much it is believed."""
 
-    readout: Literal["likelihood", "reranker", "yes-no", "noul"]
+    readout: ReadoutName
     shortlist: int
+    weight: float = 0  # of its standardised score, in units of relevance, until it has been measured
     state_tokens: int = 4096
     note_tokens: int = 224
-    rounds: bool = False  # its scores, so that equal ones show no fault
-    weight: float = 0.05  # of its standardised score, where it does not lead
-    leads: bool = False  # it orders the shortlist and decides silence
+    is_strong: bool = False  # its family is known to help, so a hook waits for it
     provenance: Provenance = "unmeasured"
 
     @property
@@ -75,6 +77,15 @@ class Catalogue:
         """Look up by catalogue name or by repository."""
         sources = [*self.judges.values(), *self.embedders.values()]
         return next((source for source in sources if spec.lower() in (source.name, source.repository.lower())), None)
+
+
+def parameters_in(name: str) -> int | None:
+    """Read a model's size from a name such as `qwen3:0.6b`. That of `Qwen3-30B-A3B` is the larger one."""
+    sizes = [
+        int(times or 1) * float(size) * (1e9 if unit in "bB" else 1e6) for times, size, unit in _SIZE.findall(name)
+    ]
+    # `1m` is the length of a context.
+    return max((int(size) for size in sizes if size > 2e7), default=None)
 
 
 def data_path(name: str) -> Path:
@@ -113,6 +124,7 @@ class Server:
     path: str
     model: str
     login: tuple[str, str] | None = field(default=None, repr=False)  # only a describer may have one
+    may_load: bool = False  # the agent is about to load this very model
 
     @property
     def url(self) -> str:
@@ -129,18 +141,27 @@ class Server:
 
 
 @dataclass(frozen=True)
+class Agent:
+    """The model that the host runs, or with `agent#model` another of the same provider."""
+
+    model: str = ""
+
+
+@dataclass(frozen=True)
 class Unusable:
     """Text that names no model. A config that holds one still opens, and its reason is told when it is needed."""
 
     reason: str
 
 
-ModelSpec = Keyword | ModelSource | Path | Server | Unusable
+ModelSpec = Keyword | ModelSource | Path | Server | Agent | Unusable
 
 
 def parse_spec(text: str, may_hold_login: bool = False) -> ModelSpec:
     if text in tuple(Keyword):
         return Keyword(text)
+    if text.partition("#")[0] == AGENT:
+        return Agent(text.partition("#")[2])
     if source := catalogue().find(text):
         return source
     if _is_url(text):
@@ -193,6 +214,8 @@ def local_model(spec: ModelSpec) -> ModelSource | Path:
         return spec
     if isinstance(spec, Server):
         raise ModelError(f"{spec.url} is a server, and only local models can do this job. Name a GGUF file instead.")
+    if isinstance(spec, Agent):
+        raise ModelError("The agent's own model can only judge. Name another for this job.")
     raise ModelError(spec.reason if isinstance(spec, Unusable) else f"There is no model '{spec}'. Name one.")
 
 

@@ -1,6 +1,6 @@
 """One narrow interface: a state and many candidates in, one number for each out.
 
-Every prompt has the form `head, state, question | candidate, tail`. All that is left of the bar is shared by the
+A yes/no prompt has the form `head, state, question | candidate, tail`. All that is left of the bar is shared by the
 branches, so the question comes before the candidate.
 """
 
@@ -14,7 +14,7 @@ from ranker.hub.spec import Profile, catalogue
 from ranker.llama.model import SLOT
 
 # Raise this when a prompt changes, so that cached scores are not reused.
-PROMPT_VERSION = 1
+PROMPT_VERSION = 2
 # With fewer scores than this, a verdict says too little about the order to be used.
 FEWEST_JUDGED = 3
 
@@ -25,12 +25,13 @@ class Task:
     question: str
     candidate: str  # what a candidate is called
     search: str  # the same request, as a reranker takes it
-    has_full_size: bool = False  # even a small judge then reads as much as a large one
+    rating: str  # and as a model takes it that rates a whole list
+    state_tokens: int | None = None  # for every judge, in place of its family's limit
 
     def limits(self, profile: Profile) -> Profile:
-        large = catalogue().families["large"]
-        sizes = replace(profile, state_tokens=large.state_tokens, note_tokens=large.note_tokens)
-        return sizes if self.has_full_size else profile
+        if not self.state_tokens:
+            return profile
+        return replace(profile, state_tokens=self.state_tokens, note_tokens=catalogue().families["large"].note_tokens)
 
     @property
     def yes_no(self) -> str:
@@ -52,10 +53,11 @@ NOTES = Task(
     question="Would reading the following note help the agent with what it is doing now?",
     candidate="Note",
     search="Given the current state of a coding agent, retrieve the notes that help with its current task",
+    rating="Will the agent need to open each of these notes for what it does next?",
 )
 
 # The strategy in which the judge decides alone, on every block's description.
-DESCRIPTIONS = replace(NOTES, has_full_size=True)
+DESCRIPTIONS = replace(NOTES, state_tokens=8192)
 
 
 def label_tokens(
@@ -90,14 +92,18 @@ class Verdict:
     prefix_tokens: int
     decoded_tokens: int
     state_was_cut: bool = False
-    undecided: int = 0  # candidates for which it answered neither yes nor no
+    undecided: int = 0  # candidates for which it answered neither yes nor no, or gave no digit
+    is_listed: bool = False  # it answered with digits
     prompts: Callable[[], Prompts] | None = field(default=None, compare=False)  # valid until the judge is closed
 
 
 class Judge(Protocol):
     name: str
-    identity: str  # the same only for judges that give the same scores
     profile: Profile
+
+    @property
+    def identity(self) -> str:
+        """Give a name that is the same only for judges that give the same scores."""
 
     def score(self, state: str, candidates: Sequence[str], deadline: Deadline, task: Task) -> Verdict: ...
 
@@ -105,4 +111,4 @@ class Judge(Protocol):
 
 
 def too_slow(name: str) -> OutOfTimeError:
-    return OutOfTimeError(f"the deadline left {name} too little time. Allow more, or use a GPU.")
+    return OutOfTimeError(f"the deadline left {name} too little time. Allow more, or use a faster judge.")

@@ -1,12 +1,13 @@
 """Whether a judge can be believed: by plainly relevant and irrelevant notes, the canaries, and by each answer."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from memory_index.base import NO_DEADLINE, Code, Deadline, Run, Share
 from ranker import storage
 from ranker.errors import ModelError, OutOfTimeError
+from ranker.hub.spec import catalogue
 from ranker.judges import FEWEST_JUDGED, NOTES, Judge, Task, Verdict, too_slow
 
 _STATES_AND_NOTES = (
@@ -77,8 +78,12 @@ def try_canaries(judge: Judge, deadline: Deadline = NO_DEADLINE, again: bool = F
 @dataclass(frozen=True)
 class CheckedJudge:
     judge: Judge
-    leads: bool  # one that has not passed its canaries only advises
+    is_strong: bool  # by its family, and it has not failed its canaries
     is_named: bool = False  # by the user, who then wants to hear when it does not run
+
+    @property
+    def weight(self) -> float:
+        return (self.judge.profile if self.is_strong else catalogue().families["small"]).weight
 
     def ask(self, state: str, shown: Sequence[str], run: Run, task: Task = NOTES) -> Verdict | None:
         """Score the candidates. If the scores cannot be used, say why and return None."""
@@ -89,38 +94,57 @@ class CheckedJudge:
             report_failure(error, run, self.is_named)
             return None
         if verdict.undecided:
-            run.notify(f"The judge answered neither yes nor no for {verdict.undecided} of {len(shown)} candidates.")
+            run.notify(f"The judge {_unanswered(verdict)}")
         if late := verdict.scores.count(None) - verdict.undecided:
             reached = f"{len(shown) - late} of {len(shown)}"
             run.notify(f"The deadline left time to judge only the best {reached} candidates.", Code.CUT_SHORT)
         if verdict.state_was_cut:
-            run.notify(f"The state was cut to its opening and end for the judge ({verdict.prefix_tokens} tokens).")
+            size = f" ({verdict.prefix_tokens} tokens)" if verdict.prefix_tokens else ""
+            run.notify(f"The state was cut to its opening and end for the judge{size}.")
         return verdict
 
     def _require_use(self, verdict: Verdict, shown: Sequence[str]) -> None:
         name, known = self.judge.name, [score for score in verdict.scores if score is not None]
         # Notes that begin alike may rightly score alike, so only different openings can show a constant judge.
         distinct = {text[:60]: score for text, score in zip(shown, verdict.scores, strict=True) if score is not None}
-        compared = [] if self.judge.profile.rounds else list(distinct.values())
+        is_rounded = verdict.is_listed or self.judge.profile.readout == "noul"
+        compared = [] if is_rounded else list(distinct.values())
         if fault := fault_in(compared if all(map(math.isfinite, known)) else known):
             raise ModelError(f"{name} is disabled, because {fault}.")
         if len(known) + verdict.undecided < min(FEWEST_JUDGED, len(shown)):
             raise too_slow(name)
         if len(known) < min(FEWEST_JUDGED, len(shown)):
-            raise ModelError(f"{name} answered neither yes nor no for {verdict.undecided} of {len(shown)} candidates.")
+            raise ModelError(f"{name} {_unanswered(verdict)}")
+
+
+def _unanswered(verdict: Verdict) -> str:
+    lack = "gave no digit" if verdict.is_listed else "answered neither yes nor no"
+    return f"{lack} for {verdict.undecided} of {len(verdict.scores)} candidates."
 
 
 def admit(judge: Judge, run: Run, is_named: bool) -> CheckedJudge:
     """Put the judge to the canaries that it has not met yet. Raise ModelError if it is broken."""
     report = try_canaries(judge, run.deadline.share(Share.CANARIES))
     report.require_no_fault(judge.name)
-    if not report.is_sound and (judge.profile.leads or report.passed + 1 < len(report.scores)):
+    if not report.is_sound and (judge.profile.is_strong or report.passed + 1 < len(report.scores)):
         passed = f"{report.passed} of {len(PAIRS)} canary pairs"
-        late = ", and had no time for some" if len(report.scores) < len(PAIRS) and run.deadline.is_set else ""
-        run.notify(f"The judge {judge.name} passed only {passed}{late}, so it only advises.")
-    return CheckedJudge(judge, judge.profile.leads and report.is_sound, is_named)
+        late = ", and did not answer some" if len(report.scores) < len(PAIRS) else ""
+        run.notify(f"The judge {judge.name} passed only {passed}{late}, so it has little weight.")
+    return CheckedJudge(judge, judge.profile.is_strong and report.is_sound, is_named)
+
+
+class SwitchedOffError(ModelError):
+    pass
+
+
+def require_on(name: str, off: Container[str]) -> None:
+    if name in off:
+        raise SwitchedOffError(
+            f"{name} is switched off, as it did not help on your sessions. `memhint tune` measures it again, and "
+            "`memhint tune --undo` goes back."
+        )
 
 
 def report_failure(error: ModelError, run: Run, tell_user: bool) -> None:
     code = Code.CUT_SHORT if isinstance(error, OutOfTimeError) else Code.NO_JUDGE
-    run.notify(f"No judge ran: {error}", code, tell_user)
+    run.notify(f"No judge ran: {error}", code, tell_user or isinstance(error, SwitchedOffError))

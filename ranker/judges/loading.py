@@ -6,18 +6,21 @@ from pathlib import Path
 from memory_index.base import Run
 from ranker.errors import ModelError
 from ranker.hub.fetch import Downloads, cached_path, fetch
-from ranker.hub.spec import ModelSpec, Profile, Server, catalogue, local_model
+from ranker.hub.spec import Agent, ModelSpec, Profile, Server, catalogue, local_model
 from ranker.judges import Judge
 from ranker.judges.local import LocalJudge, require_time
 from ranker.judges.policy import Choice
+from ranker.judges.remote import AgentJudge
 from ranker.judges.servers.judge import ServerJudge
 from ranker.llama.loading import open_model
 from ranker.llama.model import Model
 
 
 def open_judge(choice: Choice, device: str, run: Run) -> Judge:
-    if isinstance(server := choice.specs[0], Server):
-        return ServerJudge(server, run.deadline)
+    if isinstance(spec := choice.specs[0], Server):
+        return ServerJudge(spec, run.deadline)
+    if isinstance(spec, Agent) and choice.relay:
+        return AgentJudge(spec, choice.relay)
     name, path = find_model(choice.specs, choice.downloads, run)
     require_time(name, path, run.deadline)
     model = open_model(path, device, run.deadline)
@@ -40,7 +43,7 @@ def find_model(specs: Sequence[ModelSpec], downloads: Downloads, run: Run) -> tu
         for failure in failures:
             run.notify(
                 f"The fallback judge {source.name} stands in for the default, and adds little. {failure.rstrip('.')}. "
-                "Any GGUF of a Qwen3-Reranker, or of a chat model of 4B or more, is a better judge: --judge FILE"
+                "A chat model of 4B or more is a better judge, such as your agent's own: --judge agent, URL or FILE"
             )
         return source.name, path
     raise ModelError(failures[0] if downloads == "never" else " ".join(failures))

@@ -9,24 +9,20 @@ from memory_index.base import Deadline, Share
 from ranker import storage
 from ranker.errors import ModelError
 from ranker.hub.spec import Profile
-from ranker.judges import FEWEST_JUDGED, NOTES, PROMPT_VERSION, Prompts, Task, Verdict, label_tokens, too_slow
+from ranker.judges import FEWEST_JUDGED, NOTES, PROMPT_VERSION, Prompts, Task, Verdict, label_tokens, pace, too_slow
 from ranker.llama.fork import Forker
 from ranker.llama.model import SLOT, Model, render_chat
-from ranker.llama.readouts import LabelOdds, Likelihood, RankHead, Readout
+from ranker.llama.readouts import UNDECIDED, LabelOdds, Likelihood, RankHead, Readout
 
 Tokens = list[int]
 
 _LIKELIHOOD = f"Current task:\n{SLOT}\n\nThe project note that helps with this task:{SLOT}"
 _BLANK_STATE = "N/A"
-_MIN_STATE_TOKENS = 32
 _MIN_NOTE_TOKENS = 48
 _NOTES_WORTH_SHORTENING = 6
-_STATE_SHARE_OF_TIME = 0.35
 _CHARACTERS_PER_TOKEN = 16  # well above any real text, to bound the tokeniser's work
 _PROBE_TOKENS = 64
-# A speed may have been measured while the machine was busy, so neither fact may hold for good.
-_SPEED_HOLDS_SECONDS = 7 * 24 * 3600
-_TOO_SLOW_HOLDS_SECONDS = 30 * 60
+_TOO_SLOW_HOLDS_SECONDS = 30 * 60  # the machine may have been busy
 
 
 @dataclass(frozen=True)
@@ -86,7 +82,7 @@ class LocalJudge:
         self._priors = storage.Memo(storage.cache(), "priors")
         self._speed_key = (self._model_id, profile.readout, model.on_gpu)
         self.forker = Forker(model)
-        self.forker.tokens_per_second = storage.about_models("speeds").get(self._speed_key, _SPEED_HOLDS_SECONDS)
+        self.forker.tokens_per_second = storage.about_models("speeds").get(self._speed_key, pace.SPEED_HOLDS_SECONDS)
 
     def close(self) -> None:
         self.forker.close()
@@ -109,15 +105,16 @@ class LocalJudge:
         values = self._run(prefix, [branches[at] for at in ready], deadline)
         scores: list[float | None] = [None] * len(branches)
         for at, value in zip(ready, values, strict=True):
-            scores[at] = None if value is None else value - (priors[at] or 0.0)
+            scores[at] = None if value is None or value == UNDECIDED else value - (priors[at] or 0.0)
 
         def prompts() -> Prompts:
             state_tokens = prefix[len(prompt.head) : -len(prompt.question)]
             fitted, shared, *own = map(self.model.detokenise_markup, [state_tokens, prefix, *branches])
-            read = dict(zip(ready, values, strict=True))
+            read = {at: value for at, value in zip(ready, values, strict=True) if value != UNDECIDED}
             return Prompts(fitted, shared, own, [{"read": read.get(at), "prior": priors[at]} for at in range(len(own))])
 
-        return Verdict(scores, len(prefix), self._decoded_since(before), was_cut, prompts=prompts)
+        decoded = self._decoded_since(before)
+        return Verdict(scores, len(prefix), decoded, was_cut, values.count(UNDECIDED), prompts=prompts)
 
     def _prepare(self, task: Task) -> None:
         if task not in self._prompts:
@@ -126,18 +123,19 @@ class LocalJudge:
         room = self.model.context_length - sum(map(len, (self.prompt.head, self.prompt.question, self.prompt.tail)))
         self._note_tokens = min(sizes.note_tokens, room // 2)
         self._state_tokens = min(sizes.state_tokens, room - self._note_tokens)
-        if self._state_tokens < _MIN_STATE_TOKENS:
+        if self._state_tokens < pace.FEWEST_STATE_TOKENS:
             length = self.model.context_length
             raise ModelError(f"{self.name} has a context of {length} tokens, too few for a state and a note.")
 
     def _fit(self, state: str, candidates: Sequence[str], deadline: Deadline) -> tuple[Tokens, bool, list[Tokens]]:
         """Cut the state and the candidates to what this machine has shown that it can decode in the time."""
-        speed = self.forker.tokens_per_second
-        affordable = speed * deadline.remaining if speed else math.inf
-        state_tokens = min(self._state_tokens, max(_MIN_STATE_TOKENS, affordable * _STATE_SHARE_OF_TIME))
-        prefix, was_cut = self.prefix(state, int(state_tokens))
+        frame = len(self.prompt.head) + len(self.prompt.question)
+        affordable = pace.affordable_tokens(self.forker.tokens_per_second, deadline) - frame
+        passes = 2 if self.prompt.needs_prior else 1
+        lengths = [passes * len(self.branch(candidate)) for candidate in candidates]
+        prefix, was_cut = self.prefix(state, pace.state_tokens(self._state_tokens, lengths, affordable))
         # Short of time, several shortened notes tell more than one whole one.
-        room = (affordable - len(prefix)) / (2 if self.prompt.needs_prior else 1)
+        room = (affordable + frame - len(prefix)) / passes
         note_tokens = min(self._note_tokens, max(_MIN_NOTE_TOKENS, room / _NOTES_WORTH_SHORTENING))
         return prefix, was_cut, [self.branch(candidate, int(note_tokens)) for candidate in candidates]
 
@@ -175,7 +173,7 @@ class LocalJudge:
             return [0.0] * len(branches)
         priors: list[float | None] = [self._priors.get((self.identity, branch)) for branch in branches]
         missing = [at for at, prior in enumerate(priors) if prior is None]
-        prefix, _ = self.prefix(_BLANK_STATE, _MIN_STATE_TOKENS)
+        prefix, _ = self.prefix(_BLANK_STATE, pace.FEWEST_STATE_TOKENS)
         values = self._run(prefix, [branches[at] for at in missing], deadline)
         for at, value in zip(missing, values, strict=True):
             priors[at] = value

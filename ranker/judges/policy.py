@@ -1,11 +1,12 @@
 """Which judge runs. This is the only place that decides, and it touches no file and no server."""
 
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memory_index.base import Code, Notice
+from ranker.backends.relay import Relay
 from ranker.hub.fetch import Downloads
-from ranker.hub.spec import Keyword, ModelSpec, catalogue
+from ranker.hub.spec import Agent, Keyword, ModelSpec, Server, catalogue, same_server
 from ranker.settings.config import Config
 
 
@@ -15,6 +16,8 @@ class Caller:
     may_download: bool = False
     context_is_new: bool = False  # the agent's server has not seen this conversation yet
     takes_default: bool = True  # False where only a judge that the user named is wanted
+    insists: bool = False  # on a judge that `tune` has switched off
+    relay: Relay | None = None  # to the agent's own model, inside a host
 
     @property
     def downloads(self) -> Downloads:
@@ -31,12 +34,18 @@ class Choice:
     downloads: Downloads = "never"
     is_named: bool = False
     notices: tuple[Notice, ...] = ()
+    relay: Relay | None = None
 
 
 def choose_judge(config: Config, caller: Caller, on_disk: Container[str]) -> Choice:
     """Choose from the settings, the caller, and the names of the catalogue's judges that are downloaded."""
     spec, notices = config.judge_spec, list[Notice]()
-    if config.judge_is_shared and not caller.context_is_new:
+    agents = caller.relay and caller.relay.model
+    if isinstance(spec, Agent) and not (agents and caller.takes_default):
+        reason = "No judge ran: the judge is the agent's own model, which is asked only for a hint inside Pi."
+        return Choice(notices=(Notice(reason, Code.NO_JUDGE, tell_user=caller.takes_default),))
+    is_shared = config.judge_is_shared or bool(isinstance(spec, Agent) and agents and agents.is_self_hosted)
+    if is_shared and not caller.context_is_new:
         # Asking it now would push the agent's conversation out of its server's cache.
         notices.append(
             Notice(
@@ -45,15 +54,17 @@ def choose_judge(config: Config, caller: Caller, on_disk: Container[str]) -> Cho
             )
         )
         spec = Keyword.DEFAULT if any(name in on_disk for name in catalogue().default_judges) else Keyword.NONE
+    if isinstance(spec, Server) and agents and agents.server and same_server(spec, agents.server):
+        spec = replace(spec, model=agents.id, may_load=True) if spec.model in ("", agents.id) else spec
     if not isinstance(spec, Keyword):
-        return Choice((spec,), caller.downloads, is_named=True)
+        return Choice((spec,), caller.downloads, is_named=True, relay=caller.relay)
     names = catalogue().default_judges if spec is Keyword.DEFAULT and caller.takes_default else []
     if caller.is_waiting and names:
         ready = next((name for name in names if name in on_disk), None)
-        names = [name for name in names if catalogue().profiles[name].leads]
+        names = [name for name in names if catalogue().profiles[name].is_strong]
         if ready and ready not in names:
             advice = f"To get the default judge: memhint models pull {names[0]}"
             reason = f"the fallback {ready} has no measured gain, so a hint does not wait for it. {advice}"
             return Choice(notices=(*notices, Notice(f"No judge ran: {reason}", Code.NO_JUDGE)))
-    downloads = "never" if caller.is_waiting or config.judge_is_shared else caller.downloads
+    downloads = "never" if caller.is_waiting or is_shared else caller.downloads
     return Choice(tuple(catalogue().judges[name] for name in names), downloads, notices=tuple(notices))

@@ -3,6 +3,8 @@
 import ctypes
 import os
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -14,6 +16,7 @@ from ranker.llama.runtime import configure, library, take_errors
 # llama.cpp's pre-tokenisers recurse once per character of a run, and its merges are quadratic in a word.
 _LONG_RUN = re.compile(r"\S{256}|\s{256}")
 SLOT = "\ue000"  # a private-use character, which no template trims or escapes
+_ANSWER = "\ue001"
 
 
 class Model(Closing):
@@ -158,16 +161,25 @@ def render_chat(model: Model, turns: list[str]) -> str:
     if not source:
         return "".join(f"{turn}\nAnswer:\n" if at % 2 == 0 else f"{turn}\n\n" for at, turn in enumerate(turns))
     formatter = library().llama_chat_format.Jinja2ChatFormatter
-    try:
-        render = formatter(source, eos_token=model.special_text("eos"), bos_token=model.special_text("bos"))
-        text = render(messages=chat_messages(turns), enable_thinking=False).prompt
-    except Exception as error:  # the template is a program from the model file, and may raise anything
-        raise ModelError(f"The chat template of {model.path.name} failed: {error}") from error
-    if text.count(SLOT) != "".join(turns).count(SLOT):
+
+    def render(turns: list[str]) -> str:
+        try:
+            template = formatter(source, eos_token=model.special_text("eos"), bos_token=model.special_text("bos"))
+            return str(template(messages=chat_messages(turns), enable_thinking=False).prompt)
+        except Exception as error:  # the template is a program from the model file, and may raise anything
+            raise ModelError(f"The chat template of {model.path.name} failed: {error}") from error
+
+    if (text := up_to_the_answer(render, turns)).count(SLOT) != "".join(turns).count(SLOT):
         raise ModelError(f"The chat template of {model.path.name} drops or repeats the user's text.")
-    return without_thinking(text)
+    return text
 
 
-def without_thinking(prompt: str) -> str:
-    """Close the thinking block that some templates open whatever they are told."""
+def up_to_the_answer(render: Callable[[list[str]], str], turns: list[str]) -> str:
+    """Render a prompt whose next token is the answer, though its template may stop at a channel or a thinking block."""
+    prompt = render(turns)
+    with suppress(ModelError):
+        # An earlier answer shows what stands between the two.
+        answered, found, _ = render([*turns, _ANSWER, "?"]).partition(_ANSWER)
+        if found and answered.startswith(prompt):
+            prompt = answered.rstrip(" ")  # a space belongs to the word after it
     return f"{prompt.rstrip()}\n\n</think>\n\n" if prompt.rstrip().endswith("<think>") else prompt

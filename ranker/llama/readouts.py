@@ -10,6 +10,10 @@ import numpy as np
 from memory_index.base.arrays import Floats
 from ranker.llama.context import Context
 
+# Under this, the model was about to say something else, and the odds of yes against no are noise.
+LEAST_LABEL_PROBABILITY = 1e-4
+UNDECIDED = -math.inf
+
 
 class Readout(ABC):
     needs_embeddings = False  # in place of logits
@@ -36,6 +40,8 @@ class LabelOdds(Readout):
 
     def read(self, context: Context, at: int, sequence: int, following: Sequence[int]) -> float:
         logits = context.logits(at)
+        if _log_sum(logits[self.yes + self.no]) - _log_sum(logits) < math.log(LEAST_LABEL_PROBABILITY):
+            return UNDECIDED
         return _log_sum(logits[self.yes]) - _log_sum(logits[self.no])
 
 

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from memory_index.base import Split
 from memory_index.base.arrays import Floats
+from memory_index.base.text import one_line, printable
 from memory_index.parse.markdown import pieces
 from memory_index.parse.notes import Block, Note
 from memory_index.sources import NoteFile
@@ -20,6 +22,7 @@ from ranker.state.intent import ROUTINE
 from ranker.state.query import Query
 
 _BYTES_PER_TOKEN = 4
+_CARD_CHARACTERS = 180
 _BLOCKS_PER_NOTE = 2
 _SECOND_BLOCK_LAG = 2.5  # in units of relevance. A second block tells the reader less than another note does.
 _NO_TOPIC = 0.1  # the share of its score that a block keeps for a greeting
@@ -36,10 +39,30 @@ class Candidate:
     block: Block
     passage: str  # the block's best match: its place in the note on the first line, then its text
     lag: float  # how far it is behind its note's best block
-    retired: str = ""  # the word with which its note says that it no longer holds
+    note: Note
+
+    @property
+    def retired(self) -> str:
+        return self.note.retired
+
+    def as_whole_note(self) -> "Candidate":
+        return replace(self, block=self.note.whole or self.block, lag=0)
 
     def description(self) -> str:
-        return " > ".join(filter(None, [self.file.name, self.block.heading])) + f": {self.block.description}"
+        """Give the block as a judge that decides alone is shown it."""
+        if self.block is not self.note.whole:
+            return " > ".join(filter(None, [self.file.name, self.block.heading])) + f": {self.block.description}"
+        if self.block.described_by == "user":
+            return f"{printable(self.file.name)}: {self.note.about}"
+        return self.card(len(self.note.about) + _CARD_CHARACTERS)
+
+    def card(self, characters: int = _CARD_CHARACTERS) -> str:
+        """Give the note's path, and what the whole of it is about. A title that says nothing more is left out."""
+        name, about, title = self.file.name, self.note.about, self.as_whole_note().block.heading
+        if not set(terms(title)) <= set(terms(f"{name} {about[: characters // 2]}")):
+            about = f"{one_line(title, characters // 3).rstrip('….')}. {about}"
+        about = f"({self.retired}) {about}" if self.retired else about
+        return f"{printable(name)}: {one_line(about, max(characters - len(name), characters // 2))}"
 
     def excerpt(self, query: Query, tokens: int) -> str:
         """Choose the part of the passage that shares most with the state, in about this many tokens."""
@@ -56,6 +79,7 @@ class RankedNote:
     relevance: float = 0  # before any judge
     parts: dict[str, float] = field(default_factory=dict)  # what each signal added; none outside the pool
     verdict: float | None = None  # the judge's raw score
+    is_set_aside: bool = False  # as a copy, or for the note that replaced it
 
 
 @dataclass(frozen=True)
@@ -76,16 +100,17 @@ def leading_notes(fused: Fused, count: int) -> list[RankedNote]:
         if blocks := candidates_of(fused.search, number := int(fused.notes[at])):
             relevance, words = float(fused.relevance[at]), re.findall(r"\w+", blocks[0].block.text.casefold())
             # A note that the context has chosen may share its best block with others, and still be no copy.
-            if (text := " ".join(words)) in originals and number not in fused.reasons:
+            if is_copy := (text := " ".join(words)) in originals and number not in fused.reasons:
                 relevance, copies = min(relevance, originals[text]) - 2 * _SET_ASIDE_LAG, copies + 1
             elif len(text.encode()) >= _COPY_BYTES and not blocks[0].retired:
                 originals.setdefault(text, relevance)
             parts = {name: float(values[at]) for name, values in fused.parts.items() if at < len(values)}
-            notes.append(RankedNote(blocks, 0, relevance, parts))
+            notes.append(RankedNote(blocks, 0, relevance, parts, is_set_aside=is_copy))
     for at, note in enumerate(notes):
         if note.blocks[0].retired and (heir := _successor(note.blocks[0], notes[:_SUCCESSORS], fused)) is not None:
             notes[heir] = replace(notes[heir], relevance=max(notes[heir].relevance, note.relevance))
-            notes[at] = replace(note, relevance=min(note.relevance, notes[heir].relevance - _SET_ASIDE_LAG))
+            relevance = min(note.relevance, notes[heir].relevance - _SET_ASIDE_LAG)
+            notes[at] = replace(note, relevance=relevance, is_set_aside=True)
     notes.sort(key=lambda note: -note.relevance)
     return [replace(note, score=float(fused.score(notes[0].relevance - note.relevance))) for note in notes[:count]]
 
@@ -104,12 +129,12 @@ def _successor(own: Candidate, notes: list[RankedNote], fused: Fused) -> int | N
     return next((at for at, other in enumerate(notes) if is_successor(other.blocks[0])), None)
 
 
-def best_blocks(notes: list[RankedNote], fused: Fused) -> list[ScoredBlock]:
+def best_blocks(notes: list[RankedNote], fused: Fused, split: Split) -> list[ScoredBlock]:
     """List the notes' best blocks by score, leaving out any note that was deleted while the judge ran."""
     faded = [
         (float(note.score * fade(rank * _SECOND_BLOCK_LAG + candidate.lag)), candidate, note)
         for note in notes
-        for rank, candidate in enumerate(_blocks_to_show(note, fused))
+        for rank, candidate in enumerate(_blocks_to_show(note, fused, split))
     ]
     scored = []
     listed: Counter[str] = Counter()
@@ -123,16 +148,13 @@ def best_blocks(notes: list[RankedNote], fused: Fused) -> list[ScoredBlock]:
     return scored
 
 
-def _blocks_to_show(note: RankedNote, fused: Fused) -> list[Candidate]:
+def _blocks_to_show(note: RankedNote, fused: Fused, split: Split) -> list[Candidate]:
     """Give the best blocks, or the whole note if the context chose it and no part answers better than another."""
     number = note.blocks[0].number
-    if number not in fused.reasons or number in fused.matching or len(note.blocks) < 2:
-        return note.blocks[:_BLOCKS_PER_NOTE]
-    first = min(note.blocks, key=lambda candidate: candidate.block.start_line)
-    end = max(candidate.block.end_line for candidate in note.blocks)
-    titles = {candidate.block.heading.partition(" > ")[0] for candidate in note.blocks}
-    whole = replace(first.block, heading=titles.pop() if len(titles) == 1 else "", end_line=end)
-    return [replace(first, block=whole, lag=0)]
+    is_chosen_whole = number in fused.reasons and number not in fused.matching and len(note.blocks) > 1
+    return (
+        [note.blocks[0].as_whole_note()] if is_chosen_whole or split is Split.NOTES else note.blocks[:_BLOCKS_PER_NOTE]
+    )
 
 
 def candidates_of(search: Search, number: int) -> list[Candidate]:
@@ -151,9 +173,7 @@ def candidates_of(search: Search, number: int) -> list[Candidate]:
         if at:
             shown.setdefault(note.passages[at].block, note.passages[at].text)
     file, card = search.corpus.files[number], note.passages[0].text
-    return [
-        Candidate(number, file, note.blocks[at], shown.get(at, card), lag, note.retired) for at, lag in lags.items()
-    ]
+    return [Candidate(number, file, note.blocks[at], shown.get(at, card), lag, note) for at, lag in lags.items()]
 
 
 def _answers(search: Search, number: int, note: Note) -> Floats:

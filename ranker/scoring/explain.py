@@ -16,7 +16,7 @@ from ranker.scoring.candidates import RankedNote, ScoredBlock, best_blocks
 from ranker.scoring.fusion import Fused
 from ranker.scoring.pointers import hint_for
 from ranker.scoring.prior import Tuning
-from ranker.scoring.rerank import Judged
+from ranker.scoring.rerank import Judged, bar_for
 from ranker.scoring.retrieve import POOL_NOTES
 from ranker.settings.config import Config
 from ranker.state.query import Query
@@ -55,7 +55,7 @@ class Report:
 
     @property
     def bar(self) -> float:
-        return self.tuning.bar(self.config, self.ranking.judge)
+        return bar_for(self.judged, self.config, self.tuning)
 
     def reasons(self) -> list[Reason]:
         """Explain each result."""
@@ -73,7 +73,7 @@ class Report:
         """Compare the hint with the one that search alone would give. Return None if no judge ran."""
         if not self.judged:
             return None
-        blocks, bar = best_blocks(self.searched, self.fused), self.tuning.bar(self.config, None)
+        blocks, bar = best_blocks(self.searched, self.fused, self.config.split), self.tuning.bar(self.config)
         unjudged, _ = hint_for(blocks, self.fused, self.config.hint_size, bar)
         before, after = ({one.path for one in results if one.hinted} for results in (unjudged, self.ranking.results))
         return before != after
@@ -144,12 +144,12 @@ def _not_hinted(number: int, report: Report) -> WhyNot:
 
     score, note = best.result.score, best.note
     place = f"It is in place {notes.index(own) + 1}, with {score:.2f}"
-    if report.judged and note.verdict is None:
+    if report.judged and note.verdict is None and not note.is_set_aside:
         margin = min(other.relevance for other in report.judged.notes if other.verdict is not None) - note.relevance
         return WhyNot("shortlist", margin, f"{place}. Search put it {margin:.2f} short of what the judge was shown.")
     if score < bar:
         under = f"{place}: {bar - score:.2f} under the bar of {bar:g}."
-        if report.judged and report.judged.is_led:
+        if report.judged and report.judged.decides and note.verdict is not None:
             return WhyNot("judge", bar - score, f"{under} The judge said {note.verdict:.2f}.")
         weakest = min(note.parts, key=note.parts.__getitem__)
         return WhyNot("bar", bar - score, f"{under} Its weakest signal is {weakest}.")

@@ -15,6 +15,7 @@ from ranker.scoring.prior import Tuning
 from ranker.scoring.retrieve import POOL_NOTES, Search
 from ranker.scoring.signals import SIGNALS, Pool
 from ranker.scoring.topic import Topic, match_topic
+from ranker.scoring.verdicts import JudgeWeights
 from ranker.state import Kind, intent
 from ranker.state.days import day_of
 
@@ -40,6 +41,7 @@ class Weights:
     context: dict[str, float]  # of each signal's vote, against one that is spread evenly over a full pool
     sharpness: float  # the log-odds of being opened that one unit of relevance is worth
     chance_bar: float  # the chance of being opened at which a note scores 0.5
+    judges: dict[str, JudgeWeights]  # of those that were measured, by name
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,8 @@ def choose_weights(search: Search, fitted: dict[str, Any] | None = None) -> Weig
         signals = signals | fitted[catalogue().default_embedder]["signals"] | own.get("signals", {})
         confidence = own.get("silence", confidence)
     context = fitted.get("context") or read_data("fusion.toml")["context"]
-    return Weights(signals, confidence, context["signals"], context["sharpness"], context["chance_bar"])
+    judges = {name: JudgeWeights(**table) for name, table in fitted.get("judges", {}).items()}
+    return Weights(signals, confidence, context["signals"], context["sharpness"], context["chance_bar"], judges)
 
 
 def fuse(situation: Situation, weights: Weights, tuning: Tuning) -> Fused:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from memory_index.base.arrays import Floats
-from ranker.results import JudgeRun
+from ranker.scoring.verdicts import JudgeWeights
 from ranker.settings.config import Config
 
 _DAY = 24 * 3600
@@ -18,16 +18,37 @@ _LATELY_HALF_LIFE = 7 * _DAY
 _Weight = Annotated[float, Field(ge=0, le=100)]
 
 
+class Proof(BaseModel):
+    """What a judge did on the user's own checkpoints."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    weights: JudgeWeights | None  # None: it did not help, and is switched off
+    gain: float  # in nDCG@5 over no judge, each checkpoint scored by weights that were fitted without its session
+    low: float  # low and high bound the 95% interval
+    high: float
+    cases: int
+
+    @property
+    def outcome(self) -> str:
+        return "switched off" if not self.weights else "proven" if self.low > 0 else "kept, but not yet proven"
+
+    def summary(self) -> str:
+        gain = f"{self.gain:+.3f} [{self.low:+.3f}, {self.high:+.3f}]"
+        return f"{self.outcome}: nDCG@5 {gain} over no judge, on {self.cases} of your checkpoints"
+
+
 class Tuning(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
     often: _Weight = 0  # in units of relevance, as is `lately`
     lately: _Weight = 0
     context: float = Field(default=1, ge=0, le=100)  # multiplies the weights of the context signals
-    judge: str | None = None  # the one that `judge_trust` and `min_score` were fitted with
-    judge_trust: float = Field(default=1, gt=0, le=100)  # multiplies its weight
+    judge: str | None = None  # the one that `judge_trust` and `min_score` were fitted with; `tune` now uses none
+    judge_trust: float = Field(default=1, gt=0, le=100)  # multiplies its cautious weight
     min_score: float | None = Field(default=None, ge=0, le=1)
     reads: dict[str, list[float]] = {}  # when each note was read without being hinted
+    proofs: dict[str, Proof] = {}  # by the judge's name
 
     def prior(self, paths: Sequence[str], now: float) -> Floats:
         """Score the paths by their reads before `now`, so that a past checkpoint learns nothing from its future."""
@@ -41,9 +62,14 @@ class Tuning(BaseModel):
     def trust_in(self, judge: str) -> float:
         return self.judge_trust if judge == self.judge else 1
 
-    def bar(self, config: Config, judge: JudgeRun | None) -> float:
-        """Give the score that a hint needs. A fitted one holds only for its judge, and one that the user set wins."""
-        if self.min_score is None or self.judge != (judge and judge.name) or "min_score" in config.model_fields_set:
+    @property
+    def switched_off(self) -> set[str]:
+        return {name for name, proof in self.proofs.items() if not proof.weights}
+
+    def bar(self, config: Config, judge: str | None = None, judge_decides: bool = False) -> float:
+        """Give the score that a hint needs. A fitted one holds only on its own scale, and the user's own wins."""
+        is_on_scale = judge not in self.proofs if self.judge == judge else self.judge is None and not judge_decides
+        if self.min_score is None or not is_on_scale or "min_score" in config.model_fields_set:
             return config.min_score
         return self.min_score
 

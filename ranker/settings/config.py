@@ -11,11 +11,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from memory_index.base import MemhintError, UsageError, first_fault
+from memory_index.base import MemhintError, Split, UsageError, first_fault
 from memory_index.base.text import WRONG_ENCODING, decode, expand_home
 from memory_index.sources import compile_globs
 from ranker import storage
-from ranker.hub.spec import Keyword, ModelSpec, Server, catalogue, parse_spec, redacted, require_model
+from ranker.hub.spec import Agent, Keyword, ModelSpec, Server, catalogue, parse_spec, redacted, require_model
 from ranker.state import Kind
 
 VERSION = 1
@@ -52,6 +52,7 @@ class Config(BaseModel):
     judge: _Name = "default"
     judge_shared: bool = False
     strategy: Strategy = Strategy.CASCADE
+    split: Split = Split.SECTIONS
     embedder: _Name = "default"
     describer: _Name = "none"
     device: Literal["auto", "cpu", "gpu"] = "auto"
@@ -81,7 +82,7 @@ class Config(BaseModel):
 
     @property
     def judge_is_shared(self) -> bool:
-        return self.judge_shared and isinstance(self.judge_spec, Server)
+        return self.judge_shared and isinstance(self.judge_spec, Server | Agent)
 
     @property
     def uses_context(self) -> bool:

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
-from ranker.state.clean import clean
+from memory_index.base.text import normalise
+from memory_index.parse.hint_text import strip_hints
+from ranker.state.clean import MAX_STATE_CHARACTERS, clean
 
 _LABEL = re.compile(r"^\[(\w+)\]:?\s?", re.MULTILINE)
 
@@ -38,6 +40,7 @@ class State:
     notes_read: tuple[str, ...] = ()  # or changed, in this session
     visible: frozenset[str] = frozenset()  # notes that the agent can still see, which a hint leaves out
     given: str = field(default="", compare=False)  # the text before cleaning, if the state came as one
+    raw: str = field(default="", compare=False)  # a summary as its writer left it, with any later turns
 
     @classmethod
     def from_text(cls, given: str, kind: Kind) -> "State":
@@ -68,6 +71,12 @@ class State:
     def source(self) -> str:
         """Give the text that is recorded, and from which `from_text` makes the state again."""
         return self.given or self.text
+
+    @property
+    def raw_text(self) -> str:
+        """Give the text with its summary neither cleaned nor put in another order, and only old hints taken out."""
+        raw = (self.raw or self.given) if self.kind is Kind.COMPACTION else ""
+        return strip_hints(normalise(raw[-MAX_STATE_CHARACTERS:])).strip() or self.text
 
     def spans(self, role: Role) -> list[tuple[int, int]]:
         """Find where in `text` the turns of this role stand."""

@@ -110,11 +110,12 @@ class Query:
         quotes = tuple((start, end) for phrase, start, end in pasted if phrase in held)
         return replace(self, quotes=quotes) if quotes else self
 
-    def for_judge(self, characters: int) -> str:
+    def for_judge(self, characters: int, is_raw: bool = False) -> str:
         """Give the text. A judge cuts the middle out of a long one, so then the request is repeated at its end."""
-        if len(self.text) <= characters or not self.state.request or self.text.endswith(self.state.request):
-            return self.text
-        return f"{self.text}\n[{Role.USER}]\n{opening_and_end(self.state.request, characters // 3)}"
+        text = self.state.raw_text if is_raw else self.text
+        if len(text) <= characters or not self.state.request or text.endswith(self.state.request):
+            return text
+        return f"{text}\n[{Role.USER}]\n{opening_and_end(self.state.request, characters // 3)}"
 
     @cached_property
     def _request_span(self) -> tuple[int, int]:

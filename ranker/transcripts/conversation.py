@@ -89,7 +89,8 @@ class Conversation:
                 turns.append(request)
             elif request.text and not any(_opens_alike(turn, request) for turn in turns):
                 turns.insert(len(state.turns), Turn(Role.USER, _shortened(self._request, is_summary=False)))
-            state = State(kind, state.summary, tuple(turns))
+            later = State(kind, turns=tuple(turns[len(state.turns) :])).text
+            state = State(kind, state.summary, tuple(turns), raw=f"{self._summary}\n{later}")
         return replace(
             state,
             files=tuple(self._files)[-_HELD_FILES:],

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from ranker.backends.relay import AgentModel
 from ranker.hosts.host import Answer, Host, Moment, Outcome, Trigger
 from ranker.hosts.pi import folders, install
+from ranker.hosts.pi.model import borrow_model
 from ranker.hosts.pi.transcript import FORMAT
 from ranker.state import Kind, State
 from ranker.transcripts.events import Step
@@ -31,6 +33,7 @@ def parse(event: dict[str, Any]) -> Trigger:
         context_is_new=bool(event.get("context_is_new")),
         in_context=event.get("in_context", []),
         state=State.from_text(event["text"], kind) if "text" in event else None,
+        model=AgentModel(**event["model"]) if event.get("model") else None,
     )
 
 
@@ -54,6 +57,8 @@ HOST = Host(
     session_folders=folders.session_folders,
     memory_folder=lambda project: folders.pi_home() / "memory",
     servers=folders.configured_servers,
+    default_server=folders.default_server,
+    borrow_model=borrow_model,
     has_plugin=True,
     keeps_evidence=True,
 )

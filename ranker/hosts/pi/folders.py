@@ -1,6 +1,5 @@
 """What Pi keeps on disk: its sessions, and the model servers that it is configured with. Nothing is contacted."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -29,6 +28,17 @@ def session_folders(project: Path) -> Iterator[Path]:
 
 def configured_servers() -> list[Server]:
     """List the servers, with that of Pi's default model first."""
+    return list(dict.fromkeys(filter(None, [default_server(), *_servers().values()])))
+
+
+def default_server() -> Server | None:
+    settings, servers = _read("settings.json"), _servers()
+    provider = settings.get("defaultProvider") or next(iter(servers), None)
+    server = servers.get(str(provider))
+    return server and replace(server, model=str(settings.get("defaultModel") or ""))
+
+
+def _servers() -> dict[str, Server]:
     urls = {}
     with suppress(AttributeError):
         providers = _read("models.json").get("providers", {}).items()
@@ -36,17 +46,13 @@ def configured_servers() -> list[Server]:
     urls.setdefault(_LLAMA, os.environ.get("LLAMA_BASE_URL"))
     with suppress(LookupError, TypeError):
         urls[_LLAMA] = _read("auth.json")[_LLAMA]["env"]["LLAMA_BASE_URL"]
-    settings = _read("settings.json")
-    specs = []
-    for name in sorted(urls, key=lambda name: name != settings.get("defaultProvider")):
-        model = settings.get("defaultModel") if name == settings.get("defaultProvider") else None
-        if isinstance(server := parse_spec(str(urls[name])), Server):
-            specs.append(replace(server, model=str(model or "")))
-    return specs
+    return {name: spec for name, url in urls.items() if isinstance(spec := parse_spec(str(url)), Server)}
 
 
 def _read(name: str) -> dict[str, Any]:
+    import json5  # Pi allows comments and trailing commas
+
     with suppress(MemhintError, ValueError, RecursionError):
-        if isinstance(content := json.loads(read_text(pi_home() / name)), dict):
+        if isinstance(content := json5.loads(read_text(pi_home() / name)), dict):
             return content
     return {}

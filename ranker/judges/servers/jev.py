@@ -20,7 +20,7 @@ _CERTAIN = 1e-4  # answers may be rounded to 0 or 1
 
 
 class Jev:
-    parameters: int | None = None
+    answers_all_at_once = True
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection

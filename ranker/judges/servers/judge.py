@@ -2,24 +2,28 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Literal
 
 from memory_index.base import Deadline
-from memory_index.base.text import opening_and_end, without_markers
+from memory_index.base.text import opening_and_end
+from ranker import storage
 from ranker.backends.http import Connection, RefusedError
 from ranker.errors import ModelError
-from ranker.hub.spec import CHAT, Server, catalogue
+from ranker.hub.spec import CHAT, ReadoutName, Server, catalogue, parameters_in
 from ranker.judges import PROMPT_VERSION, Task, Verdict
+from ranker.judges.listing import Listing
+from ranker.judges.remote import BYTES_PER_TOKEN, Backend, ask_in_time
 from ranker.judges.servers import jev
 from ranker.judges.servers.llama_server import Completions, LlamaServer, find_llama_server
-from ranker.judges.servers.openai import Chat
+from ranker.judges.servers.openai import Chat, NoProbabilitiesError
 
-_BYTES_PER_TOKEN = 4
 _PROBE_SECONDS = 10
 _HALVINGS = 5
 _TOO_LONG = re.compile(r"max_tokens_exceeded|exceed_context_size|context[ _]length|too long|too many tokens", re.I)
+_READOUT_HOLDS_SECONDS = 7 * 24 * 3600  # the server may be upgraded
+# Ollama cuts a prompt to its context, 4,096 tokens by default, and does not say so.
+_OLLAMA_STATE_TOKENS = 2000
 
 
 class ServerJudge:
@@ -27,51 +31,72 @@ class ServerJudge:
         self.server = server
         self._connection = Connection(server)
         self.llama: LlamaServer | None = None
+        self._is_ollama = False
+        probing = deadline if server.may_load else Deadline.after(min(deadline.remaining, _PROBE_SECONDS))
         try:
             with self._expecting_the_protocol():
-                self._backend, readout = self._connect(Deadline.after(min(deadline.remaining, _PROBE_SECONDS)))
+                protocol, readout = self._connect(probing)
+                parameters = self.llama.parameters if self.llama else self._ask_ollama(protocol, probing)
         except BaseException:
             self.close()
             raise
-        model, parameters = self._backend.model, self._backend.parameters
-        # A server that does not tell its model's size is believed, as long as it passes the canaries.
-        family = catalogue().family(parameters, readout == "reranker")
-        self.profile = replace(catalogue().families[family], readout=readout, rounds=readout == "noul")
-        self.name = f"{model} at {server.origin}"
-        self.identity = f"{server.url} {model} {parameters} {readout} {PROMPT_VERSION} {self.profile.state_tokens}"
+        self._backend: Backend = protocol
+        # A model of unknown size is taken to be large, as long as it passes the canaries.
+        family = catalogue().family(parameters or parameters_in(protocol.model), readout == "reranker")
+        self.profile = replace(catalogue().families[family], readout=readout)
+        self.name = f"{protocol.model} at {server.origin}"
+        self._model_id = f"{server.origin}{server.path} {protocol.model} {family}"
+        if storage.about_models("readouts").get(self._model_id, _READOUT_HOLDS_SECONDS):
+            self._use_list()
+
+    @property
+    def identity(self) -> str:
+        return f"{self._model_id} {self.profile.readout} {PROMPT_VERSION} {self.profile.state_tokens}"
 
     def close(self) -> None:
         self._connection.close()
 
     def score(self, state: str, candidates: Sequence[str], deadline: Deadline, task: Task) -> Verdict:
-        state, sizes = without_markers(state), task.limits(self.profile)
-        room = min(len(state.encode()), sizes.state_tokens * _BYTES_PER_TOKEN)
-        limit = (sizes.note_tokens + 32) * _BYTES_PER_TOKEN  # an excerpt, and the lines that name it
-        cut = (without_markers(text).strip().encode()[:limit].decode(errors="ignore") for text in candidates)
-        shown = [text or "(empty)" for text in cut]
+        fitted = opening_and_end(state, _OLLAMA_STATE_TOKENS * BYTES_PER_TOKEN) if self._is_ollama else state
         halvings = 0
         while True:
-            fitted = opening_and_end(state, room >> halvings)
             try:
                 with self._expecting_the_protocol():
-                    return replace(self._backend.ask(task, fitted, shown, deadline), state_was_cut=fitted != state)
+                    verdict = ask_in_time(self, self._backend, fitted, candidates, deadline, task)
+                return replace(verdict, state_was_cut=verdict.state_was_cut or fitted != state)
+            except NoProbabilitiesError:
+                storage.about_models("readouts").set(self._model_id, "list")
+                self._use_list()
             except RefusedError as error:
                 halvings += 1
                 if error.status not in (400, 413, 422) or not _TOO_LONG.search(error.body) or halvings > _HALVINGS:
                     raise
+                sent = min(len(fitted.encode()), task.limits(self.profile).state_tokens * BYTES_PER_TOKEN)
+                fitted = opening_and_end(state, sent // 2)
 
-    def _connect(
-        self, deadline: Deadline
-    ) -> tuple[jev.Jev | Chat | Completions, Literal["reranker", "yes-no", "noul"]]:
+    def _connect(self, deadline: Deadline) -> tuple[jev.Jev | Chat | Completions, ReadoutName]:
         path = self.server.path
         if path.endswith(jev.ENDINGS):
             return jev.Jev(self._connection), "noul"
-        base = self.server.api_base
-        self.llama = find_llama_server(self._connection, base.removesuffix("/v1"), deadline)
+        self.llama = find_llama_server(self._connection, self.server.api_base.removesuffix("/v1"), deadline)
         if not self.llama or path.endswith(CHAT):
             return Chat(self._connection, self.llama, deadline), "yes-no"
         is_reranker = bool(re.search("qwen3.*rerank", self.llama.model.lower()))
         return Completions(self.llama, is_reranker), "reranker" if is_reranker else "yes-no"
+
+    def _ask_ollama(self, protocol: jev.Jev | Chat | Completions, deadline: Deadline) -> int | None:
+        """Find out whether the server is Ollama, and if so count its model's parameters. This loads nothing."""
+        root = self.server.api_base.removesuffix("/v1")
+        with suppress(RefusedError, LookupError, TypeError):
+            if isinstance(protocol, Chat) and self._connection.ask(f"{root}/api/version", deadline)["version"]:
+                self._is_ollama = True
+                about = self._connection.ask(f"{root}/api/show", deadline, {"model": protocol.model})
+                return int(about["model_info"]["general.parameter_count"])
+        return None
+
+    def _use_list(self) -> None:
+        if isinstance(self._backend, Chat):
+            self._backend, self.profile = Listing(self._backend.complete), replace(self.profile, readout="list")
 
     @contextmanager
     def _expecting_the_protocol(self) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """llama-server's own API, which takes token ids and so lets the prefix be evaluated exactly once."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,16 +12,17 @@ from ranker.backends.http import NO_THINKING, Connection, RefusedError
 from ranker.errors import ModelError, OutOfTimeError
 from ranker.judges import Prompts, Task, Verdict, label_tokens
 from ranker.judges.servers import log_odds
-from ranker.llama.model import SLOT, without_thinking
+from ranker.llama.model import SLOT, chat_messages, up_to_the_answer
+from ranker.llama.readouts import LEAST_LABEL_PROBABILITY
 
 # A hybrid cannot cut its cache back. The server saves a checkpoint this many tokens before a prompt's end, so a first
 # request with as many tokens after the prefix puts one exactly where every branch begins.
 _CHECKPOINT_TOKENS = 4
-_LABEL_BIAS = 100  # the same for every label: it lifts them above all other tokens, and keeps their ratio
+_LABEL_BIAS = 50  # the same for every label: it lifts them above all other tokens, and keeps their ratio
 
 
 class LlamaServer:
-    """What the server says of itself. Nothing here evaluates a token, or loads a model."""
+    """What the server says of itself. Nothing here evaluates a token."""
 
     def __init__(self, connection: Connection, root: str, props: dict[str, Any], deadline: Deadline) -> None:
         self._connection, self._root = connection, root
@@ -28,9 +30,10 @@ class LlamaServer:
         listed = self.ask("/v1/models", deadline)["data"]
         if props.get("role") == "router":
             name = connection.server.model or self._only_loaded(listed)
-            # Loading another model might unload the agent's.
-            self.routing = {"model": name, "autoload": "false"}
-            listed, props = [model for model in listed if model["id"] == name], self.ask("/props", deadline)
+            # Loading another model than the agent's might unload that one.
+            self.routing = {"model": name, "autoload": str(connection.server.may_load).lower()}
+            props = self.ask("/props", deadline)
+            listed = [model for model in self.ask("/v1/models", deadline)["data"] if model["id"] == name] or [{}]
         self.model = self.routing.get("model") or PureWindowsPath(props.get("model_path") or listed[0]["id"]).name
         self.parameters: int | None = (listed[0].get("meta") or {}).get("n_params")
         self.slots = int(props["total_slots"])
@@ -83,8 +86,10 @@ class _Frame:
 
 
 class Completions:
+    answers_all_at_once = False
+
     def __init__(self, server: LlamaServer, is_reranker: bool) -> None:
-        self.model, self.parameters = server.model, server.parameters
+        self.model = server.model
         self._server = server
         self._is_reranker = is_reranker
         self._frames: dict[Task, _Frame] = {}
@@ -109,25 +114,30 @@ class Completions:
                 reply = self._complete(prefix + branch, frame, slot, deadline)
                 evaluated += reply["timings"]["prompt_n"]
                 answers.append(labels := reply["completion_probabilities"][0]["top_probs"])
-                odds = {label["id"]: float(label["prob"]) for label in labels}
-                scores[at] = log_odds(*([odds.get(token, 0) for token in side] for side in (frame.yes, frame.no)))
+                scores[at] = _score({label["id"]: float(label["prob"]) for label in labels}, frame)
         shared = frame.texts[0] + frame.spacer + state + frame.texts[1]
         prompts = Prompts(state, shared, [frame.spacer + text + frame.texts[2] for text in candidates], answers)
-        return Verdict(scores, len(prefix), evaluated, prompts=lambda: prompts)
+        undecided = scores[: len(answers)].count(None)
+        return Verdict(scores, len(prefix), evaluated, undecided=undecided, prompts=lambda: prompts)
 
     def _complete(self, prompt: list[int], frame: _Frame, slot: int, deadline: Deadline) -> Any:
         labels = sorted(frame.yes + frame.no)
         request = {"prompt": prompt, "id_slot": slot, "cache_prompt": True, "n_predict": 1}
-        reading = {"samplers": ["top_k"], "top_k": len(labels), "n_probs": len(labels), "post_sampling_probs": True}
+        read = len(labels) + 1  # and the likeliest other token
+        reading = {"samplers": ["top_k"], "top_k": read, "n_probs": read, "post_sampling_probs": True}
         bias = {"logit_bias": [[token, _LABEL_BIAS] for token in labels], "mirostat": 0}
         wanted = {"response_fields": ["timings", "completion_probabilities"]}
         return self._server.ask("/completion", deadline, request | reading | bias | wanted)
 
     def _frame(self, task: Task, deadline: Deadline) -> _Frame:
-        prompt = task.reranker
-        if not self._is_reranker:
-            turn = {"messages": [{"role": "user", "content": task.yes_no}]}
-            prompt = without_thinking(self._server.ask("/apply-template", deadline, turn | NO_THINKING)["prompt"])
+        def render(turns: list[str]) -> str:
+            return str(
+                self._server.ask("/apply-template", deadline, {"messages": chat_messages(turns)} | NO_THINKING)[
+                    "prompt"
+                ]
+            )
+
+        prompt = task.reranker if self._is_reranker else up_to_the_answer(render, [task.yes_no])
         if len(texts := prompt.split(SLOT)) != 3:
             raise ModelError(f"The chat template of {self.model} drops or repeats the user's text.")
         head, question, tail = (self._tokenise(text, deadline) for text in texts)
@@ -140,3 +150,10 @@ class Completions:
 
     def _tokenise(self, text: str, deadline: Deadline, markup: bool = True) -> list[int]:
         return list(self._server.ask("/tokenize", deadline, {"content": text, "parse_special": markup})["tokens"])
+
+
+def _score(probabilities: dict[int, float], frame: _Frame) -> float | None:
+    """Return None if the model, but for the bias, was about to say something else."""
+    yes, no = ([probabilities.get(token, 0) for token in side] for side in (frame.yes, frame.no))
+    other = sum(share for token, share in probabilities.items() if token not in frame.yes + frame.no)
+    return log_odds(yes, no) if sum(yes + no) >= LEAST_LABEL_PROBABILITY * other * math.exp(_LABEL_BIAS) else None

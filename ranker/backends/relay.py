@@ -1,0 +1,60 @@
+"""Questions for the agent's own model. The host puts them to it, with credentials that memhint never sees."""
+
+import queue
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from memory_index.base import Deadline
+from memory_index.base.text import one_line
+from ranker.errors import ModelError, OutOfTimeError
+from ranker.hub.spec import Server, parse_spec
+
+_ANSWER_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class AgentModel:
+    provider: str
+    id: str
+    url: str
+
+    @property
+    def server(self) -> Server | None:
+        return spec if isinstance(spec := parse_spec(self.url), Server) else None
+
+    @property
+    def is_self_hosted(self) -> bool:
+        """Tell whether it may run in a single slot, where any other request displaces the agent's conversation."""
+        return bool(self.server and self.server.is_local) or self.url.lower().startswith("http://")
+
+
+@dataclass
+class Relay:
+    """A question has `id`, `prompt`, `model`, `max_tokens` and `seconds`. A reply has `id`, and `text` or `error`."""
+
+    model: AgentModel
+    send: Callable[[dict[str, Any]], None]
+    replies: "queue.Queue[dict[str, Any]]" = field(default_factory=queue.Queue)
+    _asked: int = 0
+
+    def complete(self, model: str, prompt: str, max_tokens: int, deadline: Deadline) -> tuple[str, int]:
+        """Return the answer, and the tokens that it cost if the provider tells."""
+        self._asked += 1
+        ends, provider = Deadline.after(min(deadline.remaining, _ANSWER_SECONDS)), self.model.provider
+        question = {"id": self._asked, "prompt": prompt, "model": model, "max_tokens": max_tokens}
+        if not ends.passed:
+            self.send(question | {"seconds": ends.remaining})
+        with suppress(queue.Empty):
+            while (reply := self.replies.get(timeout=ends.remaining)).get("id", self._asked) != self._asked:
+                pass  # it answers a question that was given up
+            if "error" not in reply:
+                return str(reply.get("text") or ""), int(reply.get("tokens") or 0)
+            # A refusal of a key often quotes part of it.
+            is_refused = re.search(r"\b40[13]\b", error := str(reply["error"]))
+            raise ModelError(
+                f"{provider} failed: {'it refused the credentials' if is_refused else one_line(error, 240)}"
+            )
+        raise OutOfTimeError(f"{provider} did not answer in time.")

@@ -1,0 +1,93 @@
+"""The judge's part of `install`: which one to recommend, what it is sent, and a trial on made-up notes."""
+
+import shlex
+import sys
+import time
+from dataclasses import replace
+
+import typer
+
+from memory_index.base import Deadline, Run
+from memory_index.base.text import printable
+from ranker.cli.work import relay_for, working
+from ranker.hosts import HOSTS
+from ranker.hosts.host import Host
+from ranker.hub.spec import AGENT, Agent, Keyword, Server
+from ranker.judges import FEWEST_JUDGED
+from ranker.judges.checks import PAIRS, CheckedJudge
+from ranker.judges.policy import AS_A_HOOK, PATIENT, choose_judge
+from ranker.scoring.verdicts import SHORTLIST
+from ranker.settings.config import Settings, Strategy
+from ranker.state import Kind
+
+_USUAL_COST = "about 1,000 tokens at a first message, and 2,500 after a compaction"
+_MADE_UP_STEPS = 80  # about 1,000 tokens
+
+
+def offer_judge(host: Host, settings: Settings) -> str | None:
+    """Recommend a judge if the user has chosen none, and return it if they take it. Only a terminal gets a trial."""
+    if settings.config.judge != Keyword.DEFAULT or not (spec := _recommended(host)):
+        return None
+    offered = settings.overridden(judge=spec)
+    print("A strong model as the judge gives better hints, and you already have one.")
+    print(printable(f"Recommended: --judge {spec}. {what_goes_where(offered)}"))
+    if not (sys.stdin and sys.stdin.isatty()):
+        print(f"It was not contacted. A hint would cost {_USUAL_COST}, and wait for the answer.")
+        print(printable(f"To try it and use it: memhint install {host.name} --judge {shlex.quote(spec)}"))
+        return None
+    return spec if try_judge(offered) and typer.confirm("Use it as the judge?") else None
+
+
+def _recommended(host: Host) -> str | None:
+    """Prefer the agent's model on a server of the user's own, since that gives probabilities and shares the state."""
+    if host.borrow_model:
+        own = host.default_server()
+        return own.url if own and own.is_local else AGENT
+    return next((server.url for other in HOSTS.values() for server in other.servers() if server.is_local), None)
+
+
+def what_goes_where(settings: Settings) -> str:
+    spec = settings.config.judge_spec
+    if not isinstance(spec, Server | Agent):
+        return "It runs inside memhint, so nothing leaves this machine."
+    notes = f"{SHORTLIST} notes" if settings.config.strategy is Strategy.CASCADE else "all notes"
+    place = (
+        spec.origin if isinstance(spec, Server) else "the agent's own provider, through the agent and on its account"
+    )
+    return f"For each hint, your message or the summary, and the paths and descriptions of {notes}, go to {place}."
+
+
+def try_judge(settings: Settings) -> bool:
+    """Fetch the judge that the hooks will use, and say what a hint costs with it. Return False if it does not work."""
+    config = settings.config
+    with working(config) as (workspace, run), relay_for(settings, run) as relay:
+        choice = choose_judge(config, replace(AS_A_HOOK, context_is_new=True, relay=relay), on_disk=())
+        if not (judge := workspace.load_judge(replace(choice, downloads=PATIENT.downloads), run)):
+            return False
+        seconds = settings.default_deadline(Kind.COMPACTION)
+        if not _time_a_hint(judge, seconds, run):
+            return False
+    if config.strategy is Strategy.CASCADE:
+        print(f"A hint waits about that long, and never over {seconds:g} s.")
+        print("The judge has a cautious weight until `memhint tune` has measured it on your sessions.")
+    else:
+        print(f"A hint asks about every description, the likeliest first, and waits up to {seconds:g} s.")
+    return True
+
+
+def _time_a_hint(judge: CheckedJudge, seconds: float, run: Run) -> bool:
+    steps = (f"* read src/module{step}.py, and ran its tests again" for step in range(_MADE_UP_STEPS))
+    topics = [note for _, note, _ in PAIRS] * SHORTLIST
+    cards = [f"notes/{at}.md: {note} Covers: Symptoms; Cause; Fix; History" for at, note in enumerate(topics)]
+    cards = cards[: max(judge.judge.profile.shortlist, FEWEST_JUDGED)]
+    began, own = time.perf_counter(), Run(Deadline.after(seconds))
+    if not (verdict := judge.ask("\n".join([*steps, PAIRS[0][0]]), cards, own)):
+        run.notices.extend(own.notices)
+        return False
+    cost = f"{verdict.decoded_tokens:,} tokens" if verdict.decoded_tokens else _USUAL_COST
+    judged = len(cards) - verdict.scores.count(None)
+    print(
+        printable(f"Tried {judge.judge.name} on a made-up compaction: it judged {judged} of {len(cards)} notes")
+        + f" in {time.perf_counter() - began:.1f} s, for {cost}."
+    )
+    return True
