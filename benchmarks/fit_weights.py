@@ -47,7 +47,7 @@ CONFIDENCE_PENALTY = 0.002
 BAR_ODDS = 0.8
 NEWTON_STEPS = 8
 ROUNDS = 3  # a signal may depend on the weights of those before it
-HEADER = "# Written by benchmarks/fit_weights.py. docs/architecture.md explains the signals.\n"
+HEADER = "# Written by benchmarks/fit_weights.py and fit_judge.py. docs/architecture.md explains the signals.\n"
 
 
 @dataclass(frozen=True)
