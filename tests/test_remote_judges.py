@@ -30,13 +30,16 @@ def opinion(state, text):
 class Service:
     def __init__(self):
         self.bodies, self.keys, self.faults = [], set(), []
-        self.opinion, self.longest_state = opinion, 10**9
+        self.opinion, self.longest_state, self.drops = opinion, 10**9, 0
 
     def handle(self, request):
         self.keys.add(request.headers.get("Authorization"))
         if request.command == "GET":
             return request.reply({"data": [{"id": "big"}]}, 200 if request.path == "/v1/models" else 404)
         self.bodies.append(body := json.loads(request.rfile.read(int(request.headers["Content-Length"]))))
+        if self.drops:
+            self.drops -= 1
+            return None
         if self.faults:
             return request.reply(*self.faults.pop(0))
         return self.jev(request, body) if request.path == "/v1/systemone" else self.chat(request, body)
@@ -227,3 +230,10 @@ def test_an_answer_that_is_neither_yes_nor_no_is_not_blamed_on_the_deadline(note
         service.opinion = lambda state, text: None if "zoo" in text else opinion(state, text)
         ranking = rank(notes, CANTEEN, judge=service.url)
     assert ranking.warnings == ["The judge answered neither yes nor no for 1 of 4 candidates."]
+
+
+@pytest.mark.parametrize(("drops", "is_judged"), [(1, True), (100, False)])
+def test_a_connection_that_is_closed_without_an_answer_is_tried_once_more(service, notes, drops, is_judged):
+    service.drops = drops
+    ranking = rank(notes, CANTEEN, judge=service.url)
+    assert (bool(ranking.judge), "No connection" in str(ranking.warnings)) == (is_judged, not is_judged)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from memory_index.base import Deadline
@@ -91,8 +92,16 @@ class Connection:
             raise late
         timeout = httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
         method = "GET" if body is None else "POST"
+
+        def request() -> "httpx.Response":
+            # A server may close a kept connection just as it is used again, as a llama.cpp router often does.
+            with suppress(httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
+                return send()
+            return send()
+
+        send = partial(self._client.request, method, path, json=body, params=query, timeout=timeout)
         # httpx limits each read, not their sum, so a server that drips bytes would outlast the deadline.
-        sent = _in_background(lambda: self._client.request(method, path, json=body, params=query, timeout=timeout))
+        sent = _in_background(request)
         try:
             return sent.result(seconds)
         except (TimeoutError, httpx.ReadTimeout, httpx.WriteTimeout):
