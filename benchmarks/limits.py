@@ -27,6 +27,10 @@ NOTES: dict[str, Callable[[int], str]] = {
     "headings": lambda count: "".join(
         f"## Part {at}\nSome text of part {at}, in a sentence.\n" for at in range(count // 5)
     ),
+    "short sections": lambda count: "## Part\nSome text.\n" * (count // 5),
+    "quoted fences": lambda count: "> ```\n> a\n> ```\nanswer\n" * (count // 4),
+    "quoted headings": lambda count: "> ## Q\nanswer\n" * (count // 2),
+    "open comments": lambda count: "a <!-- b %% c {/* d\n" * (count // 2),
     "deep lists": lambda count: "".join("  " * (at % 200) + "- item\n" for at in range(count // 20)),
     "deep quotes": lambda count: "".join(">" * (at % 200) + " said\n" for at in range(count // 10)),
     "brackets": lambda count: "".join("[[a](<*_`" * 9 + "\n" for _ in range(count // 8)),

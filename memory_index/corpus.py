@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from memory_index.base import Deadline
 from memory_index.base.arrays import Floats, Ints
 from memory_index.parse.notes import Note
 from memory_index.sources import NoteFile
@@ -13,21 +14,41 @@ from memory_index.terms import aliases, term_id, terms
 
 _PASSAGE = np.dtype([("key", "<i8"), ("length", "<i4"), ("terms", "<i4")])
 _POSTING = np.dtype([("term", "<u4"), ("count", "<u2")])
+_ALWAYS_PACKED = 50  # passages, so that an ordinary note is never left half done
+
+Postings = dict[int, tuple[int, bytes]]  # by a passage's key: its length, and its packed postings
 
 
 def content_key(text: str) -> int:
     return int.from_bytes(hashlib.sha256(text.encode(errors="backslashreplace")).digest()[:8], signed=True)
 
 
-def pack_note(note: Note) -> tuple[bytes, bytes]:
-    """Pack a note's passages, and their postings one passage after another."""
-    passages, postings = [], []
-    for passage in note.passages:
-        own = terms(passage.text)
-        counts = Counter(map(term_id, own)) | Counter(map(term_id, aliases(passage.text)))
-        passages.append((content_key(passage.text), len(own), len(counts)))
-        postings += list(counts.items())
-    return np.array(passages, _PASSAGE).tobytes(), np.array(postings, _POSTING).tobytes()
+def pack_note(note: Note, known: Postings, deadline: Deadline) -> tuple[bytes, bytes, bool]:
+    """Pack a note's passages, and their postings one passage after another. Also tell whether none lacks those.
+
+    Only passages that are not `known` are read, so a long journal costs little to extend, or to finish in several runs.
+    """
+    keys, is_whole = [content_key(passage.text) for passage in note.passages], True
+    for done, at in enumerate(range(0, -len(keys), -1)):  # the card, and then from the end, where a log is newest
+        if keys[at] in known:
+            continue
+        if done >= _ALWAYS_PACKED and deadline.passed:
+            is_whole = False
+            break
+        own = terms(text := note.passages[at].text)
+        counts = Counter(map(term_id, own)) | Counter(map(term_id, aliases(text)))
+        known[keys[at]] = len(own), np.array(list(counts.items()), _POSTING).tobytes()
+    rows = [known.get(key, (0, b"")) for key in keys]
+    passages = [(key, length, len(own) // _POSTING.itemsize) for key, (length, own) in zip(keys, rows, strict=True)]
+    return np.array(passages, _PASSAGE).tobytes(), b"".join(own for _, own in rows), is_whole
+
+
+def postings_by_key(passages: bytes, postings: bytes) -> Postings:
+    found, start = {}, 0
+    for key, length, count in np.frombuffer(passages, _PASSAGE).tolist():
+        if count:
+            found[key] = length, postings[start : (start := start + count * _POSTING.itemsize)]
+    return found
 
 
 @dataclass(frozen=True)

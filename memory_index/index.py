@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from memory_index import vectors
-from memory_index.base import Code, MemhintError, Run, Share, Split
+from memory_index.base import Code, MemhintError, Notice, Run, Share, Split
 from memory_index.base.arrays import Floats, Ints
 from memory_index.corpus import Corpus
 from memory_index.database import delete_unused
@@ -36,8 +36,8 @@ class Index:
     def path(self) -> Path:
         # Two descriptions of one block cannot share a file, or their users would undo each other's work.
         describer = self.model_descriptions and self.model_descriptions.describer
-        sources, folders = self.sources, sorted(map(str, self.sources.folders))
-        identity = json.dumps([folders, sources.include, sources.exclude, sources.follow_links, describer])
+        sources = self.sources
+        identity = json.dumps([sources.identity, sources.include, sources.exclude, sources.follow_links, describer])
         return self.folder / f"notes-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.sqlite"
 
     @contextmanager
@@ -130,13 +130,16 @@ class Snapshot:
         if refresh.is_needed:
             self._store.alone(lambda: refresh.apply(run, self._wanted), run.deadline)
         corpus = self._store.corpus(refresh.current)
+        for path in sorted(refresh.too_large):
+            message = f"There was no time to index all of {path}, which is very large. To finish it: memhint index"
+            run.notices.append(Notice(message, Code.NOTES_PENDING, tell_user=True, path=path))
         if refresh.pending:
             run.notify(
                 f"Only {len(refresh.current)} of {len(self._files)} notes were indexed by the deadline, the likeliest "
                 "first. The next run goes on from there, and `memhint index` finishes.",
                 Code.NOTES_PENDING,
             )
-        elif not corpus.files:
+        elif not corpus.files and not refresh.too_large:
             run.notify(f"There are no notes in {', '.join(map(str, folders))}.")
         return corpus
 

@@ -50,7 +50,7 @@ def locate(overrides: Overrides, files: Iterable[NoteFile], run: Run) -> Overrid
     """Key the overrides by their notes. A path may be absolute, with or without its links, or inside a folder."""
     spelled: dict[str, set[str]] = defaultdict(set)
     for file in files if overrides else ():
-        for spelling in (file.path, file.real, file.name):
+        for spelling in (file.path, file.real, file.name, file.name.removeprefix(file.prefix)):
             spelled[path_key(spelling)].add(path_key(file.path))
     located: Overrides = defaultdict(list)
     for path, own in overrides.items():

@@ -21,6 +21,10 @@ from memory_index.store import Store, Stored
 _COMMIT_SECONDS = 0.5
 _BYTES_PER_SECOND = 400_000  # on a slow machine
 _BYTES_PER_FILE = 400  # what a note costs beyond its text
+_LARGE_BYTES = 100_000
+# Splitting a note cannot be interrupted. On a slow machine it takes this long for each byte, line or link,
+# and heading.
+_BYTE_SECONDS, _LINE_SECONDS, _HEADING_SECONDS = 3e-7, 1e-5, 8e-5
 # A changed table of contents changes the notes that it lists, and those get a second round.
 _ROUNDS = 3
 _SKIMMED_TERMS = 24
@@ -46,6 +50,7 @@ class Refresh:
     def __post_init__(self) -> None:
         self._verified: set[str] = set()
         self._unreadable: set[str] = set()
+        self.too_large: set[str] = set()  # for the deadline, so that they are not searched, or only in part
         self._compare()
 
     @property
@@ -59,6 +64,7 @@ class Refresh:
 
     @property
     def pending(self) -> int:
+        """Count the notes for which there was no time, without those that are too large."""
         return sum(not self._matches_disk(file) for file in self._stale)
 
     def apply(self, run: Run, wanted: dict[str, float]) -> None:
@@ -68,14 +74,14 @@ class Refresh:
             for path in self._stored.keys() - self._files.keys():
                 self._store.delete(path)
                 self._changes.removed += 1
-        if tocs := [file for file in self._stale if is_toc_name(file.name)]:
+        if tocs := [file for file in self._stale if is_toc_name(file.name) and file.size < _LARGE_BYTES]:
             self._update_all(tocs, run)
         for _ in range(_ROUNDS):
             if self._stale and not run.deadline.passed:
                 files = sorted(self._stale, key=lambda file: -file.modified)
                 if sum(file.size + _BYTES_PER_FILE for file in files) > run.deadline.remaining * _BYTES_PER_SECOND:
                     files = _likeliest_first(files, wanted, run.deadline.share(Share.INDEX_ORDER))
-                self._update_all(files, run)
+                self._update_all(sorted(files, key=lambda file: file.size >= _LARGE_BYTES), run)
 
     def _update_all(self, files: list[NoteFile], run: Run) -> None:
         done, deadline = 0, run.deadline
@@ -83,33 +89,43 @@ class Refresh:
             commit_at = time.monotonic() + _COMMIT_SECONDS
             with self._store.transaction():
                 while done < len(files) and not deadline.passed and time.monotonic() < commit_at:
-                    # Parsing cannot be interrupted, so a huge note waits for a run that has the time.
-                    if files[done].size <= deadline.remaining * _BYTES_PER_SECOND:
-                        self._update(files[done], run)
+                    self._update(files[done], run)
                     done += 1
             run.progress("Indexing notes", done, len(files))
         self._compare()
 
     def _update(self, file: NoteFile, run: Run) -> None:
-        self._changes.files_read += 1
+        is_large = file.size >= _LARGE_BYTES
         try:
-            text = read_note(file)
+            if not self._index(file, run.deadline.share(Share.LARGE_NOTE) if is_large else run.deadline) and is_large:
+                self.too_large.add(file.path)
         except MemhintError as error:
             run.skip(file.path, str(error))
             self._unreadable.add(file.path)
             self._store.delete(file.path)
-            return
-        self._verified.add(file.path)
+
+    def _index(self, file: NoteFile, deadline: Deadline) -> bool:
+        """Return False if there was no time for the whole note."""
+        if file.size * _BYTE_SECONDS > deadline.remaining:
+            return False
+        self._changes.files_read += 1
+        text = read_note(file)
         digest, context_digest = hashlib.sha256(text.encode()).hexdigest(), self._context_digest(file.path)
         old = self._stored.get(file.path)
         if old and (old.digest, old.context) == (digest, context_digest):
+            self._verified.add(file.path)
             self._store.set_signature(file)
-            return
+            return True
+        headings = sum(text.count(f"\n{mark}") for mark in ("#", "---", "===", "- #"))
+        seconds = file.size * _BYTE_SECONDS + (text.count("\n") + text.count("[")) * _LINE_SECONDS
+        if seconds + headings * _HEADING_SECONDS > deadline.remaining:
+            return False
         lines = strip_hints(text).split("\n")
         context = self._contexts.get(file.path, NoteContext())
         note = build_note(Path(file.name), lines, context, self._descriptions.get if self._descriptions else None)
-        self._store.put(file, digest, context_digest, entries(Path(file.path), lines), note)
+        self._verified.add(file.path)
         self._changes.indexed.add(file.path)
+        return self._store.put(file, digest, context_digest, entries(Path(file.path), lines), note, deadline)
 
     def _compare(self) -> None:
         self._stored: dict[str, Stored] = self._store.stored()
@@ -118,6 +134,7 @@ class Refresh:
             file
             for path, file in self._files.items()
             if path not in self._unreadable
+            and path not in self.too_large
             and not (self._matches_disk(file) and self._stored[path].context == self._context_digest(path))
         ]
 
@@ -142,11 +159,11 @@ class Refresh:
         return dict(context)
 
     def _context_digest(self, path: str) -> str:
-        describer = self._descriptions.describer if self._descriptions else ""
+        plain = f"{self._descriptions.describer if self._descriptions else ''} {self._files[path].name!a}"
         if (context := self._contexts.get(path)) is None:
-            return describer
+            return plain
         said = [(entry.label, entry.remark) for entry in context.listed_as]
-        return hashlib.sha256(repr((said, context.listing_lines, context.overrides, describer)).encode()).hexdigest()
+        return hashlib.sha256(repr((said, context.listing_lines, context.overrides, plain)).encode()).hexdigest()
 
 
 def _likeliest_first(files: list[NoteFile], weights: dict[str, float], deadline: Deadline) -> list[NoteFile]:

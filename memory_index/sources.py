@@ -1,26 +1,36 @@
 """Which files in the memory folders are notes."""
 
 import os
+import re
 import stat
 import time
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from memory_index.base import MemhintError, Run
-from memory_index.base.text import WRONG_ENCODING, decode, normalise
+from memory_index.base.text import NOTE_SUFFIXES, WRONG_ENCODING, decode, normalise
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 MAX_NOTE_BYTES = 16 * 2**20
 MAX_NOTE_LINES = 300_000
-MAX_NOTE_HEADINGS = 50_000
 MAX_NOTES = 100_000
-_SUFFIXES = (".md", ".markdown")
 _BACKUP_PREFIXES = (".#", "._", "~$", ".~")
-_SKIPPED_FOLDERS = {".git", ".hg", ".svn", ".history", ".trash", ".venv", "__MACOSX", "node_modules"}
+SHALLOW = "*.md"  # at the end of a folder's path, it stands for the notes directly in that folder
+_SKIPPED_FOLDERS = re.compile(
+    r"(?:^|[/\\])(?:\.(?:git|hg|svn|history|[tT]rash(?:es|-\d+)?|venv|obsidian|stversions|dropbox\.cache|sync)"
+    r"|__MACOSX|node_modules|logseq[/\\](?:bak|\.recycle|version-files))$"
+)
+# What sync tools, merge tools, file managers and people add to the name of a copy.
+_MARK_OF_A_COPY = re.compile(
+    r"(?:\.sync-conflict-[\w-]+| \([^()]*(?i:conflict(?:ed|ing)? (?:copy|\d))[^()]*\)|[_-]conflict-\d[\d-]+"
+    r"|~\d{8}-\d{6}|[._](?:BACKUP|BASE|LOCAL|REMOTE)[._]\d+"
+    r"|(?:\.md)?\.(?:bak|backup|orig|old)| - Copy(?: \(\d+\))?)(?=\.\w+$)"
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,27 @@ class Sources:
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     follow_links: bool = False  # whether a link may lead out of its folder
+    project: Path | None = None
+    listed: Mapping[Path, tuple[str, ...]] = field(default_factory=dict)  # folders in which only these notes count
+    passing: frozenset[Path] = frozenset()  # folders that come and go with what the agent reads
+    warnings: tuple[str, ...] = ()  # about folders that were left out
+
+    @property
+    def identity(self) -> list[str]:
+        """Name this set of folders, so that its index and its tuning outlive a change in the passing ones."""
+        lasting = [folder for folder in self.folders if folder not in self.passing]
+        return sorted(map(str, [*lasting, *([self.project / "*"] if self.project and self.passing else [])]))
+
+    def prefix(self, folder: Path) -> str:
+        """Give what goes before the names of a folder's notes. It tells one package's `docs` from another's."""
+        if folder not in self._in_project or len(self._in_project) == 1:
+            return ""
+        holder = base_of(folder) if base_of(folder).is_dir() else folder.parent
+        return "".join(f"{part}/" for part in holder.relative_to(self.project or "").parts)
+
+    @cached_property
+    def _in_project(self) -> set[Path]:
+        return {folder for folder in self.folders if self.project in folder.parents}
 
     def admits(self, name: str) -> bool:
         if not self.include and not self.exclude:
@@ -50,20 +81,36 @@ def compile_globs(globs: tuple[str, ...]) -> "GitIgnoreSpec":
 @dataclass(frozen=True)
 class NoteFile:
     path: str
-    name: str  # inside its folder
+    name: str  # inside its folder, after the prefix
     real: str  # the path without links
     size: int
     modified: float
     signature: str  # changes with the content; empty when the file is too fresh for its timestamps to tell
+    prefix: str = ""
 
 
 def is_note_name(name: str) -> bool:
-    return name.lower().endswith(_SUFFIXES) and not name.startswith(_BACKUP_PREFIXES)
+    return name.lower().endswith(NOTE_SUFFIXES) and not name.startswith(_BACKUP_PREFIXES)
+
+
+def is_skipped_folder(path: str) -> bool:
+    return bool(_SKIPPED_FOLDERS.search(path))
+
+
+def is_stale_copy(path: str) -> bool:
+    """Tell a backup or a sync tool's copy. One whose note is gone is all that is left of it, and counts."""
+    folder, name = os.path.split(path)
+    live = _MARK_OF_A_COPY.sub("", name)
+    return live != name and os.path.exists(f"{folder}/{live}")  # noqa: PTH110 - as in require_folders
+
+
+def base_of(folder: Path) -> Path:
+    return folder.parent if folder.name == SHALLOW else folder
 
 
 def require_folders(sources: Sources) -> None:
     for folder in sources.folders:
-        if not os.path.exists(folder):  # noqa: PTH110 - Path.exists raises where a parent may not be entered
+        if not os.path.exists(base_of(folder)):  # noqa: PTH110 - Path.exists raises where a parent may not be entered
             raise MemhintError(f"The memory folder {folder} does not exist.")
         if not folder.is_dir() and not is_note_name(folder.name):
             raise MemhintError(f"{folder} is neither a folder nor a Markdown note.")
@@ -71,6 +118,8 @@ def require_folders(sources: Sources) -> None:
 
 def scan(sources: Sources, run: Run) -> list[NoteFile]:
     require_folders(sources)
+    for warning in sources.warnings:
+        run.notify(warning)
     return _Walk(sources, run).files()
 
 
@@ -91,10 +140,17 @@ def read_note(file: NoteFile) -> str:
         raise MemhintError(f"it is not a text file, or {WRONG_ENCODING}") from error
     if text.count("\0") > max(1, len(text) // 1000):
         raise MemhintError("it is not a text file.")
-    if text.count("\n") > MAX_NOTE_LINES or text.count("\n#") > MAX_NOTE_HEADINGS:
-        raise MemhintError(f"it has over {MAX_NOTE_LINES:,} lines or {MAX_NOTE_HEADINGS:,} headings.")
+    if text.count("\n") > MAX_NOTE_LINES:
+        raise MemhintError(f"it has over {MAX_NOTE_LINES:,} lines.")
     # After `#`, a no-break space is a slip of the keyboard that would hide the heading.
     return text.replace("\0", " ").replace("#\u00a0", "# ")
+
+
+class _Entry(NamedTuple):
+    path: str
+    name: str  # inside its folder
+    real: str
+    prefix: str
 
 
 class _Walk:
@@ -104,56 +160,81 @@ class _Walk:
         self._roots = [folder.resolve() for folder in sources.folders]
         self._found: list[NoteFile] = []
         self._seen: set[str] = set()
-        self._pending: list[tuple[str, str, str]] = []
-        self._links: list[tuple[str, str]] = []
+        self._pending: list[_Entry] = []
+        self._links: list[_Entry] = []
 
     def files(self) -> list[NoteFile]:
         for folder, real in sorted(zip(self._sources.folders, self._roots, strict=True), reverse=True):
-            self._pending.append((str(folder), "" if folder.is_dir() else folder.name, str(real)))
+            name = "" if base_of(folder).is_dir() else folder.name
+            entry = _Entry(str(base_of(folder)), name, str(base_of(real)), self._sources.prefix(folder))
+            if folder in self._sources.listed:
+                self._take_listed(entry, self._sources.listed[folder])
+            elif folder.name == SHALLOW:
+                self._take_listed(entry, [note.name for note in folder.parent.glob("*") if not note.is_dir()])
+            else:
+                self._pending.append(entry)
         # Links come last, so that a note which is reached twice keeps its own name.
         while self._pending or self._links:
             if self._pending:
-                self._visit(*self._pending.pop())
+                self._visit(self._pending.pop())
             else:
-                self._follow(*self._links.pop())
+                self._follow(self._links.pop())
         return sorted(self._found, key=lambda file: file.path)
 
-    def _visit(self, path: str, name: str, real: str) -> None:
+    def _take_listed(self, folder: _Entry, names: Iterable[str]) -> None:
+        for name in names:
+            inner = os.sep + name.replace("/", os.sep)
+            entry = _Entry(folder.path + inner, name, folder.real + inner, folder.prefix)
+            if not os.path.islink(entry.path):  # noqa: PTH114 - as in _visit
+                self._pending.append(entry)
+                continue
+            # A README is often a link to a page elsewhere in its project.
+            if self._sources.project in (real := Path(os.path.realpath(entry.path))).parents and is_note_name(
+                real.name
+            ):
+                self._roots.append(real)
+            self._links.append(entry)
+
+    def _visit(self, entry: _Entry) -> None:
+        path, _, real, _ = entry
         if real in self._seen:
             return
         self._seen.add(real)
         try:
             status = os.stat(path)  # noqa: PTH116 - building a Path for each of 10,000 notes doubles the scan
             if stat.S_ISDIR(status.st_mode):
-                self._enter(path, name, real)
-            elif stat.S_ISREG(status.st_mode) and is_note_name(name.rpartition("/")[2]) and self._sources.admits(name):
-                self._add(path, name, real, status)
-        except FileNotFoundError:
+                self._enter(entry)
+            elif stat.S_ISREG(status.st_mode) and self._is_wanted(entry):
+                self._add(entry, status)
+        except (FileNotFoundError, NotADirectoryError):
             pass  # deleted meanwhile, or a dangling link
         except OSError as error:
             self._run.skip(path, f"{error.strerror}.")
 
-    def _enter(self, path: str, name: str, real: str) -> None:
-        with os.scandir(path) as entries:
-            for entry in entries:
-                inner = f"{name}/{entry.name}" if name else entry.name
-                if entry.name in _SKIPPED_FOLDERS:
-                    continue
-                if entry.is_symlink():
-                    self._links.append((entry.path, inner))
-                elif is_note_name(entry.name) or entry.is_dir():
-                    self._pending.append((entry.path, inner, real + os.sep + entry.name))
+    def _is_wanted(self, file: _Entry) -> bool:
+        is_live = not is_stale_copy(file.path) or Path(file.path) in self._sources.folders
+        return is_live and is_note_name(file.name.rpartition("/")[2]) and self._sources.admits(file.name)
 
-    def _follow(self, path: str, name: str) -> None:
-        real = os.path.realpath(path)
-        if not (is_note_name(Path(path).name) or os.path.isdir(real)):  # noqa: PTH112 - as in require_folders
+    def _enter(self, folder: _Entry) -> None:
+        with os.scandir(folder.path) as entries:
+            for found in entries:
+                is_link = found.is_symlink()
+                if is_note_name(found.name) or ((is_link or found.is_dir()) and not is_skipped_folder(found.path)):
+                    name = f"{folder.name}/{found.name}" if folder.name else found.name
+                    entry = _Entry(found.path, name, folder.real + os.sep + found.name, folder.prefix)
+                    (self._links if is_link else self._pending).append(entry)
+
+    def _follow(self, link: _Entry) -> None:
+        real = os.path.realpath(link.path)
+        if not (is_note_name(Path(link.path).name) or os.path.isdir(real)):  # noqa: PTH112 - as in require_folders
             return
         if self._sources.follow_links or any(Path(real).is_relative_to(root) for root in self._roots):
-            self._pending.append((path, name, real))
-        elif self._sources.admits(name):
-            self._run.skip(path, "it links out of its folder. To allow that: memhint config set follow_links true")
+            self._pending.append(link._replace(real=real))
+        elif self._sources.admits(link.name):
+            self._run.skip(link.path, "it links out of its folder. To allow that: memhint config set follow_links true")
 
-    def _add(self, path: str, name: str, real: str, status: os.stat_result) -> None:
+    def _add(self, entry: _Entry, status: os.stat_result) -> None:
+        path, name, real, prefix = entry
         if status.st_size > MAX_NOTE_BYTES:
             self._run.skip(path, f"it is larger than {MAX_NOTE_BYTES >> 20} MB.")
             return
@@ -165,4 +246,4 @@ class _Walk:
         tick = 50_000_000 if changed % 1_000_000_000 else 2_000_000_000
         settled = abs(time.time_ns() - changed) > tick
         signature = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}" if settled else ""
-        self._found.append(NoteFile(path, name, real, status.st_size, status.st_mtime, signature))
+        self._found.append(NoteFile(path, prefix + name, real, status.st_size, status.st_mtime, signature, prefix))

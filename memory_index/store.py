@@ -6,15 +6,16 @@ from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
-from memory_index.base import Run
-from memory_index.corpus import Corpus, content_key, pack_note
+from memory_index.base import Deadline, Run
+from memory_index.corpus import Corpus, content_key, pack_note, postings_by_key
 from memory_index.database import Database, decoding
 from memory_index.parse.notes import Block, Note, Passage
 from memory_index.parse.toc import Entry
 from memory_index.sources import NoteFile
 
 # Raise this whenever the schema changes, or the blocks, passages or terms that a note gives.
-VERSION = 4
+VERSION = 5
+_STALE = "stale"
 
 _SCHEMA = """
 -- An id is a hash of the path and the body, so a reader cannot take another process's newer note for the one that it
@@ -42,22 +43,31 @@ class Store(Database):
         with decoding():
             return {os.fsdecode(row[0]): Stored(row[1], row[2], row[3], _entries(row[4])) for row in rows}
 
-    def put(self, file: NoteFile, digest: str, context: str, entries: list[Entry], note: Note) -> None:
+    def put(
+        self, file: NoteFile, digest: str, context: str, entries: list[Entry], note: Note, deadline: Deadline
+    ) -> bool:
+        """Store a note. If time runs out before all of it can be searched, leave it stale and return False."""
+        packed = "SELECT passages, postings FROM terms JOIN notes ON note = id WHERE path = ?"
+        earlier = self.sql.execute(packed, (os.fsencode(file.path),)).fetchone() or (b"", b"")
+        with decoding():
+            known = postings_by_key(*earlier)
+        passages, postings, is_whole = pack_note(note, known, deadline)
         self.delete(file.path)
         listed = json.dumps([astuple(entry) for entry in entries]) if entries else None
         lists = [[list(vars(item).values()) for item in items] for items in (note.blocks, note.passages)]
-        body = json.dumps([*lists, note.whole and list(vars(note.whole).values()), note.about, note.retired])
-        note_id = content_key(file.path + body)
-        row = (note_id, os.fsencode(file.path), file.signature, digest, context, listed)
+        whole = note.whole and list(vars(note.whole).values())
+        note_id = content_key(file.path + (body := json.dumps([*lists, whole, note.about, note.retired, note.asides])))
+        row = (note_id, os.fsencode(file.path), file.signature, digest, context if is_whole else _STALE, listed)
         self.sql.execute("INSERT INTO notes VALUES (?, ?, ?, ?, ?, ?)", row)
         self.sql.execute("INSERT INTO bodies VALUES (?, ?)", (note_id, body))
-        self.sql.execute("INSERT INTO terms VALUES (?, ?, ?)", (note_id, *pack_note(note)))
+        self.sql.execute("INSERT INTO terms VALUES (?, ?, ?)", (note_id, passages, postings))
+        return is_whole
 
     def set_signature(self, file: NoteFile) -> None:
         self.sql.execute("UPDATE notes SET signature = ? WHERE path = ?", (file.signature, os.fsencode(file.path)))
 
     def mark_stale(self, note_id: int) -> None:
-        self.sql.execute("UPDATE notes SET context = 'stale' WHERE id = ?", (note_id,))
+        self.sql.execute("UPDATE notes SET context = ? WHERE id = ?", (_STALE, note_id))
 
     def delete(self, path: str) -> None:
         self.sql.execute("DELETE FROM notes WHERE path = ?", (os.fsencode(path),))
@@ -68,9 +78,9 @@ class Store(Database):
         if row is None:
             return None
         with decoding():
-            blocks, passages, whole, about, retired = json.loads(row[0])
+            blocks, passages, whole, about, retired, asides = json.loads(row[0])
             parts = [Block(*block) for block in blocks], [Passage(*passage) for passage in passages]
-            return Note(*parts, whole and Block(*whole), about, retired)
+            return Note(*parts, whole and Block(*whole), about, retired, list(map(tuple, asides)))
 
     def corpus(self, files: Iterable[NoteFile]) -> Corpus:
         rows = self.sql.execute("SELECT path, id, passages, postings FROM notes JOIN terms ON note = id")

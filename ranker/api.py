@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from memory_index.base import Closing, Deadline, Run
+from memory_index.base.text import absolute
 from ranker import pipeline
-from ranker.hosts.discovery import find_sources
+from ranker.folders import find_sources
 from ranker.judges.policy import Caller
 from ranker.request import Request, require_seconds, state_of
 from ranker.results import Ranking
@@ -31,16 +32,17 @@ class Ranker(Closing):
     ) -> None:
         settings = settings_with(None if judge is None else os.fspath(judge), strategy=strategy)
         folders = [memory] if isinstance(memory, str | os.PathLike) else memory or []
-        self._sources = find_sources(settings, [Path(folder) for folder in folders])
-        self._config, self._project = settings.config, settings.project
+        self._settings, self._memory = settings, [absolute(Path(folder)) for folder in folders]
+        find_sources(settings, self._memory)  # a wrong folder is refused at once
         self._resident = Resident()
 
     def rank(self, text: str, kind: str = "cold", top: int = 10, deadline: float | None = None) -> Ranking:
         """Rank the notes against a state of the kind `cold` or `compaction`, within a deadline in seconds if given."""
         require_seconds(deadline)
         run, caller = Run(Deadline.after(deadline)), Caller(may_download=deadline is None)
-        request = Request(state_of(text, kind), self._sources, caller, top, mode="python", past=self._project)
-        with self._resident.use(self._config, run) as workspace:
+        state, sources = state_of(text, kind), find_sources(self._settings, self._memory, deadline=run.deadline)
+        request = Request(state, sources, caller, top, mode="python", past=self._settings.project)
+        with self._resident.use(self._settings.config, run) as workspace:
             return pipeline.rank(workspace, request, run).ranking
 
     def close(self) -> None:

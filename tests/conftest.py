@@ -40,7 +40,11 @@ def home(tmp_path, monkeypatch):
         "MEMHINT_API_KEY",
         "LLAMA_BASE_URL",
         "CLAUDE_CONFIG_DIR",
+        "CLAUDE_PROJECT_DIR",
+        "CLAUDE_CODE_PROJECT_DIR_NAME",
+        "CODEX_HOME",
         "PI_CODING_AGENT_DIR",
+        "PI_MEMORY_DIR",
         "HF_TOKEN",
         "HF_ENDPOINT",
     ):

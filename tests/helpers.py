@@ -10,7 +10,7 @@ from pathlib import Path
 
 from memory_index.base import Run
 from ranker import Ranker
-from ranker.hosts.discovery import find_sources
+from ranker.folders import find_sources
 from ranker.indexing import build_index
 from ranker.records import history
 from ranker.settings.config import load_settings

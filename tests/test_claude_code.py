@@ -2,12 +2,14 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 from agents import AIR, NOTES, SEA, Claude, assert_each_extends_the_last, hinted, hints
-from helpers import COMMAND, FILLER, eventually, is_gone, memhint, memhint_json, recorded, worker_id, write
+from helpers import COMMAND, FILLER, commit, eventually, is_gone, memhint, memhint_json, recorded, worker_id, write
 
+from ranker.hosts.claude_code.loaded import always_loaded
 from ranker.settings.edit import set_value
 
 pytestmark = pytest.mark.slow
@@ -105,3 +107,46 @@ def test_no_process_outlives_the_host(server, sabotage, tmp_path):
         worker = worker_id(tmp_path)
         claude.process.kill()
         eventually(lambda: is_gone(worker))
+
+
+@pytest.mark.parametrize("layout", ["emoji", "long", "bare", "no git", "named", "moved"])
+def test_its_memory_is_found_where_it_says_that_it_is(server, tmp_path, monkeypatch, layout):
+    set_value("memory", [])
+    start = {"emoji": tmp_path / "🚀 launch/shop", "long": tmp_path / ("a" * 200)}.get(layout, tmp_path / "x/feature")
+    if layout == "bare":
+        commit({"a.txt": ""})
+        for command in (
+            ["clone", "--bare", ".", start.with_name(".bare")],
+            ["-C", "../x/.bare", "worktree", "add", start],
+        ):
+            subprocess.run(["git", *command], check=True, capture_output=True)
+    monkeypatch.chdir(write(start, {"src/a.txt": ""}))
+    if layout == "no git":
+        write(start.parent, {"MEMORY.md": "Facts.\n"})
+    elif layout != "bare":
+        commit({})
+    named = {"CLAUDE_CONFIG_DIR": str(Path.home() / ".claude"), "CLAUDE_CODE_PROJECT_DIR_NAME": "chosen"}
+    env = named if layout == "named" else {}
+    if layout == "moved":
+        write(start, {".claude/settings.local.json": json.dumps({"autoMemoryDirectory": str(start / "kept")})})
+    with Claude(server, env=env) as claude:
+        claude.say("hi")
+    folder = Path(next(event["memory_paths"]["auto"] for event in claude.events if "memory_paths" in event))
+    write(folder, FILLER | NOTES)
+    assert (
+        str(folder / "air.md")
+        in memhint("hint", AIR, env=env, cwd=start if layout == "no git" else start / "src").stdout
+    )
+
+
+def test_the_files_that_count_as_loaded_are_those_that_it_sends(server):
+    names = ["docs/imported.md", "docs/twice.md", "docs/quoted.md", "AGENTS.md", ".claude/rules/deep/all.md"]
+    files = dict.fromkeys([*names, "CLAUDE.local.md", ".cursor/rules/a.mdc"], "")
+    files |= {"CLAUDE.md": "@docs/imported.md `@docs/quoted.md`\n", "docs/imported.md": "Read @twice.md too.\n"}
+    files |= {".claude/rules/some.md": "---\npaths: ['src/**']\n---\n"}
+    commit({name: f"{text}Marker{at}x\n" for at, (name, text) in enumerate(files.items())})
+    with Claude(server) as claude:
+        claude.say("hi")
+    sent = {str(Path.cwd() / name) for at, name in enumerate(files) if f"Marker{at}x" in json.dumps(server.requests[0])}
+    assert len(sent) == 5
+    assert set(always_loaded(Path.cwd(), Path("none"))) == sent

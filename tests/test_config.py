@@ -6,7 +6,7 @@ import pytest
 from helpers import best, blocks, index, memhint, memhint_json, write
 
 from ranker import MemhintError, Ranker
-from ranker.hosts.discovery import find_sources
+from ranker.folders import find_sources
 from ranker.settings.config import load_settings
 
 
@@ -103,6 +103,8 @@ def test_a_broken_or_newer_file_is_named_and_left_alone(home, text, cause):
     [
         'memory = ["../notes"]',
         'memory = ["~"]',
+        'add_memory = ["../*"]',
+        'add_memory = ["*/../../notes"]',
         "follow_links = true",
         'describer = "http://127.0.0.1:9"',
         'judge = "http://127.0.0.1:9"',

@@ -19,7 +19,7 @@ from transcripts import TOPICS, sessions
 
 from memory_index.base import Run
 from ranker import storage
-from ranker.hosts.discovery import find_sources
+from ranker.folders import find_sources
 from ranker.records.tuning import stored_tuning
 from ranker.settings.config import load_settings
 

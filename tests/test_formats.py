@@ -11,7 +11,7 @@ from helpers import ROOT, blocks, memhint, memhint_json, write
 
 from memory_index.base import Run
 from memory_index.sources import Sources
-from ranker.hosts.discovery import find_sources
+from ranker.folders import find_sources
 from ranker.records import history, tuning
 from ranker.settings.config import load_settings
 

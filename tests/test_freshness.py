@@ -9,6 +9,7 @@ import pytest
 from helpers import COMMAND, FILLER, best, blocks, index, memhint, memhint_json, names, rank, write
 from stand_ins import StandInJudge, report_on
 
+from memory_index import corpus
 from memory_index.base import Deadline, Run
 from memory_index.index import Index
 from memory_index.sources import Sources
@@ -178,4 +179,29 @@ def test_a_note_too_big_for_the_deadline_waits_and_holds_up_no_other(notes, tmp_
     write(notes, {"log.md": "word " * 1_000_000})
     always_a_second = Run(Deadline(1, lambda: 0))
     assert taken(notes, tmp_path, always_a_second).changes.files_read == 3
-    assert "3 of 4 notes" in always_a_second.warnings[0]
+    assert "log.md, which is very large" in always_a_second.problem
+
+
+def test_a_journal_is_indexed_over_several_runs_and_a_new_line_costs_only_its_own_passage(notes, tmp_path, monkeypatch):
+    journal = "".join(f"## Day {day}\n{f'Entry {day} was written down at length. ' * 12}\n" for day in range(600))
+    write(notes, {"journal.md": journal})
+    packed, own = [], corpus.terms
+    monkeypatch.setattr(corpus, "terms", lambda text: packed.append(text) or own(text))
+    runs = []
+    while not runs or runs[-1].problem:  # time passes only while passages are packed
+        runs.append(Run(Deadline(len(packed) / 100 + 3, lambda: len(packed) / 100)))
+        assert len(taken(notes, tmp_path, runs[-1]).corpus.files) == 4
+        assert len(runs) < 10
+    assert "journal.md" in runs[0].problem
+    assert len(packed) == len(set(packed))
+    packed.clear()
+    write(notes, {"journal.md": f"{journal}The zeppelin landed.\n"})
+    taken(notes, tmp_path, Run())
+    assert ["zeppelin" in text for text in packed] == [True]
+
+
+def test_a_slow_note_is_named_and_not_parsed_while_an_agent_waits(notes, tmp_path):
+    write(notes, {"slow.md": "## Part\nText.\n" * 45_000})
+    run = Run(Deadline(4, lambda: 0))
+    assert len(taken(notes, tmp_path, run).changes.indexed) == 3
+    assert "slow.md" in run.problem

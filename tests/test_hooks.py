@@ -184,7 +184,7 @@ def test_doctor_names_a_fix_for_each_problem(home):
     }
     assert set(problems) == {"embedder", "folders", "hooks"}
     assert "Run: memhint models pull minilm-l6" in problems["embedder"]
-    assert "memhint config set memory DIR" in problems["folders"]
+    assert "memhint config set add_memory DIR" in problems["folders"]
     assert "Run: memhint install pi|claude-code" in problems["hooks"]
 
 

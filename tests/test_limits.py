@@ -30,6 +30,7 @@ def capped(*arguments, stdin=b""):
 
 def test_notes_past_a_limit_are_skipped_by_name_and_awkward_ones_below_it_are_read(memory):
     write(memory, {"lines.md": "a\n" * 7_000_000, "heads.md": "# a\nb\n" * 60_000})
+    write(memory, {"lined.md": "a\n===\n" * 60_000, "script.md": "```\n" + "# a comment\n" * 60_000})
     with (memory / "size.md").open("wb") as sparse:
         sparse.truncate(2**36)
     write(memory, {f"{shape}.md": note(5000) for shape, note in NOTES.items()})
@@ -38,6 +39,7 @@ def test_notes_past_a_limit_are_skipped_by_name_and_awkward_ones_below_it_are_re
     assert "air.md" in ranking["hint"]
     assert sorted(warning.split(":")[0].rpartition("/")[2] for warning in ranking["warnings"]) == [
         "heads.md",
+        "lined.md",
         "lines.md",
         "size.md",
     ]

@@ -2,8 +2,10 @@ import pytest
 from helpers import best, blocks, names, rank, write
 from hypothesis import given
 from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
 from memory_index.parse.markdown import BLOCK_BYTES, outline, pieces
+from memory_index.parse.prose import read_prose
 from ranker.settings.edit import set_value
 
 
@@ -23,7 +25,8 @@ from ranker.settings.edit import set_value
         ("# A\none\x0ctwo\u2028three\n# B\nb\n", [("A", 1, 2), ("B", 3, 4)]),
         ("# A\n> # quoted\n- # listed\n", [("A", 1, 3)]),
         ("#\u00a0A\na\n##\u00a0B\nb\n", [("A", 1, 2), ("A > B", 3, 4)]),
-        ("# Only a heading\n", []),
+        ("# Only a heading\n", [("", 1, 1)]),
+        ("# Release\n" + "1. Tag the build, and wait for it.\n" * 8 + "\nThen tell support.\n", [("Release", 1, 11)]),
     ],
 )
 def test_blocks_follow_headings(notes, text, expected):
@@ -126,11 +129,11 @@ LINES = st.lists(
 @given(LINES)
 def test_sections_are_ordered_bounded_and_lie_in_their_line_range(lines):
     previous_end = 1
-    for section in outline(lines).sections:
+    for section in outline(prose := read_prose(lines)).sections:
         assert previous_end <= section.start_line <= section.end_line <= len(lines)
         assert len(section.text.encode()) <= BLOCK_BYTES
         assert "".join(section.text.split()) in "".join(
-            "".join(lines[section.start_line - 1 : section.end_line]).split()
+            "".join(prose.lines[section.start_line - 1 : section.end_line]).split()
         )
         previous_end = section.end_line
 
@@ -139,3 +142,25 @@ def test_sections_are_ordered_bounded_and_lie_in_their_line_range(lines):
 def test_pieces_lose_no_letter(lines, limit):
     kept = "".join(text for _, _, text in pieces(lines, limit))
     assert list(filter(str.isalnum, kept)) == list(filter(str.isalnum, "".join(lines)))
+
+
+@given(LINES)
+def test_lines_that_fit_a_block_are_never_cut(lines):
+    assert len(list(pieces(lines, len("\n".join(lines).encode()) + 2))) <= 1
+
+
+BLOCKS = ["# a", "  ## b ##", "#c", "text", "d\n===", "e\n---", "***", "    # code", "> # quoted", "- item\n  # inside"]
+FENCES = [
+    "```\n# f\n```",
+    "````\n```\n# f\n````",
+    "~~~\n# f\n```",
+    "1. step\n   ```\n   # f\n   ```",
+    "``` not `a` fence",
+]
+
+
+@given(st.lists(st.sampled_from(BLOCKS + FENCES), max_size=8))
+def test_headings_are_those_of_commonmark(parts):
+    tokens = MarkdownIt("commonmark").parse(text := "\n\n".join(parts))
+    expected = [(int(one.tag[1]), *one.map) for one in tokens if one.type == "heading_open" and not one.level]
+    assert [(one.level, one.start, one.end) for one in read_prose(text.split("\n")).headings] == expected

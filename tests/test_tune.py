@@ -15,7 +15,7 @@ from memory_index.sources import Sources
 from ranker.evaluate.arms import pin
 from ranker.evaluate.replay import read_history
 from ranker.evaluate.tune import Tuner
-from ranker.hosts.discovery import find_sources
+from ranker.folders import find_sources
 from ranker.records.tuning import adopt, stored_tuning, undo
 from ranker.scoring.prior import UNTUNED, Tuning
 from ranker.settings.config import Strategy, load_settings

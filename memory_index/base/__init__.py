@@ -53,8 +53,10 @@ class Share:
     WAIT_FOR_MODELS = 0.5
     CONTEXT = 0.1
     COMMITS = 0.5  # of the context's own time
+    LIST_FOLDERS = 0.4
     INDEX = 0.7
     INDEX_ORDER = 0.6  # of the index's own time
+    LARGE_NOTE = 0.75  # likewise
     SEARCH_BEFORE_NAMED_JUDGE = 0.5
     EMBED_STATE = 0.4
     EMBED_NOTES = 0.85

@@ -8,6 +8,8 @@ import unicodedata
 from pathlib import Path
 
 WRONG_ENCODING = "its encoding is neither Unicode nor Western. Save it as UTF-8."
+NOTE_SUFFIXES = (".md", ".markdown", ".mdc", ".mdx")
+NOTE_EXTENSION = r"\.(?:md[cx]?|markdown)"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_IN_A_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -6,20 +6,30 @@ from collections.abc import Iterator
 from memory_index.base.text import one_line
 from memory_index.parse.frontmatter import Fields
 from memory_index.parse.markdown import Section, plain_text
+from memory_index.parse.prose import EMBED
 
 _DESCRIPTION_CHARACTERS = 160
 _SENTENCE_CHARACTERS = 80  # of a whole note's description, which leaves room for some headings
 _OPENING_SECTIONS = 4
 _SHORTEST_PROSE = 30  # bytes
 _FENCED = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)", re.MULTILINE | re.DOTALL)
-_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
-_LINE_MARKUP = re.compile(r"^[ \t>]*(?:[-*+] (?:\[[ xX]\] )?|\d+[.)] |[-|: ]{3,}$|```.*|~~~.*)?", re.MULTILINE)
-_SENTENCE_END = re.compile(r"[.!?](?= )|[。！？]")
-# A call-out, table, tag, badge or entry in a list of links; or a field with a short value, such as `Status: draft`.
-_NO_PROSE = re.compile(
-    r"\s*(?:> *(?:\[!|\*\*)|[|<]|:::|\[?!\[|(?:[-*+]|\d+[.)]) +\[.*\)\s*$"
-    r"|[-*_ ]*[\w ]{1,24}[*_]*:[*_]* \S*(?: \S+){0,4} *$)"
+_LINE_MARKUP = re.compile(
+    r"^[ \t>]*(?:[-|: ]{3,}$|```.*|~~~.*|(?:</?\w[^<>\n]{0,200}> *)+$"
+    r"|(?:(?:[-*+]|\d+[.)])(?: |$))?(?:\[(?:[ xX/>-]|![\w-]+)\][+-]?(?: |$))?)",
+    re.MULTILINE,
 )
+_WIKI_LINK = re.compile(r"\[\[(?:[^][|]{1,300}\|)?([^][]{1,300})\]\]")
+_SENTENCE_END = re.compile(r"[.!?](?= [^a-z\d])|[。！？]")
+_ABBREVIATION = re.compile(
+    r"\b(?:\w|(?:\w\.)+\w|incl|excl|approx|ca|cf|vs|etc|esp|resp|min|max|no|nr|fig|sec|ref|dr|mr|mrs|ms|prof|st|inc|ltd"
+    r"|dept|bzw|ggf|inkl|vgl)\.\Z",
+    re.IGNORECASE,
+)
+# A field with a short value, such as `Status: draft`, or a list of them.
+_FIELD = r"[-*_ ]*[\w ]{1,24}[*_]*:[*_]* (?:\S*(?: \S+){0,4}|\S+(?:, \S+)+|.*\d{4}.{0,20} [AP]M\b.{0,12}|.*\.md\)) *$"
+_FIELDS = re.compile(rf"(?:{_FIELD}(?<![.?!])\n*)*", re.MULTILINE)
+# A call-out, table, tag, badge, field or entry in a list of links.
+_NO_PROSE = re.compile(rf"\s*(?:> *(?:\[!|\*\*)|[|<]|:::|\[?!\[|(?:[-*+]|\d+[.)]) +\[.*\)\s*$|{_FIELD})")
 _NUMBERING = re.compile(r"^[\d.]+[.)]? ")
 
 
@@ -37,10 +47,12 @@ def authored(fields: Fields, remarks: list[str]) -> str:
     return plain_text(remarks[0][:1000]) if remarks else ""
 
 
-def of_block(fields: Fields, text: str) -> str:
-    """Take the block's first sentence, after the note's title and tags if it has them."""
-    prose = _without_code(text)
-    return _labelled(fields, _first_sentence(prose if prose.strip() else text))
+def of_block(fields: Fields, text: str, otherwise: str = "") -> str:
+    """Take the block's first sentence, after the note's title and tags if it has them. Fields are no sentence."""
+    prose = _FIELDS.sub("", _without_code(text).lstrip("\n"), count=1)
+    if not (sentence := _first_sentence(prose)) and otherwise and _FIELDS.fullmatch(text):
+        return otherwise
+    return _labelled(fields, sentence or _first_sentence(text))
 
 
 def of_note(fields: Fields, sections: list[Section], title: str) -> str:
@@ -49,7 +61,7 @@ def of_note(fields: Fields, sections: list[Section], title: str) -> str:
     main = (next((heading for heading in section.headings if heading != title), "") for section in sections)
     headings = [_NUMBERING.sub("", heading) for heading in dict.fromkeys(main) if heading]
     if not headings:
-        return of_block(fields, opening or _COMMENT.sub("", sections[0].text))
+        return of_block(fields, opening or sections[0].text)
     sentence = one_line(_first_sentence(opening), _SENTENCE_CHARACTERS)
     return _labelled(fields, f"{sentence} Covers: {'; '.join(headings)}".lstrip())
 
@@ -64,12 +76,17 @@ def _paragraphs(text: str) -> Iterator[str]:
 
 
 def _without_code(text: str) -> str:
-    return _COMMENT.sub("", _FENCED.sub("", text))
+    return _FENCED.sub("", text)
 
 
 def _first_sentence(text: str) -> str:
-    opening = one_line(plain_text(_LINE_MARKUP.sub("", text).strip()[:600]), 600)
-    return opening[: end.end()] if (end := _SENTENCE_END.search(opening, 30)) else opening
+    opening = _WIKI_LINK.sub(r"\1", EMBED.sub("", _LINE_MARKUP.sub("", text).strip()[:1200])[:600])
+    opening = one_line(plain_text(opening), 600)
+    for end in _SENTENCE_END.finditer(opening, 30):
+        sentence = opening[: end.end()]
+        if sentence.count("(") <= sentence.count(")") and not _ABBREVIATION.search(sentence[-12:]):
+            return sentence
+    return opening
 
 
 def _labelled(fields: Fields, text: str) -> str:

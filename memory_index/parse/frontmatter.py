@@ -11,6 +11,7 @@ _MAX_LINES = 400
 _MAX_CHARACTERS = 40_000
 _MAX_VALUES = 200
 _CLOSERS = {"---": ("---", "..."), "+++": ("+++",)}
+_USUAL_KEYS = {"title", "name", "description", "summary", "tags", "date", "status", "type", "aliases", "globs"}
 _FIELD = re.compile(r"([^\W\d][\w -]{0,40}?)\s*(?::(?=\s|$)|=)\s*(.*)")
 
 
@@ -22,7 +23,8 @@ def split_front_matter(lines: list[str]) -> tuple[Fields, int]:
         if not (found := _next_block(lines, end)):
             break
         block, end = found
-        fields = block | fields
+        for key, values in block.items():
+            fields.setdefault(f"other_{key}" if key in fields else key, []).extend(values)
     return fields, end
 
 
@@ -42,7 +44,12 @@ def _next_block(lines: list[str], start: int) -> tuple[Fields, int] | None:
     opens_with_field = bool(_FIELD.match(first) or (fence == "+++" and first.startswith("["))) if first else False
     if (inside and not opens_with_field) or sum(map(len, inside)) > _MAX_CHARACTERS:
         return None
-    return _parse(inside, fence), close + 1
+    keys = [_key(field[1]) for line in inside if fence == "---" and (field := _FIELD.match(line))]
+    # YAML would drop a heading, and all but the last value of a key. With no usual key, this is text between rules.
+    is_repeated = len(set(keys)) < len(keys)
+    if (is_repeated or any(line.startswith("#") for line in inside)) and keys and _USUAL_KEYS.isdisjoint(keys):
+        return None
+    return _recover(inside) if is_repeated else _parse(inside, fence), close + 1
 
 
 def _parse(lines: list[str], fence: str) -> Fields:

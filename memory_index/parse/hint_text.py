@@ -2,7 +2,7 @@
 
 import re
 
-from memory_index.base.text import real_path
+from memory_index.base.text import NOTE_EXTENSION, real_path
 
 OPENING = "<memhint> Automatic, optional hint: these memory notes may be relevant. Read only what helps."
 CLOSING = "</memhint>"
@@ -23,7 +23,7 @@ _HINTS = re.compile(
     re.DOTALL,
 )
 # A path that opens a line of a hint, ours or another tool's.
-_POINTER = re.compile(r'^[-* \t]{0,8}"?((?:[/~]|\w:\\)[^\n]{1,400}?\.(?:md|markdown))\b', re.MULTILINE | re.IGNORECASE)
+_POINTER = re.compile(rf'(?im)^[-* \t]{{0,8}}"?((?:[/~]|\w:\\)[^\n]{{1,400}}?{NOTE_EXTENSION})\b')
 
 
 def pointed_at(hint: str) -> list[str]:

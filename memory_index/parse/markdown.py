@@ -1,12 +1,14 @@
-"""A note's lines to bounded sections, cut at the headings that a CommonMark parser finds."""
+"""A note's prose to bounded sections, cut at its headings."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
 from memory_index.base.text import one_line
+from memory_index.parse.prose import Heading, Prose
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 # Sizes are UTF-8 bytes, which follow token counts across scripts better than characters do.
 BLOCK_BYTES = 3200
 _HEADING_CHARACTERS = 120
+_INLINE_MARKUP = re.compile(r"[\\`*_\[<&]")
 
 
 @dataclass(frozen=True)
@@ -27,70 +30,65 @@ class Section:
 @dataclass(frozen=True)
 class Outline:
     sections: list[Section]
-    bare_headings: list[str]  # those with no text of their own
+    outer_headings: list[tuple[int, str]]  # those above others, each with its line from 1
+    loose_headings: list[tuple[int, str]]  # those with no section or several, or too long to be shown whole
 
 
 @cache
 def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
-    # Without HTML blocks, a heading right under a tag such as <details> still counts.
-    return MarkdownIt("commonmark", {"html": False}).disable(["inline", "text_join"])
+    return MarkdownIt("commonmark", {"html": False})
 
 
 def plain_text(markdown: str) -> str:
     """Take the markup out of inline Markdown. Links keep their text."""
+    if not _INLINE_MARKUP.search(markdown):
+        return markdown
     parser = _parser()
     tokens = parser.inline.parse(markdown, parser, {}, [])
     return "".join(" " if token.type.endswith("break") else token.content for token in tokens)
 
 
-def outline(lines: list[str], first_line: int = 0) -> Outline:
-    """Split `lines[first_line:]`, numbering lines as in the whole file."""
-    found = Outline([], [])
+def outline(prose: Prose) -> Outline:
+    found, lines = Outline([], [], []), prose.lines
     trail: list[tuple[int, str]] = []
-    heading_start = body_start = first_line
-    for level, title, start, end in [*_headings(lines, first_line), (0, "", len(lines), len(lines))]:
+    above = Heading(0, "", 0, 0)
+    for heading in [*prose.headings, Heading(0, "", len(lines), len(lines))]:
+        whole = plain_text(above.source)
+        title, is_outer = one_line(whole, _HEADING_CHARACTERS), 0 < above.level < heading.level
+        trail = [*(entry for entry in trail if entry[0] < above.level), (above.level, title)]
         titles = tuple(title for _, title in trail if title)
-        parts = list(pieces(lines[body_start:start], BLOCK_BYTES))
+        parts = list(pieces(lines[above.end : heading.start], BLOCK_BYTES))
         for number, (first, last, text) in enumerate(parts):
-            opens_at = heading_start if number == 0 and trail else body_start + first
-            found.sections.append(Section(titles, opens_at + 1, body_start + last + 1, text))
-        if trail and not parts:
-            found.bare_headings.append(trail[-1][1])
-        trail = [*(entry for entry in trail if entry[0] < level), (level, title)]
-        heading_start, body_start = start, end
+            opens_at = above.start if number == 0 and above.level else above.end + first
+            found.sections.append(Section(titles, opens_at + 1, above.end + last + 1, text))
+        if title and is_outer:
+            found.outer_headings.append((above.start + 1, whole))
+        if title and (len(parts) != 1 or title.endswith("…")):
+            found.loose_headings.append((above.start + 1, whole))
+        above = heading
     return found
-
-
-def _headings(lines: list[str], first_line: int) -> Iterator[tuple[int, str, int, int]]:
-    tokens = _parser().parse("\n".join(lines[first_line:]))
-    for position, token in enumerate(tokens):
-        if token.type != "heading_open" or token.level or not token.map:
-            continue
-        source = tokens[position + 1].content
-        start, end = (first_line + line for line in token.map)
-        # A long paragraph above a rule is a heading to CommonMark, but its author meant text.
-        if len(source) <= 4 * _HEADING_CHARACTERS and end - start <= 3:
-            yield int(token.tag[1]), one_line(plain_text(source), _HEADING_CHARACTERS), start, end
 
 
 def pieces(lines: list[str], limit: int) -> Iterator[tuple[int, int, str]]:
     """Cut into runs of similar size within `limit` bytes: (first line, last line, text). Leave blank ones out."""
     parts = [(number, part) for number, line in enumerate(lines) for part in _wrap(line, limit - 1)]
     sizes = [len(part.encode()) + 1 for _, part in parts]
-    target = sum(sizes) / max(1, math.ceil(sum(sizes) / limit))
+    left = sum(sizes)  # from `start` on
+    target = left / max(1, math.ceil(left / limit))
     start = filled = 0
     for position in range(len(parts) + 1):
         at_end = position == len(parts)
         # A blank line is the best place to cut, so it may come a little early.
-        if at_end or filled + sizes[position] > limit or filled >= target * (1 if parts[position][1] else 0.85):
+        is_full = not at_end and left > limit and filled >= target * (1 if parts[position][1] else 0.85)
+        if at_end or is_full or filled + sizes[position] > limit:
             run = parts[start:position]
             written = [at for at, (_, part) in enumerate(run) if part.strip(" \t-*_=")]
             if written:
                 run = run[written[0] : written[-1] + 1]
                 yield run[0][0], run[-1][0], "\n".join(part for _, part in run)
-            start, filled = position, 0
+            start, filled, left = position, 0, left - filled
         if not at_end:
             filled += sizes[position]
 

@@ -12,7 +12,7 @@ from ranker import pipeline
 from ranker.cli.options import Json, JudgeSpec, Memory
 from ranker.cli.streams import print_json, print_table, say
 from ranker.cli.work import working
-from ranker.hosts.discovery import find_sources
+from ranker.folders import find_sources
 from ranker.hub.spec import Server, require_model, same_server
 from ranker.judges.policy import Caller
 from ranker.records import debug

@@ -1,18 +1,21 @@
 """`memhint config`."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from memory_index.base.text import absolute
+from memory_index.base import MemhintError
 from ranker import storage
+from ranker.cli.folders import Scoped, advice_on_memory, missing, place_of, scoped
 from ranker.cli.options import Json, durable_spec
-from ranker.cli.streams import print_json, print_table, say
+from ranker.cli.streams import print_json, print_table, say, warn
 from ranker.hub.spec import require_model
-from ranker.settings.config import MODEL_KEYS, load_settings, project_root, user_file
-from ranker.settings.edit import set_value
+from ranker.settings.config import FOLDER_KEYS, MODEL_KEYS, load_settings, user_file
+from ranker.settings.edit import saved_list, set_value
+from ranker.settings.project import find_checkout
 
 app = typer.Typer(help="Show or change settings.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -51,18 +54,24 @@ def set_(
     """Change a setting.
 
     \b
-      memhint config set --project memory docs/notes ~/notes
+      memhint config set add_memory docs 'packages/*/docs' ~/notes
       memhint config set judge ~/models/Qwen3.5-4B-Q4_K_M.gguf
       memhint config set min_score 0
     """
-    words = values or []
-    if key == "memory":
-        words = [str(absolute(Path(word))) for word in words]
-        for missing in (word for word in words if not Path(word).exists()):
-            say(f"warning: {missing} does not exist yet.")
+    words, checkout = values or [], find_checkout(Path.cwd())
+    changes: Scoped = []
+    if key in FOLDER_KEYS:
+        warn(missing(paths := [Path(word) for word in words]))
+        changes = scoped(key, paths, checkout, project)
     elif key in MODEL_KEYS:
         words = [durable_spec(word) for word in words]
     if key == "judge":
         require_model(next(iter(words), None))
-    value = set_value(key, words, project_root(Path.cwd()) if project else None)
-    say(f"{key} = {json.dumps(value, ensure_ascii=False)} in {user_file()}" if words else f"{key} is no longer set.")
+    for own, scope in changes or [(words, checkout if project else None)]:
+        value = json.dumps(set_value(key, own, scope), ensure_ascii=False)
+        say(f"{key} = {value} in {place_of(scope)}" if own else f"{key} is no longer set.")
+    if key == "memory":
+        with suppress(MemhintError):  # another setting may be the next to be mended
+            if not scope and saved_list(key, checkout):
+                warn(["This project's own `memory` holds here. To end that: memhint config set --project memory"])
+            warn(advice_on_memory(load_settings()))

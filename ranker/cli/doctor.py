@@ -12,12 +12,13 @@ import typer
 
 from memory_index.base import NO_DEADLINE, Code, MemhintError, NoMemoryError, Run
 from ranker.backends.embedder import LocalEmbedder
+from ranker.cli.folders import advice_on_memory, advice_on_permissions
 from ranker.cli.history import run_cells
 from ranker.cli.options import Json
 from ranker.cli.streams import print_json, print_table
+from ranker.folders import Finder, find_sources
 from ranker.hosts import HOSTS
-from ranker.hosts.discovery import find_sources
-from ranker.hosts.host import Outcome
+from ranker.hosts.host import Host, Outcome
 from ranker.hub.spec import Agent, Server
 from ranker.judges import Judge, checks
 from ranker.judges.checks import CheckedJudge
@@ -171,12 +172,15 @@ def _server(judge: ServerJudge, is_shared: bool) -> Finding:
 
 def _notes(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
     try:
-        sources = find_sources(settings)
+        sources = (finder := Finder(settings)).sources(folders := finder.folders())
     except MemhintError as error:
-        advice = "" if isinstance(error, NoMemoryError) else " Create it, or run: memhint config set memory DIR"
-        yield Finding("folders", "problem", f"{error}{advice}")
+        fix = "" if isinstance(error, NoMemoryError) else " Create it, or run: memhint config set memory DIR"
+        yield Finding("folders", "problem", f"{error}{fix}")
         return
-    yield Finding("folders", "ok", ", ".join(map(str, sources.folders)))
+    yield from (Finding("folders", "ok", f"{folder.path} ({folder.reason})") for folder in folders)
+    installed = (host for host in HOSTS.values() if _is_installed(host, settings))
+    advice = [*advice_on_memory(settings), *(advice_on_permissions(host, settings, folders) for host in installed)]
+    yield from (Finding("folders", "note", one) for one in advice if one)
     embedder, run = workspace.embedder(_HOOK, Run()), Run()
     with workspace.snapshot(sources, run) as snapshot:
         missing = int((~snapshot.vectors(embedder).any(axis=1)).sum()) if embedder else 0
@@ -187,6 +191,12 @@ def _notes(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
         message += f"; {missing} passages are not embedded. Run: memhint index"
     yield Finding("index", "note" if missing else "ok", message)
     yield from (Finding("index", "note", warning) for warning in run.warnings)
+
+
+def _is_installed(host: Host, settings: Settings) -> bool:
+    with suppress(MemhintError):  # the check of the hooks says why
+        return any(change.before != change.after for own in (None, settings.project) for change in host.plan(own, None))
+    return False
 
 
 def _hooks(settings: Settings) -> Iterator[Finding]:

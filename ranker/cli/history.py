@@ -10,14 +10,14 @@ import typer
 
 from memory_index.base import MemhintError, Run, UsageError
 from memory_index.base.text import one_line, printable
-from memory_index.sources import is_note_name
+from memory_index.sources import base_of, is_note_name
 from ranker import context
 from ranker.cli.options import Json
 from ranker.cli.streams import print_json, print_table, warn
 from ranker.records import debug, history
 from ranker.records.history import HookRun
 from ranker.scoring.explain import locate_note
-from ranker.settings.config import project_root
+from ranker.settings.project import project_root
 
 _LISTED_RUNS = 20
 _RUN_HELP = "A run's number in the list, where 1 is the last, or its id."
@@ -99,7 +99,7 @@ def _find(name: str, everything: bool) -> HookRun:
 
 
 def _note(name: str, run: HookRun) -> str:
-    folders = tuple(map(Path, run.folders))
+    folders = tuple(base_of(Path(folder)) for folder in run.folders)
     path = locate_note(name, folders)
     for folder in folders if path.is_file() and is_note_name(path.name) else ():
         if (real := Path(os.path.realpath(path))).is_relative_to(folder.resolve()):

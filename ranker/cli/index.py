@@ -11,7 +11,7 @@ from ranker.cli.options import Json, Memory, SplitName, durable_spec
 from ranker.cli.streams import ProgressDisplay, print_json, say, warn
 from ranker.cli.work import working
 from ranker.context import gather
-from ranker.hosts.discovery import find_sources
+from ranker.folders import find_sources
 from ranker.hub.spec import Keyword
 from ranker.indexing import build_index
 from ranker.settings.config import load_settings
@@ -41,7 +41,7 @@ def index(memory: Memory = None, describe: _Describe = None, split: SplitName = 
             if describe != Keyword.NONE:
                 workspace.describe("Backups\nThe database is dumped every night.", run)  # or it is not saved
             # Saved before the long part, so that a plain `memhint index` resumes an interrupted run.
-            set_value("describer", [settings.config.describer], settings.project)
+            set_value("describer", [settings.config.describer], settings.checkout)
         gather(settings.project, settings.config, run)
         report = build_index(workspace, sources, run)
     if as_json:
@@ -67,7 +67,7 @@ def watch(memory: Memory = None) -> None:
         try:
             # Models are freed after each round: a watcher is idle nearly all of the time.
             with ProgressDisplay() as progress, Workspace(settings.config) as workspace:
-                report = build_index(workspace, sources, Run(progress=progress))
+                report = build_index(workspace, find_sources(settings, memory), Run(progress=progress))
             if told is None or report.changed or report.removed:
                 say(report.summary())
             warnings = report.warnings

@@ -10,25 +10,27 @@ from typing import Annotated
 import typer
 
 from memory_index.base import MemhintError, NoMemoryError, Run, UsageError
-from memory_index.base.text import absolute, printable
+from memory_index.base.text import printable
 from memory_index.languages import languages_of
 from memory_index.sources import read_note, scan
 from ranker import storage
+from ranker.cli.folders import advice_on_memory, advice_on_permissions, offer_folders, place_of, scoped, stop_skipping
 from ranker.cli.hosts import HostName
 from ranker.cli.offer_judge import offer_judge, try_judge, what_goes_where
 from ranker.cli.options import DryRun, JudgeSpec, Memory, SplitName, StrategyName, durable_spec
-from ranker.cli.streams import say, warn
+from ranker.cli.streams import print_table, say, warn
 from ranker.cli.work import working
 from ranker.context import gather
+from ranker.folders import Finder, find_sources
 from ranker.hook.supervisor import HintTask, Job, supervise
 from ranker.hosts import HOSTS
-from ranker.hosts.discovery import find_sources
-from ranker.hosts.host import Change, Outcome
+from ranker.hosts.host import Change, Host, Outcome
 from ranker.hub.spec import Agent, Keyword, ModelSpec, Server, catalogue, parse_spec, require_model, same_server
 from ranker.indexing import build_index
 from ranker.judges.policy import PATIENT
-from ranker.settings.config import Config, Settings, load_settings, project_root, user_file
+from ranker.settings.config import Config, Settings, load_settings, user_file
 from ranker.settings.edit import set_value
+from ranker.settings.project import Checkout, project_root
 from ranker.state import Kind, State
 from ranker.workspace import Workspace
 
@@ -37,6 +39,10 @@ _FOREIGN_SHARE = 0.2
 _SAMPLED_NOTES, _SAMPLED_CHARACTERS = 200, 4000
 
 _Project = Annotated[bool, typer.Option("--project", help="For this project only, not for every project.")]
+_AddMemory = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="DIR", help="A folder or a glob to read beside the found ones, which --memory replaces."),
+]
 _Evidence = Annotated[
     bool | None, typer.Option("--evidence/--no-evidence", help="In Pi, keep exact tool results through compactions.")
 ]
@@ -49,6 +55,7 @@ _Shared = Annotated[
 def install(
     host: HostName,
     memory: Memory = None,
+    add_memory: _AddMemory = None,
     judge: JudgeSpec = None,
     shared: _Shared = None,
     strategy: StrategyName = None,
@@ -61,7 +68,7 @@ def install(
 
     \b
       memhint install claude-code
-      memhint install pi --project --memory docs/notes
+      memhint install pi --project --add-memory docs
       memhint install pi --judge agent
       memhint install pi --strategy descriptions --split notes --judge http://127.0.0.1:8080 --shared
     """
@@ -71,29 +78,35 @@ def install(
     if judge and isinstance(parse_spec(judge), Agent) and not HOSTS[host].borrow_model:
         raise UsageError(f"--judge agent works only in Pi. For {host}, name a server or a model instead.")
     settings = load_settings().overridden(strategy=strategy)
-    scope = settings.project if project else None
-    changes = HOSTS[host].plan(scope, settings.config)
+    checkout = settings.checkout
+    scope = checkout if project else None
+    changes = HOSTS[host].plan(checkout.root if project else None, settings.config)
     offered = None if judge or dry_run else offer_judge(HOSTS[host], settings)
     judge = judge or offered
     shared = _is_shared(shared, parse_spec(judge or settings.config.judge), settings.config)
     given: dict[str, list[str]] = {
-        "memory": [str(absolute(folder)) for folder in memory or []],
         "judge_shared": [] if shared is None else [str(shared).lower()],  # first, so that it is never unmarked
         "evidence": [] if evidence is None else [str(evidence).lower()],
         "judge": [durable_spec(judge)] if judge else [],
         "strategy": [strategy] if strategy else [],
         "split": [split] if split else [],
     }
-    for key, words in given.items():
-        if words:
-            if not dry_run:
-                set_value(key, words, scope)
-            print(printable(f"{'Would save' if dry_run else 'Saved'} {key} = {', '.join(words)} in {user_file()}"))
+    saved = [
+        *(("memory", *one) for one in scoped("memory", memory or [], checkout, project)),
+        *(("add_memory", *one) for one in scoped("add_memory", add_memory or [], checkout, project, adding=True)),
+        *((key, words, scope) for key, words in given.items() if words),
+    ]
+    for key, words, own in saved:
+        if not dry_run:
+            set_value(key, words, own)
+        print(printable(f"{'Would save' if dry_run else 'Saved'} {key} = {', '.join(words)} in {place_of(own)}"))
     for change in changes:
         _apply(change, dry_run, "Already installed in")
     if dry_run:
         return
 
+    stop_skipping(add_memory or [], checkout)
+    offer_folders(HOSTS[host], load_settings())
     _offer_embedder(load_settings(), scope)
     settings = load_settings()
     # Installing again for another reason must not displace the agent's conversation, or spend the user's tokens.
@@ -104,7 +117,7 @@ def install(
         try_judge(settings)
     with working(settings.config) as (workspace, run):
         workspace.embedder(PATIENT, run)
-        sample = _index_notes(workspace, settings, run)
+        sample = _index_notes(HOSTS[host], workspace, settings, run)
     if sample:
         _show_sample(host, settings, sample)
     print(f"Restart {host} to begin. `memhint doctor` checks the set-up at any time.")
@@ -131,7 +144,7 @@ def _is_shared(given: bool | None, spec: ModelSpec, before: Config) -> bool | No
     return False if before.judge_shared and isinstance(spec, Agent) else None
 
 
-def _offer_embedder(settings: Settings, scope: Path | None) -> None:
+def _offer_embedder(settings: Settings, scope: Checkout | None) -> None:
     if settings.config.embedder != Keyword.DEFAULT or (share := _foreign_share(settings)) < _FOREIGN_SHARE:
         return
     print(
@@ -174,18 +187,21 @@ def _apply(change: Change, dry_run: bool, unchanged: str) -> None:
         print("Wrote", place)
 
 
-def _index_notes(workspace: Workspace, settings: Settings, run: Run) -> str | None:
+def _index_notes(host: Host, workspace: Workspace, settings: Settings, run: Run) -> str | None:
     """Build the index, and return a text to try the hook on if there are notes."""
     try:
-        sources = find_sources(settings, only_existing=True)
         gather(settings.project, settings.config, run)
+        sources = (finder := Finder(settings)).sources(folders := finder.folders(), only_existing=True)
         report = build_index(workspace, sources, run)
     except MemhintError as error:
         waiting = "there are no notes yet; hints begin when there are. " if isinstance(error, NoMemoryError) else ""
         say(f"warning: {waiting}{error}")
         return None
-    print(printable(f"Memory: {', '.join(map(str, sources.folders))}"))
+    print("Memory:")
+    print_table([("", str(folder.path), folder.reason) for folder in folders if folder.path in sources.folders])
     print(report.summary())
+    for advice in filter(None, [*advice_on_memory(settings), advice_on_permissions(host, settings, folders)]):
+        print(printable(advice))
     return max((f"{block['description']}" for block in report.blocks), key=len, default=None)
 
 

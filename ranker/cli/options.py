@@ -12,7 +12,9 @@ from ranker.settings.config import Strategy
 
 Memory = Annotated[
     list[Path] | None,
-    typer.Option(metavar="DIR", help="A memory folder; repeat for more. Default: the config, else the agents' own."),
+    typer.Option(
+        metavar="DIR", help="A memory folder or a glob; repeat for more. Default: the config, else those found."
+    ),
 ]
 SPEC_HELP = "A catalogue name, GGUF file, Hugging Face repository, folder or server URL"
 JudgeSpec = Annotated[str | None, typer.Option(metavar="SPEC", help=f"{SPEC_HELP}; or agent, or none.")]

@@ -14,7 +14,7 @@ from ranker import pipeline
 from ranker.cli.options import Json, JudgeSpec, Memory, SplitName, StrategyName
 from ranker.cli.streams import print_json, read_stdin, say
 from ranker.cli.work import working
-from ranker.hosts.discovery import find_sources
+from ranker.folders import find_sources
 from ranker.judges.policy import Caller
 from ranker.request import Request, require_seconds, state_of
 from ranker.results import Ranking
@@ -54,7 +54,7 @@ def rank(
       memhint rank "the webhook fires twice" --explain --why-not deploys.md
     """
     settings = settings_with(judge, strategy=strategy, split=split)
-    sources, ends = find_sources(settings, memory), _deadline(deadline)
+    sources = find_sources(settings, memory, deadline=(ends := _deadline(deadline)))
     caller, depth = Caller(may_download=deadline is None), 2 * POOL_NOTES if why_not else 0
     request = Request(_read_state(text, kind, ends), sources, caller, top, depth, mode="rank", past=settings.project)
     with working(settings.config, ends) as (workspace, run):
@@ -89,8 +89,8 @@ def hint(
       memhint hint "the webhook fires twice" --memory notes
     """
     settings = settings_with(judge, strategy=strategy, split=split)
-    sources = find_sources(settings, memory)
     ends = _deadline(settings.default_deadline(kind) if deadline is None else deadline)
+    sources = find_sources(settings, memory, deadline=ends)
     try:
         state = _read_state(text, kind, ends)
         caller = Caller(is_waiting=True, insists=bool(judge))

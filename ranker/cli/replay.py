@@ -11,7 +11,7 @@ from ranker.cli.streams import print_json, print_table, say
 from ranker.cli.work import working
 from ranker.evaluate import page
 from ranker.evaluate.replay import rank_history, read_history, require_room, write_suite
-from ranker.hosts.discovery import find_sources
+from ranker.folders import find_sources
 from ranker.settings.config import settings_with
 
 _COLUMNS = ("hit@1", "hit@3", "hit@5", "precision@3")

@@ -17,7 +17,7 @@ from ranker.evaluate.replay import read_history
 from ranker.evaluate.run import hook_judge
 from ranker.evaluate.trials import Budget, Trials, run_trials
 from ranker.evaluate.tune import FEWEST_CASES, Fit, Tuner, count_usable
-from ranker.hosts.discovery import find_sources
+from ranker.folders import find_sources
 from ranker.judges.policy import AS_A_HOOK
 from ranker.records import tuning
 from ranker.scoring.prior import UNTUNED, Proof, Tuning

@@ -1,7 +1,10 @@
 """Gathers a project's past from the hosts' transcripts and from git. What it keeps is a cache of those."""
 
 import hashlib
+import os
 import shutil
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from memory_index.base import Run, Share
@@ -10,7 +13,8 @@ from ranker import storage
 from ranker.context.commits import recent_changes
 from ranker.context.read_log import past_reads
 from ranker.settings.config import Config
-from ranker.state.past import NO_PAST, Change, Past
+from ranker.settings.project import find_checkout
+from ranker.state.past import NO_PAST, Change, Past, PastRead
 
 
 def gather(project: Path, config: Config, run: Run) -> Past:
@@ -19,9 +23,29 @@ def gather(project: Path, config: Config, run: Run) -> Past:
         return NO_PAST
     with run.timing("context"):
         changes = commits_of(project, run.within(Share.COMMITS))
-        past = Past(past_reads(project, _cache("reads", project), run), changes)
+        past = Past(reads_of(project, run), changes)
         delete_unused(_folder())
     return past
+
+
+def reads_of(project: Path, run: Run) -> tuple[PastRead, ...]:
+    """List them, oldest first. A worktree has the main checkout's too, as reads of its own copies."""
+    checkout = find_checkout(project)
+    reads = past_reads(project, _cache("reads", project), run)
+    if checkout.main != project:
+        reads += past_reads(checkout.main, _cache("reads", checkout.main), run)
+    if not (others := checkout.other_worktrees()):
+        return reads
+    trees = sorted([project, *others], reverse=True)  # one may lie inside another
+
+    @cache
+    def own_copy(note: str) -> str:
+        tree = next(filter(Path(note).is_relative_to, trees), None)
+        return str(copy) if tree and os.path.lexists(copy := project / Path(note).relative_to(tree)) else note
+
+    return tuple(
+        sorted(dict.fromkeys(replace(read, note=own_copy(read.note)) for read in reads), key=lambda read: read.at)
+    )
 
 
 def commits_of(project: Path, run: Run) -> tuple[Change, ...]:

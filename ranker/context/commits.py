@@ -2,30 +2,26 @@
 
 import json
 import os
-import subprocess
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
-from memory_index.base import Code, Deadline, Run
+from memory_index.base import Code, Run
 from memory_index.database import Database, decoding
 from memory_index.sources import is_note_name
+from ranker.context.git import ask_git
 from ranker.state.past import Change
 
-VERSION = 1
+VERSION = 2
 MAX_COMMITS = 1000
 _OTHER_FILES = 40  # of one commit
 _BATCH = 100  # commits, so that a run which is cut short keeps most of its work
 _SCHEMA = "CREATE TABLE commits (id TEXT PRIMARY KEY, change TEXT)"  # NULL for one that changed no note
-# A repository's config must not start a program, nor a partial clone fetch.
-_GIT = ("git", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never")
 _FILES_OF_COMMITS = ("diff-tree", "--stdin", "--root", "-r", "-z", "--raw", "--no-renames", "--format=%H %at")
 
 
 def recent_changes(project: Path, cache: Path, run: Run) -> tuple[Change, ...]:
     """List them, newest first. There are none without git, outside a repository or before its first commit."""
-    if not (project / ".git" / "HEAD").exists() and not (project / ".git").is_file():
-        return ()
-    listed = _git(project, ("rev-list", "--no-merges", f"--max-count={MAX_COMMITS}", "HEAD", "--"), "", run.deadline)
+    listed = ask_git(project, ("rev-list", "--no-merges", f"--max-count={MAX_COMMITS}", "HEAD", "--"), run.deadline)
     if not (ids := (listed or "").split()):
         return ()
     with closing(Database(cache, _SCHEMA, VERSION, run)) as store:
@@ -38,7 +34,7 @@ def _changes(store: Database, project: Path, ids: list[str], run: Run) -> tuple[
     new = [commit for commit in ids if commit not in known]
     for start in range(0, len(new), _BATCH):
         batch = new[start : start + _BATCH]
-        if (said := _git(project, _FILES_OF_COMMITS, "\n".join([*batch, ""]), run.deadline)) is None:
+        if (said := ask_git(project, _FILES_OF_COMMITS, run.deadline, "\n".join([*batch, ""]))) is None:
             if run.deadline.passed:
                 run.notify("There was no time for all of git's history. The next run goes on.", Code.PAST_PENDING)
             break
@@ -71,20 +67,3 @@ def _parse(said: str) -> dict[str, str]:
                 [int(at), list(notes), [one for one in names if one not in notes][:_OTHER_FILES]]
             )
     return found
-
-
-def _git(project: Path, arguments: tuple[str, ...], given: str, deadline: Deadline) -> str | None:
-    # Inside a git hook, these would name another repository.
-    environment = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
-    with suppress(OSError, subprocess.SubprocessError):
-        done = subprocess.run(
-            [*_GIT, *arguments],
-            input=given.encode(),
-            cwd=project,
-            env=environment,
-            capture_output=True,
-            timeout=deadline.remaining if deadline.is_set else None,
-            check=True,
-        )
-        return os.fsdecode(done.stdout)
-    return None

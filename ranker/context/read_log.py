@@ -18,7 +18,7 @@ from ranker.transcripts.branches import Format, entry_of, lines_from, time_of
 from ranker.transcripts.events import Call, Injected, Output
 from ranker.transcripts.reads import has_failed, notes_read
 
-VERSION = 1
+VERSION = 2
 _SCHEMA = """
 CREATE TABLE transcripts (path BLOB PRIMARY KEY, signature TEXT, bookmark TEXT);
 CREATE TABLE reads (

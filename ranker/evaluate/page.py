@@ -7,7 +7,7 @@ from jinja2 import Environment, StrictUndefined
 
 from memory_index.base import MemhintError
 from memory_index.base.text import one_line, printable
-from memory_index.sources import is_note_name
+from memory_index.sources import base_of, is_note_name
 from ranker import storage
 from ranker.evaluate.metrics import DEPTHS
 from ranker.evaluate.run import Comparison
@@ -54,7 +54,7 @@ def _stage_seconds(comparison: Comparison, arm: str) -> dict[str, float]:
 
 def _case(comparison: Comparison, at: int, report: dict[str, Any]) -> dict[str, Any]:
     (collection, case), outcome = comparison.cases[at], comparison.best(at)
-    folders = collection.sources.folders
+    folders = list(map(base_of, collection.sources.folders))
     checkpoint: dict[str, Any] = next(iter(report.get("checkpoints", [])[at : at + 1]), {})
     descriptions = {result.path: result.description for result in reversed(outcome.results)}
 

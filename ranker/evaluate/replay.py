@@ -16,7 +16,7 @@ import numpy as np
 from memory_index.base import MemhintError, Run
 from memory_index.base.arrays import Floats
 from memory_index.base.text import expand_home, normalise, path_key, real_path
-from memory_index.sources import NoteFile, Sources, scan
+from memory_index.sources import NoteFile, Sources, base_of, scan
 from ranker import storage
 from ranker.context import commits_of
 from ranker.evaluate import arms
@@ -160,7 +160,7 @@ def write_suite(past: LabelledHistory, folder: Path) -> None:
     names = {}
     storage.private_folder(folder / "memory")
     for path, file in past.files.items():
-        place = next(at for at, place in enumerate(places, 1) if Path(path).is_relative_to(place))
+        place = next(at for at, place in enumerate(places, 1) if Path(path).is_relative_to(base_of(place)))
         names[path] = file.name if len(places) == 1 else f"{place}/{file.name}"
         copy = folder / "memory" / names[path]
         copy.parent.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ from mcp.types import ToolAnnotations
 
 from memory_index.base import Deadline, MemhintError, Run
 from ranker import pipeline
-from ranker.hosts.discovery import find_sources
+from ranker.folders import find_sources
 from ranker.judges.policy import Caller
 from ranker.request import Request, state_of
 from ranker.settings.config import load_settings
@@ -31,7 +31,8 @@ def serve(memory: list[Path] | None, judge: str | None) -> None:
         """
         try:
             settings = load_settings().overridden(judge=judge)
-            run, sources = Run(Deadline.after(settings.config.longest_deadline)), find_sources(settings, memory)
+            run = Run(Deadline.after(settings.config.longest_deadline))
+            sources = find_sources(settings, memory, deadline=run.deadline)
             state = state_of(text, kind)
             request = Request(state, sources, Caller(is_waiting=True), top, mode="mcp", past=settings.project)
             with resident.use(settings.config, run) as workspace:

@@ -14,7 +14,8 @@ from ranker import storage
 from ranker.hook.supervisor import EvidenceTask, HintTask, Job, supervise
 from ranker.hosts.host import Answer, Host, Moment, Outcome, Trigger
 from ranker.records import debug, history
-from ranker.settings.config import Config, load_settings, project_root
+from ranker.settings.config import Config, load_settings
+from ranker.settings.project import project_root
 from ranker.state import Kind, State
 from ranker.transcripts.conversation import ARMED_MESSAGES, Conversation
 from ranker.transcripts.reads import path_from

@@ -10,13 +10,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from memory_index.base import Deadline, MemhintError, NoMemoryError, Run
-from memory_index.sources import Sources
+from memory_index.sources import base_of
 from ranker.backends.relay import Relay
-from ranker.hook.supervisor import EvidenceTask, HintTask, Job
-from ranker.hosts.discovery import find_sources
+from ranker.folders import Finder
+from ranker.hook.supervisor import EvidenceTask, Job
+from ranker.hosts import HOSTS
 from ranker.hosts.host import Answer, Outcome
 from ranker.hub.spec import parse_spec, same_server
-from ranker.settings.config import Settings, load_settings
+from ranker.settings.config import load_settings
 from ranker.state import Kind
 
 _RESULTS = 20
@@ -45,14 +46,17 @@ def work(job: Job, run: Run, relay: Relay | None) -> Answer:
         outcome = Outcome.HINTED if found.section else Outcome.SILENT
         return Answer(outcome, found.section or None, found.tally(), run.problem)
 
+    finder = Finder(settings, run.deadline)
     try:
-        sources = _sources(settings, task)
+        sources = finder.sources(finder.folders(task.memory, task.fallback_folder), only_existing=True)
     except NoMemoryError:  # a user-wide install meets many projects that have none
-        return Answer(Outcome.NO_NOTES)
+        return Answer(Outcome.NO_NOTES, problem=next(iter(finder.warnings), None))
     if not task.state.source.strip():
         return Answer(Outcome.SILENT)
+    listed = (base_of(folder) / name for folder, names in sources.listed.items() for name in names if "SKILL" in name)
+    state = replace(task.state, visible=task.state.visible | set(map(str, filter(HOSTS[job.host].describes, listed))))
     with Workspace(settings.config) as workspace:
-        request = Request(task.state, sources, caller, _RESULTS, mode=job.host, trigger=job.trigger)
+        request = Request(state, sources, caller, _RESULTS, mode=job.host, trigger=job.trigger)
         request = replace(request, past=settings.project, session=task.session, must_be_sure=task.follows_a_hint)
         report = pipeline.rank(workspace, request, run)
     ranking = report.ranking
@@ -67,15 +71,6 @@ def work(job: Job, run: Run, relay: Relay | None) -> Answer:
     outcome = Outcome.HINTED if ranking.hint else Outcome.SILENT if has_notes else Outcome.NO_NOTES
     answer = Answer(outcome, ranking.hint, report.why_hinted(), run.problem, warnings=run.warnings, record=record)
     return replace(answer, is_doubtful=task.state.kind is Kind.COLD and not is_sure(report.blocks, report.fused))
-
-
-def _sources(settings: Settings, task: HintTask) -> Sources:
-    try:
-        return find_sources(settings, task.memory, only_existing=True)
-    except NoMemoryError:
-        if task.fallback_folder and not (task.memory or settings.config.memory):
-            return find_sources(settings, [task.fallback_folder], only_existing=True)
-        raise
 
 
 def _listen(relay: Relay | None) -> None:

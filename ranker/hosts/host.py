@@ -11,6 +11,7 @@ from typing import Any
 from ranker.backends.relay import AgentModel, Relay
 from ranker.hub.spec import Server
 from ranker.settings.config import Config
+from ranker.settings.project import Checkout
 from ranker.state import State
 from ranker.transcripts.branches import Format
 from ranker.transcripts.events import Step
@@ -27,6 +28,15 @@ class Change:
     path: Path
     before: str | None  # None: there is no such file
     after: str | None
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where agents may keep notes."""
+
+    path: Path
+    reason: str
+    named_in: Path | None = None  # the project or its file, if that chose the place; then it must lie in the project
 
 
 class Moment(Enum):
@@ -48,7 +58,7 @@ class Trigger:
     cause: str | None = None  # of a compaction, where the host tells
     context_is_new: bool | None = None  # the model has not answered in it yet; None leaves that to the steps
     in_context: Iterable[str] = ()  # notes that the agent can see although it never read them; for evidence, call ids
-    fallback_folder: Path | None = None  # the memory to use if none is configured or found
+    fallback_folder: Path | None = None  # the host's memory, if only this event tells where that is
     state: State | None = None  # from a caller that has only text, and no steps
     model: AgentModel | None = None  # the agent's own, where the host's plugin will put questions to it
 
@@ -87,7 +97,10 @@ class Host:
     render: Callable[[Trigger, Answer], dict[str, Any]]  # the reply to print, or an empty one
     transcript: Format
     session_folders: Callable[[Path], Iterable[Path]]  # that may hold a project's transcripts
-    memory_folder: Callable[[Path], Path]  # where it keeps its own notes for a project
+    memory_places: Callable[[Checkout], Iterable[Place]]  # where it keeps its own notes for a project
+    skill_folders: tuple[str, ...] = ()  # whose skills it describes to the model by itself
+    # What to tell the user, if it asks before it reads from some of these folders.
+    permission_advice: Callable[[Checkout, list[Path]], str | None] = lambda checkout, folders: None
     servers: Callable[[], list[Server]] = list  # on which it runs its model, where it may share one with the judge
     default_server: Callable[[], Server | None] = lambda: None  # the one of them that it starts with
     # Opens a way to its default model outside a session, for a project. Only such a host has `--judge agent`.
@@ -96,3 +109,6 @@ class Host:
     # the hook announces. Otherwise the hook is run at every prompt, and keeps track by itself.
     has_plugin: bool = False
     keeps_evidence: bool = False
+
+    def describes(self, note: Path) -> bool:
+        return note.name == "SKILL.md" and any(f"/{folder}/" in note.as_posix() for folder in self.skill_folders)

@@ -8,6 +8,7 @@ from memory_index.base import MemhintError, Run
 from memory_index.sources import Sources
 from ranker import storage
 from ranker.scoring.prior import UNTUNED, Tuning
+from ranker.settings.project import find_checkout
 from ranker.storage import versioned
 
 VERSION = 1
@@ -42,25 +43,24 @@ def undo(sources: Sources) -> Tuning | None:
 
 
 def path_for(sources: Sources) -> Path:
-    return storage.home() / "tuning" / f"{hashlib.sha256(ascii(_folders(sources)).encode()).hexdigest()[:16]}.json"
-
-
-def _folders(sources: Sources) -> list[str]:
-    return sorted(map(str, sources.folders))
+    return storage.home() / "tuning" / f"{hashlib.sha256(ascii(sources.identity).encode()).hexdigest()[:16]}.json"
 
 
 def _find(sources: Sources) -> _Stored:
-    """Read the file for these folders. If a folder was added since the last tuning, read the one for most of them."""
+    """Read the file for these folders. Without one, read that for most of them, here or in the main checkout."""
     if (path := path_for(sources)).exists():
         return versioned.read(path, _Stored, VERSION)
-    found = _Stored(folders=[], adopted=[])
-    for other in sorted(path.parent.glob("*.json")) if len(sources.folders) > 1 else ():
+    found, folders = _Stored(folders=[], adopted=[]), set(sources.identity)
+    if sources.project and (main := find_checkout(sources.project).main) != sources.project:
+        own = (Path(folder) for folder in sources.identity if sources.project in Path(folder).parents)
+        folders |= {str(main / folder.relative_to(sources.project)) for folder in own}
+    for other in sorted(path.parent.glob("*.json")) if len(folders) > 1 else ():
         with suppress(MemhintError):
             stored = versioned.read(other, _Stored, VERSION)
-            if len(stored.folders) > len(found.folders) and set(stored.folders) <= set(_folders(sources)):
+            if len(stored.folders) > len(found.folders) and set(stored.folders) <= folders:
                 found = stored
     return found
 
 
 def _write(sources: Sources, adopted: list[Tuning]) -> None:
-    versioned.write(path_for(sources), _Stored(folders=_folders(sources), adopted=adopted), VERSION)
+    versioned.write(path_for(sources), _Stored(folders=sources.identity, adopted=adopted), VERSION)

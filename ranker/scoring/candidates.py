@@ -24,6 +24,7 @@ from ranker.state.query import Query
 _BYTES_PER_TOKEN = 4
 _CARD_CHARACTERS = 180
 _BLOCKS_PER_NOTE = 2
+_WIDENED, _MAX_ASIDES = 10, 2000
 _SECOND_BLOCK_LAG = 2.5  # in units of relevance. A second block tells the reader less than another note does.
 _NO_TOPIC = 0.1  # the share of its score that a block keeps for a greeting
 _SET_ASIDE_LAG = 3.0  # behind the note that takes its place, which puts it under the default bar
@@ -136,9 +137,11 @@ def best_blocks(notes: list[RankedNote], fused: Fused, split: Split) -> list[Sco
         for note in notes
         for rank, candidate in enumerate(_blocks_to_show(note, fused, split))
     ]
-    scored = []
+    scored: list[ScoredBlock] = []
     listed: Counter[str] = Counter()
     for score, candidate, note in sorted(faded, key=lambda entry: -entry[0]):
+        if len(scored) < _WIDENED and not listed[candidate.file.path]:
+            candidate = _with_the_words(candidate, fused.search)
         path, block = candidate.file.path, candidate.block
         listed[path] += 1
         if listed[path] <= _BLOCKS_PER_NOTE and os.path.isfile(path):  # noqa: PTH113 - never raises
@@ -146,6 +149,22 @@ def best_blocks(notes: list[RankedNote], fused: Fused, split: Split) -> list[Sco
             result = Result(path, block.heading, block.start_line, block.end_line, block.description, shown)
             scored.append(ScoredBlock(result, candidate, note))
     return scored
+
+
+def _with_the_words(own: Candidate, search: Search) -> Candidate:
+    """Take in the line of a field or a heading, if that has the state's words and the block itself has none."""
+    wanted, note = search.query.term_weights.keys(), own.note
+    shared = [(wanted & terms(text), number, line) for number, line, text in note.asides[:_MAX_ASIDES]]
+    words, number, line = max(shared, key=lambda one: len(one[0]), default=(set(), 0, 0))
+    if not words or own.block is note.whole:
+        return own
+    is_chosen_by_meaning = search.dense and words != set(wanted)
+    heading = own.block.heading.rpartition(" > ")[2] if own.block.part == 1 else ""
+    if is_chosen_by_meaning or wanted & terms(f"{heading}\n{own.block.text}"):
+        return own
+    block = note.blocks[number]
+    first, last = min(block.start_line, line), max(block.end_line, line)
+    return replace(own, block=replace(block, start_line=first, end_line=last))
 
 
 def _blocks_to_show(note: RankedNote, fused: Fused, split: Split) -> list[Candidate]:
@@ -181,12 +200,11 @@ def _answers(search: Search, number: int, note: Note) -> Floats:
     name_and_title = (passage.text.partition("\n")[0].partition(" > ")[0] for passage in note.passages[:2])
     subject = set(terms("\n".join(name_and_title)))
     weights = search.query.term_weights
-    headings = [set(terms(block.heading.rpartition(" > ")[2])) for block in note.blocks]
     held = [own - subject for own in search.terms_held(number)]
     frequency = Counter(term for own in held[1:] for term in own)
     rates = np.zeros(len(held))
     for at, passage in enumerate(note.passages[1:], 1):
+        heading = terms(note.blocks[passage.block].heading.rpartition(" > ")[2]) if held[at] else []
         for term in sorted(held[at]):
-            is_heading = term in headings[passage.block]
-            rates[at] += weights[term] * math.log1p(len(held) / frequency[term]) * (1 + is_heading)
+            rates[at] += weights[term] * math.log1p(len(held) / frequency[term]) * (1 + (term in heading))
     return rates / max(rates.max(), 1)

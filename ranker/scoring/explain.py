@@ -9,7 +9,7 @@ import numpy as np
 
 from memory_index.base import Code, Run
 from memory_index.base.text import expand_home, one_line, printable
-from memory_index.sources import Sources, is_note_name
+from memory_index.sources import SHALLOW, Sources, base_of, is_note_name, is_stale_copy
 from memory_index.terms import matched_words
 from ranker.results import Ranking
 from ranker.scoring.candidates import RankedNote, ScoredBlock, best_blocks
@@ -100,7 +100,7 @@ class WhyNot:
 def locate_note(name: str, folders: tuple[Path, ...]) -> Path:
     """Find a path as the user types it: from here, or from inside a memory folder."""
     typed = expand_home(name)
-    places = (typed, *(folder / typed for folder in folders))
+    places = (typed, *(base_of(folder) / typed for folder in folders))
     return next((place for place in places if place.exists()), typed).absolute()
 
 
@@ -114,6 +114,7 @@ def explain_fate(note: Path, sources: Sources, report: Report, run: Run) -> WhyN
 def _not_indexed(note: Path, sources: Sources, run: Run) -> WhyNot:
     place, folders = note.parent.resolve() / note.name, [folder.resolve() for folder in sources.folders]
     names = [place.relative_to(folder).as_posix() for folder in folders if place.is_relative_to(folder)]
+    names += [place.name] * (place.with_name(SHALLOW) in folders)
     if not note.is_file():
         return WhyNot("files", None, "There is no such file.")
     if not names:
@@ -122,11 +123,13 @@ def _not_indexed(note: Path, sources: Sources, run: Run) -> WhyNot:
         return WhyNot("files", None, "It is not a Markdown note.")
     if not any(map(sources.admits, names)):
         return WhyNot("files", None, "The setting `include` or `exclude` leaves it out.")
+    if is_stale_copy(str(note)):
+        return WhyNot("files", None, "It is a backup or a sync tool's copy of the note beside it.")
     for notice in run.notices:
         is_about_it = notice.path and note.resolve().is_relative_to(os.path.realpath(notice.path))
         if is_about_it or notice.code is Code.NOTES_PENDING:
             return WhyNot("index", None, notice.message)
-    return WhyNot("index", None, "It has no text of its own, or lies in a folder that is never read.")
+    return WhyNot("index", None, "It has no text of its own, or is left out as ignored, vendored or generated.")
 
 
 def _not_hinted(number: int, report: Report) -> WhyNot:

@@ -10,14 +10,14 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from memory_index.base.text import normalise
+from memory_index.base.text import NOTE_EXTENSION, normalise
 from memory_index.bm25 import keyword_scores
 from memory_index.index import Snapshot
 from memory_index.terms import terms
 from ranker.state.days import day_of, days_in, without_days
 from ranker.state.intent import is_routine
 
-_EXTENSION = r"(?:\.(?:md[cx]?|markdown))+"
+_EXTENSION = f"(?:{NOTE_EXTENSION})+"
 _MENTION = re.compile(rf"{_EXTENSION}(?![\w-])|\[\[([^]|#\n]{{1,200}})")
 _LAST_WORD = re.compile(r"[\w.-]*\Z")
 _PATH_CHARACTERS = 200

@@ -12,17 +12,18 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from memory_index.base import MemhintError, Split, UsageError, first_fault
-from memory_index.base.text import WRONG_ENCODING, decode, expand_home
+from memory_index.base.text import WRONG_ENCODING, decode
 from memory_index.sources import compile_globs
 from ranker import storage
 from ranker.hub.spec import Agent, Keyword, ModelSpec, Server, catalogue, parse_spec, redacted, require_model
+from ranker.settings.project import PROJECT_FILE, Checkout, find_checkout
 from ranker.state import Kind
 
 VERSION = 1
 MAX_POINTERS = 5
 MODEL_KEYS = ("judge", "embedder", "describer")
-PROJECT_FILE = ".memhint.toml"
-_MEMORY_PLACES = (".pi/memory", ".serena/memories", "memory-bank", "MEMORY.md")
+FOLDER_KEYS = ("memory", "add_memory", "skip_memory")
+_ADDING_UP = ("add_memory", "skip_memory")  # over the layers, where any other setting is replaced
 
 
 def _valid_globs(globs: list[str]) -> list[str]:
@@ -31,8 +32,15 @@ def _valid_globs(globs: list[str]) -> list[str]:
     return globs
 
 
+def _valid_paths(paths: list[str]) -> list[str]:
+    if any("\0" in path for path in paths):
+        raise ValueError("a path cannot hold a NUL character")
+    return paths
+
+
 _Name = Annotated[str, Field(min_length=1)]
 _Names = Annotated[list[_Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+_Paths = Annotated[_Names, AfterValidator(_valid_paths)]
 _Globs = Annotated[_Names, AfterValidator(_valid_globs)]
 _Seconds = Annotated[float, Field(gt=0, le=3600)]
 
@@ -45,7 +53,9 @@ class Strategy(StrEnum):
 class Config(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    memory: _Names = []
+    memory: _Paths = []
+    add_memory: _Paths = []
+    skip_memory: _Paths = []
     include: _Globs = []
     exclude: _Globs = []
     follow_links: bool = False
@@ -96,8 +106,12 @@ class Config(BaseModel):
 @dataclass(frozen=True)
 class Settings:
     config: Config
-    project: Path
+    checkout: Checkout
     origins: dict[str, str]  # for each key that is not at its default
+
+    @property
+    def project(self) -> Path:
+        return self.checkout.root
 
     def overridden(self, **given: object) -> "Settings":
         """Apply the values that a flag or an argument gives; None stands for not given."""
@@ -122,14 +136,14 @@ def user_file() -> Path:
 
 
 def load_settings(start: Path | None = None) -> Settings:
-    project = project_root((start or Path.cwd()).resolve())
+    checkout = find_checkout(start or Path.cwd())
     values: dict[str, Any] = {}
     origins: dict[str, str] = {}
-    for origin, layer in _layers(project):
-        validate(layer, origin)
-        values |= layer
+    for origin, layer in _layers(checkout):
+        own = validate(layer, origin)
+        values |= layer | {key: [*values.get(key, []), *getattr(own, key)] for key in _ADDING_UP if key in layer}
         origins |= dict.fromkeys(layer, origin)
-    return Settings(Config(**values), project, origins)
+    return Settings(Config(**values), checkout, origins)
 
 
 def settings_with(judge: str | None, **given: object) -> Settings:
@@ -138,17 +152,23 @@ def settings_with(judge: str | None, **given: object) -> Settings:
     return load_settings().overridden(judge=judge, **given)
 
 
-def _layers(project: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+def table_names(checkout: Checkout) -> list[str]:
+    """Name the tables in the user's file that hold for a checkout, with the one that wins last."""
+    return list(dict.fromkeys(map(str, (checkout.repository, checkout.main, checkout.root))))
+
+
+def _layers(checkout: Checkout) -> Iterator[tuple[str, dict[str, Any]]]:
     personal = read_table(user_file())
     projects = personal.pop("projects", {})
     if not isinstance(projects, dict) or not all(isinstance(table, dict) for table in projects.values()):
         raise MemhintError(f'{user_file()}: each project needs a table of its own, as [projects."/path/to/it"].')
     yield str(user_file()), personal
-    shared = read_table(project / PROJECT_FILE)
-    if shared:
-        _require_harmless(validate(shared, str(project / PROJECT_FILE)), project)
+    project = checkout.root if (checkout.root / PROJECT_FILE).exists() else checkout.main
+    if shared := read_table(project / PROJECT_FILE):
+        _require_harmless(validate(shared, str(project / PROJECT_FILE)), project, checkout)
         yield str(project / PROJECT_FILE), shared
-    yield f"{user_file()} (this project)", projects.get(str(project), {})
+    for name in table_names(checkout):
+        yield f"{user_file()} (this project)", projects.get(name, {})
 
 
 def read_text(path: Path) -> str:
@@ -189,12 +209,14 @@ def validate(values: dict[str, Any], origin: str) -> Config:
         raise MemhintError(f"{origin}: {first_fault(error)}, not {error.errors()[0]['input']!r}.") from None
 
 
-def _require_harmless(config: Config, project: Path) -> None:
+def _require_harmless(config: Config, project: Path, checkout: Checkout) -> None:
     """Refuse a repository's config that reads outside it, names a server or a model file, or decides what is kept."""
     known = {*Keyword, *catalogue().judges, *catalogue().embedders}
-    folders = [(project / expand_home(name)).resolve() for name in config.memory]
     refused = {
-        "memory": not all(folder.is_relative_to(project.resolve()) for folder in folders),
+        **{
+            key: not all(checkout.contains(checkout.locate(name)) for name in getattr(config, key))
+            for key in FOLDER_KEYS
+        },
         "follow_links": config.follow_links,
         **{key: getattr(config, key) not in known for key in MODEL_KEYS},
         "device": config.device == "gpu",
@@ -206,20 +228,3 @@ def _require_harmless(config: Config, project: Path) -> None:
             f"{project / PROJECT_FILE}: this value of '{key}' reaches outside the project, which only you can allow. "
             f"Remove it there, and if you want it, run: memhint config set --project {key} VALUE"
         )
-
-
-def project_root(start: Path) -> Path:
-    """Find the enclosing repository; outside one, the nearest folder with a project config or a memory folder."""
-    folders = [start, *start.parents]
-    if repository := next((folder for folder in folders if (folder / ".git").exists()), None):
-        return repository
-    markers = (PROJECT_FILE, *_MEMORY_PLACES)
-    below_home = folders[: folders.index(Path.home())] if Path.home() in folders else folders
-    return next((folder for folder in below_home if any((folder / name).exists() for name in markers)), start)
-
-
-def memory_places(root: Path) -> list[Path]:
-    """List where a project may keep its notes, whether or not they exist."""
-    # A folder called `memory` with no MEMORY.md is more often source code.
-    has_folder = (root / "MEMORY.md").exists() or (root / "memory" / "MEMORY.md").exists()
-    return [root / name for name in (*_MEMORY_PLACES, *["memory"] * has_folder)]

@@ -1,6 +1,5 @@
 """Changes to the user's config file, which keep its comments and everything else in it."""
 
-from pathlib import Path
 from typing import Any
 
 import tomlkit
@@ -8,9 +7,10 @@ import tomlkit
 from memory_index.base import MemhintError, UsageError
 from ranker import storage
 from ranker.settings import config
+from ranker.settings.project import Checkout
 
 
-def set_value(key: str, words: list[str], project: Path | None = None) -> Any:
+def set_value(key: str, words: list[str], project: Checkout | None = None) -> Any:
     """Save a setting for the user, or for one project. No words restores its default. Returns what now holds."""
     try:
         config.require_key(key)
@@ -30,7 +30,8 @@ def set_value(key: str, words: list[str], project: Path | None = None) -> Any:
             document.setdefault("version", config.VERSION)
             table = document
             if project:
-                table = document.setdefault("projects", tomlkit.table(True)).setdefault(str(project), tomlkit.table())
+                tables = document.setdefault("projects", tomlkit.table(True))
+                table = tables.setdefault(_table_name(tables, key, project), tomlkit.table())
             if words:
                 table[key] = value
             else:
@@ -39,3 +40,17 @@ def set_value(key: str, words: list[str], project: Path | None = None) -> Any:
     except OSError as error:
         raise MemhintError(f"Cannot write {path}: {error.strerror}.") from error
     return value
+
+
+def saved_list(key: str, project: Checkout | None) -> list[str]:
+    """Give the folders that `set_value` would replace."""
+    table = config.read_table(config.user_file())
+    tables = table.pop("projects", {})
+    table = tables.get(_table_name(tables, key, project), {}) if project else table
+    return list(getattr(config.validate(table, str(config.user_file())), key))
+
+
+def _table_name(tables: dict[str, Any], key: str, project: Checkout) -> str:
+    """Choose the table that all worktrees share, unless this one has a value of its own."""
+    names = config.table_names(project)
+    return next((name for name in reversed(names) if key in tables.get(name, {})), names[0])

@@ -1,5 +1,6 @@
 """Claude Code, through its command hooks: their events, and the replies that it takes."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
@@ -9,35 +10,38 @@ from typing import Any
 from memory_index.base import MemhintError, Run
 from ranker.hosts.claude_code import folders, install
 from ranker.hosts.claude_code.commands import expanded
+from ranker.hosts.claude_code.loaded import always_loaded
 from ranker.hosts.claude_code.transcript import FORMAT, compaction, is_from_the_user
 from ranker.hosts.host import Answer, Host, Moment, Trigger
-from ranker.settings.config import project_root
+from ranker.settings.project import find_checkout
 from ranker.transcripts.branches import read_steps
 from ranker.transcripts.events import Event, Said, Step
 
 _TAIL_BYTES = 8 * 2**20
-_INDEX_LINES = 200  # of MEMORY.md, which the host sends by itself
 
 
 def parse(event: dict[str, Any]) -> Trigger | None:
     name, source, prompt = event.get("hook_event_name"), event.get("source"), event.get("prompt") or ""
     cwd, session = event.get("cwd") or str(Path.cwd()), str(event.get("session_id"))
+    start = _project_folder(cwd)
     latest: Event
     if event.get("agent_id"):
         return None
     if name == "SessionStart" and source == "compact":
         moment, latest = Moment.COMPACTION, compaction("")
     elif name == "UserPromptSubmit" and is_from_the_user(prompt):
-        moment, latest = Moment.MESSAGE, Said("user", expanded(prompt, cwd))
+        moment, latest = Moment.MESSAGE, Said("user", expanded(prompt, start))
     elif name == "SessionStart" and source != "resume":
         # The transcript cannot tell: a fork has none yet, and a cleared session's already holds lines.
-        return Trigger(Moment.START, cwd, session, context_is_new=source in ("startup", "clear"))
+        return Trigger(Moment.START, start, session, context_is_new=source in ("startup", "clear"))
     else:
         return None
     path = Path(event.get("transcript_path") or "")
-    beside = path.parent / "memory" if path.is_absolute() else None
+    memory = next(folders.memory_places(find_checkout(Path(start)))).path
+    beside = path.parent / "memory" if path.is_absolute() and not os.path.lexists(memory) else None
     steps = chain(_steps(path), [Step([latest], cwd)])
-    return Trigger(moment, cwd, session, steps, in_context=_index_in_context(cwd), fallback_folder=beside)
+    loaded = always_loaded(Path(start), beside or memory)
+    return Trigger(moment, start, session, steps, in_context=loaded, fallback_folder=beside)
 
 
 def render(trigger: Trigger, answer: Answer) -> dict[str, Any]:
@@ -53,11 +57,13 @@ def _steps(path: Path) -> Iterator[Step]:
         yield from read_steps(path, [FORMAT], Run(), _TAIL_BYTES)
 
 
-def _index_in_context(cwd: str) -> Iterator[str]:
-    index = folders.claude_code_memory(project_root(Path(cwd))) / "MEMORY.md"
-    with suppress(OSError):
-        if index.is_file() and index.read_bytes().count(b"\n") <= _INDEX_LINES:
-            yield str(index)
+def _project_folder(cwd: str) -> str:
+    """Stay with the session's project wherever the agent goes, but follow it into a package or a worktree."""
+    if not (began := os.environ.get("CLAUDE_PROJECT_DIR")) or began == cwd:
+        return cwd
+    first, now = find_checkout(Path(began)), find_checkout(Path(cwd))
+    is_further_in = now.root != first.root or now.start.is_relative_to(first.start)
+    return cwd if now.is_repository and now.repository == first.repository and is_further_in else began
 
 
 HOST = Host(
@@ -67,5 +73,7 @@ HOST = Host(
     render=render,
     transcript=FORMAT,
     session_folders=folders.session_folders,
-    memory_folder=folders.claude_code_memory,
+    memory_places=folders.memory_places,
+    skill_folders=(".claude/skills",),
+    permission_advice=folders.permission_advice,
 )

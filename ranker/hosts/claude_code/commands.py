@@ -7,7 +7,8 @@ from pathlib import Path
 from memory_index.base import MemhintError
 from memory_index.parse.frontmatter import split_front_matter
 from ranker.hosts.claude_code.folders import claude_code_home
-from ranker.settings.config import project_root, read_text
+from ranker.settings.config import read_text
+from ranker.settings.project import project_root
 
 _TYPED = re.compile(r"\s*/([\w-]+(?::[\w-]+)*)(?:\s+(.*))?", re.DOTALL)
 _STORED = re.compile(r"<command-name>(/[^<]+)</command-name>(?:\s*<command-args>(.*)</command-args>)?", re.DOTALL)

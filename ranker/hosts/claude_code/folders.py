@@ -1,43 +1,105 @@
-"""Where Claude Code keeps its settings, its memory and its sessions."""
+"""Where Claude Code keeps its settings, its memory and its sessions, and which folders it reads without asking."""
 
 import json
 import os
 import re
+import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from memory_index.base.text import expand_home
+from memory_index.base import MemhintError
+from memory_index.base.text import absolute, expand_home
+from ranker.hosts.host import Place
+from ranker.settings.config import read_text
+from ranker.settings.project import Checkout
+from ranker.transcripts.branches import first_cwd
+
+_LONGEST_SLUG = 200
+_ITS_MEMORY = "Claude Code's memory"
 
 
 def claude_code_home() -> Path:
     return expand_home(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude")
 
 
-def claude_code_memory(root: Path) -> Path:
-    claude_home = claude_code_home()
-    # Only the user's own settings may move it: a repository's could point anywhere.
-    with suppress(OSError, ValueError, LookupError, TypeError, RuntimeError):
-        moved = Path(json.loads((claude_home / "settings.json").read_bytes())["autoMemoryDirectory"])
-        return root / expand_home(moved)
-    return claude_home / "projects" / _slug(_main_worktree(root)) / "memory"
+def memory_places(checkout: Checkout) -> Iterator[Place]:
+    """List them, with the one that it writes to first."""
+    for file, settings in _settings(checkout):
+        if isinstance(moved := settings.get("autoMemoryDirectory"), str) and moved and "\0" not in moved:
+            # A repository's settings could point anywhere.
+            is_own = file.parent == claude_code_home()
+            yield (place := Place(absolute(checkout.root / expand_home(moved)), _ITS_MEMORY, None if is_own else file))
+            if is_own or checkout.contains(place.path):
+                break
+    else:
+        top = checkout.repository if checkout.is_linked else checkout.root
+        for folder in [top] if checkout.is_repository else reversed(checkout.levels):
+            yield Place(_project_folder(folder) / "memory", _ITS_MEMORY)
+    yield Place(claude_code_home() / "agent-memory", "subagents' memory")
 
 
 def session_folders(project: Path) -> Iterator[Path]:
     """Find those of the project and its subfolders, and of others whose paths begin alike."""
-    return (claude_code_home() / "projects").glob(f"{_slug(project)}*")
+    if named := _named_folder():
+        yield named
+    yield from (claude_code_home() / "projects").glob(f"{_slug(project)[:_LONGEST_SLUG]}*")
+
+
+def permission_advice(checkout: Checkout, folders: list[Path]) -> str | None:
+    allowed = [checkout.root, *(place.path for place in memory_places(checkout))]
+    for _, settings in _settings(checkout):
+        with suppress(LookupError, TypeError):
+            allowed += [checkout.root / expand_home(name) for name in settings["permissions"]["additionalDirectories"]]
+    free = [os.path.realpath(str(place).replace("\0", "")) for place in allowed]
+    if not (outside := [str(folder) for folder in folders if not any(map(folder.resolve().is_relative_to, free))]):
+        return None
+    setting = json.dumps({"permissions": {"additionalDirectories": outside}}, ensure_ascii=False)[1:-1]
+    return (
+        "Claude Code asks for permission to read a hinted note outside the project. To allow it for good, add this to "
+        f"{claude_code_home() / 'settings.json'}: {setting}"
+    )
+
+
+def _settings(checkout: Checkout) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Read the settings files, with the one that wins first."""
+    folders = [folder / ".claude" for folder in (checkout.start, checkout.root)]
+    files = [folder / name for name in ("settings.local.json", "settings.json") for folder in folders]
+    for file in dict.fromkeys([*files, claude_code_home() / "settings.json"]):
+        with suppress(MemhintError, OSError, ValueError, RecursionError):
+            if isinstance(settings := json.loads(read_text(file) or "{}"), dict):
+                yield file, settings
+
+
+def _named_folder() -> Path | None:
+    name = os.environ.get("CLAUDE_CONFIG_DIR") and os.environ.get("CLAUDE_CODE_PROJECT_DIR_NAME")
+    return claude_code_home() / "projects" / name if name else None
+
+
+def _project_folder(project: Path) -> Path:
+    projects, slug = claude_code_home() / "projects", _slug(project)
+    if (named := _named_folder()) or len(slug) <= _LONGEST_SLUG:
+        return named or projects / slug
+    # A long name is cut, and gets a hash. Builds differ in that hash, so this one only tells two such folders apart.
+    hashed = 0
+    for unit in _utf16(project):
+        hashed = (hashed * 31 + unit + 2**31) % 2**32 - 2**31
+    alike = sorted(projects.glob(f"{slug[:_LONGEST_SLUG]}-*"))
+    for folder in alike:
+        if re.fullmatch("[0-9a-z]+", suffix := folder.name[_LONGEST_SLUG + 1 :]) and int(suffix, 36) == abs(hashed):
+            return folder
+    for folder in alike:
+        began = [Path(cwd) for path in folder.glob("*.jsonl") if (cwd := first_cwd(path))]
+        if project in began or (len(alike) == 1 and not began):
+            return folder
+    return projects / slug[:_LONGEST_SLUG]
 
 
 def _slug(folder: Path) -> str:
-    return re.sub("[^A-Za-z0-9]", "-", str(folder))
+    return re.sub("[^A-Za-z0-9]", "-", "".join(map(chr, _utf16(folder))))
 
 
-def _main_worktree(root: Path) -> Path:
-    """Find the repository of a linked worktree, whose memory it shares."""
-    with suppress(OSError, ValueError):
-        link = root / os.fsdecode((root / ".git").read_bytes()).removeprefix("gitdir:").strip()
-        # The repository must name this folder in return, or an unpacked archive could claim any project's memory.
-        back = link / os.fsdecode((link / "gitdir").read_bytes()).strip()
-        if link.parts[-3:-1] == (".git", "worktrees") and back.resolve() == (root / ".git").resolve():
-            return link.resolve().parents[2]
-    return root
+def _utf16(folder: Path) -> list[int]:
+    """Spell a path as JavaScript does, to which an emoji is two characters."""
+    return [unit for (unit,) in struct.iter_unpack("<H", str(folder).encode("utf-16-le", "surrogatepass"))]

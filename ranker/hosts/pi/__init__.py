@@ -1,5 +1,7 @@
 """Pi, through `../pi_extension.mjs`: what that asks, and what it is answered. Installed loaders name its path."""
 
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from ranker.backends.relay import AgentModel
@@ -31,7 +33,9 @@ def parse(event: dict[str, Any]) -> Trigger:
         steps=(Step(FORMAT.events_of(entry), cwd, FORMAT.link(entry).step) for entry in entries),
         cause=event.get("cause"),
         context_is_new=bool(event.get("context_is_new")),
-        in_context=event.get("in_context", []),
+        in_context=chain(
+            event.get("in_context", []), () if moment is Moment.EVIDENCE else folders.always_loaded(Path(cwd))
+        ),
         state=State.from_text(event["text"], kind) if "text" in event else None,
         model=AgentModel(**event["model"]) if event.get("model") else None,
     )
@@ -55,7 +59,8 @@ HOST = Host(
     render=render,
     transcript=FORMAT,
     session_folders=folders.session_folders,
-    memory_folder=lambda project: folders.pi_home() / "memory",
+    memory_places=folders.memory_places,
+    skill_folders=(".pi/skills", ".agents/skills"),
     servers=folders.configured_servers,
     default_server=folders.default_server,
     borrow_model=borrow_model,

@@ -1,23 +1,39 @@
-"""What Pi keeps on disk: its sessions, and the model servers that it is configured with. Nothing is contacted."""
+"""What Pi keeps on disk: its memory, its sessions, and the model servers that it is configured with."""
 
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from memory_index.base import MemhintError
-from memory_index.base.text import expand_home
+from memory_index.base.text import absolute, expand_home
+from ranker.hosts.host import Place
 from ranker.hub.spec import Server, parse_spec
 from ranker.settings.config import read_text
+from ranker.settings.project import Checkout
 
 _LLAMA = "llama.cpp"
+_INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")  # of which it loads the first in each folder
 
 
 def pi_home() -> Path:
     return expand_home(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent")
+
+
+def memory_places(checkout: Checkout) -> Iterator[Place]:
+    if moved := os.environ.get("PI_MEMORY_DIR"):
+        yield Place(absolute(checkout.start / expand_home(moved)), "Pi's memory, by PI_MEMORY_DIR")
+    yield Place(pi_home() / "memory", "Pi's memory")
+
+
+def always_loaded(start: Path) -> Iterator[str]:
+    for folder in (pi_home(), start, *start.parents):
+        yield from islice(filter(os.path.isfile, (str(folder / name) for name in _INSTRUCTIONS)), 1)
+    yield from filter(os.path.isfile, (str(start / ".pi" / name) for name in ("SYSTEM.md", "APPEND_SYSTEM.md")))
 
 
 def session_folders(project: Path) -> Iterator[Path]:

@@ -1,0 +1,124 @@
+"""The folders' part of `install`, `config` and `doctor`: offering them, saving them, and advice on them."""
+
+import os
+import shlex
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import typer
+
+from memory_index.base.text import absolute, printable
+from memory_index.sources import base_of
+from ranker.cli.streams import print_table
+from ranker.folders import Finder, Folder, matches
+from ranker.folders.offers import Offer, offers
+from ranker.folders.places import has_notes
+from ranker.hosts.host import Host
+from ranker.settings.config import Settings, user_file
+from ranker.settings.edit import saved_list, set_value
+from ranker.settings.project import Checkout, find_checkout
+
+_SHOWN_OFFERS = 20
+Scoped = list[tuple[list[str], Checkout | None]]  # a setting's values, for a project or for all
+
+
+def scoped(key: str, paths: list[Path], checkout: Checkout, for_project: bool, adding: bool = False) -> Scoped:
+    """Spell folders for the config. One inside this project is saved for it alone, or it would be hinted in others."""
+    paths = [absolute(path) for path in paths]
+    inside = [path for path in paths if for_project or checkout.owns(path)]
+    outside = [path for path in paths if path not in inside]
+    # The project's `memory` replaces the user's, where the other lists add up.
+    own = paths if inside and key == "memory" else inside
+    found: Scoped = []
+    for names, scope in (
+        ([*map(str, outside)], None),
+        ([_for_every_worktree(path, checkout) for path in own], checkout),
+    ):
+        if names:
+            found.append((list(dict.fromkeys([*(saved_list(key, scope) if adding else []), *names])), scope))
+    return found
+
+
+def _for_every_worktree(path: Path, checkout: Checkout) -> str:
+    is_own_copy = checkout.repository != checkout.root and path.is_relative_to(checkout.root)
+    return str(path.relative_to(checkout.root) if is_own_copy else path)
+
+
+def place_of(scope: Checkout | None) -> str:
+    return f"{user_file()}{', for this project' if scope else ''}"
+
+
+def missing(paths: list[Path]) -> Iterator[str]:
+    return (f"{path} does not exist yet." for path in map(absolute, paths) if not matches(path) and not path.exists())
+
+
+def offer_folders(host: Host, settings: Settings) -> None:
+    """List the project's other documentation. On a terminal, save what the user ticks."""
+    finder = Finder(settings)
+    if settings.config.memory or not (found := offers(finder, finder.folders(), host)):
+        return
+    shown, rest = found[:_SHOWN_OFFERS], found[_SHOWN_OFFERS:]
+    print("This project has other Markdown. A folder that past sessions read from is ticked, and is in.")
+    rows = [
+        (f"{at:3} [{'x' if one.is_in else ' '}]", one.name, str(one.notes), str(one.sessions))
+        for at, one in enumerate(shown, 1)
+    ]
+    print_table([("", "Folder", "Notes", "Sessions"), *rows], numbers_from=2)
+    if rest:
+        print(f"There are {len(rest)} smaller ones, with {sum(one.notes for one in rest)} notes in all.")
+    if sys.stdin and sys.stdin.isatty():
+        _save([shown[number - 1] for number in _ask(len(shown))], settings.checkout)
+    elif others := [os.path.relpath(settings.project / one.name) for one in shown if not one.is_in]:
+        flags = " ".join(f"--add-memory {shlex.quote(name)}" for name in others)
+        print(printable(f"To add them, or some of them: memhint install {host.name} {flags}"))
+
+
+def _ask(count: int) -> list[int]:
+    numbers = {str(number): number for number in range(1, count + 1)}
+    while True:
+        said = typer.prompt("Numbers to tick or untick, or Enter to go on", default="", show_default=False)
+        words = said.replace(",", " ").split()
+        if not (wrong := [word for word in words if word not in numbers]):
+            return [numbers[word] for word in dict.fromkeys(words)]
+        print(printable(f"{wrong[0]} is not a number from 1 to {count}."))
+
+
+def _save(toggled: list[Offer], checkout: Checkout) -> None:
+    stop_skipping([checkout.root / one.name for one in toggled], checkout)
+    for key, was_in in (("add_memory", False), ("skip_memory", True)):
+        paths = [checkout.root / one.name for one in toggled if one.is_in is was_in]
+        for names, scope in scoped(key, paths, checkout, for_project=True, adding=True):
+            set_value(key, names, scope)
+            print(printable(f"Saved {key} = {', '.join(names)} in {place_of(scope)}"))
+
+
+def stop_skipping(paths: list[Path], checkout: Checkout) -> None:
+    before = saved_list("skip_memory", checkout)
+    if (kept := [name for name in before if checkout.locate(name) not in map(absolute, paths)]) != before:
+        set_value("skip_memory", kept, checkout)
+
+
+def advice_on_memory(settings: Settings) -> Iterator[str]:
+    """Say what the setting `memory` costs here."""
+    if not settings.config.memory:
+        return
+    finder = Finder(settings)
+    named = [folder.path for folder in finder.folders()]
+    found = (folder.path for folder in finder.agents_own() if has_notes(folder.path))
+    if dropped := [str(path) for path in found if not any(map(path.is_relative_to, named))]:
+        yield (
+            f"`memory` replaces the folders that are found, so these are not read: {', '.join(dropped)}. "
+            "To keep them, name your folders in `add_memory` instead, as `memhint install --add-memory` does."
+        )
+    if settings.origins.get("memory") == str(user_file()):
+        for path in named:
+            if (other := find_checkout(path)).owns(path) and other.repository != settings.checkout.repository:
+                yield f"{path} lies in another project. If it is that one's alone, save it there with --project."
+
+
+def advice_on_permissions(host: Host, settings: Settings, folders: list[Folder]) -> str | None:
+    paths = [base_of(folder.path) for folder in folders]
+    return host.permission_advice(
+        settings.checkout, [path if path.is_dir() else path.parent for path in paths if path.exists()]
+    )
