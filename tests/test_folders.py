@@ -202,6 +202,16 @@ def test_a_folder_inside_a_project_is_that_projects_alone(project, tmp_path, com
     assert re.search(r"not read: \S+\.serena/memories.*add_memory", done.stdout + done.stderr)
 
 
+@pytest.mark.parametrize("flags", [[], ["--project"]])
+@pytest.mark.parametrize("later", [[], ["../notes"]])
+def test_config_set_replaces_what_it_set_itself_but_not_what_was_set_for_the_project(project, notes, flags, later):
+    write(project, each("docs/a.md"))
+    memhint("config", "set", *flags, "memory", "docs")
+    said = memhint("config", "set", "memory", *later).stderr
+    assert load_settings().config.memory == ([str(project / "docs")] if flags else [str(notes)] * len(later))
+    assert ("own `memory` holds here" in said) is bool(flags)
+
+
 def test_a_released_config_that_names_one_projects_folder_for_all_still_holds(project, home, tmp_path):
     write(project, each("docs/a.md"))
     write(home, {"config.toml": f"{PATIENT}memory = ['{project / 'docs'}']"})
@@ -333,9 +343,9 @@ def test_without_a_terminal_install_lists_the_other_folders_and_prints_a_command
     ]
     before = read()
     assert before == {"plans/a.md", "plans/b.md", "docs/adr/a.md"}
-    again = memhint(*shlex.split(re.search("some of them: memhint (.*)", said)[1]), cwd=project / "src").stdout
+    memhint(*shlex.split(re.search("some of them: memhint (.*)", said)[1]), cwd=project / "src")
     assert read() - before == {"README.md", "docs/it's.md", *(f"packages/{name}/docs/a.md" for name in "abc")}
-    assert "[ ]" not in again
+    assert "[ ]" not in memhint("install", "claude-code").stdout
 
 
 @pytest.mark.usefixtures("documented")

@@ -9,7 +9,7 @@ import typer
 
 from memory_index.base import MemhintError
 from ranker import storage
-from ranker.cli.folders import Scoped, advice_on_memory, missing, place_of, scoped
+from ranker.cli.folders import Scoped, advice_on_memory, missing, place_of, scoped, stop_skipping
 from ranker.cli.options import Json, durable_spec
 from ranker.cli.streams import print_json, print_table, say, warn
 from ranker.hub.spec import require_model
@@ -68,8 +68,10 @@ def set_(
     if key == "judge":
         require_model(next(iter(words), None))
     for own, scope in changes or [(words, checkout if project else None)]:
-        value = json.dumps(set_value(key, own, scope), ensure_ascii=False)
-        say(f"{key} = {value} in {place_of(scope)}" if own else f"{key} is no longer set.")
+        value = json.dumps(set_value(key, own, scope, is_implied=not project), ensure_ascii=False)
+        say(f"{key} = {value} in {place_of(scope)}" if own else f"{key} is no longer set in {place_of(scope)}")
+    if key == "add_memory":
+        stop_skipping(paths, checkout)
     if key == "memory":
         with suppress(MemhintError):  # another setting may be the next to be mended
             if not scope and saved_list(key, checkout):

@@ -1,6 +1,7 @@
 """The folders' part of `install`, `config` and `doctor`: offering them, saving them, and advice on them."""
 
 import os
+import re
 import shlex
 import sys
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from ranker.folders.offers import Offer, offers
 from ranker.folders.places import has_notes
 from ranker.hosts.host import Host
 from ranker.settings.config import Settings, user_file
-from ranker.settings.edit import saved_list, set_value
+from ranker.settings.edit import saved_list, set_value, was_implied
 from ranker.settings.project import Checkout, find_checkout
 
 _SHOWN_OFFERS = 20
@@ -37,6 +38,8 @@ def scoped(key: str, paths: list[Path], checkout: Checkout, for_project: bool, a
     ):
         if names:
             found.append((list(dict.fromkeys([*(saved_list(key, scope) if adding else []), *names])), scope))
+    if not (for_project or adding or own) and was_implied(key, checkout):
+        found = [*(found or [([], None)]), ([], checkout)]
     return found
 
 
@@ -69,9 +72,11 @@ def offer_folders(host: Host, settings: Settings) -> None:
         print(f"There are {len(rest)} smaller ones, with {sum(one.notes for one in rest)} notes in all.")
     if sys.stdin and sys.stdin.isatty():
         _save([shown[number - 1] for number in _ask(len(shown))], settings.checkout)
-    elif others := [os.path.relpath(settings.project / one.name) for one in shown if not one.is_in]:
-        flags = " ".join(f"--add-memory {shlex.quote(name)}" for name in others)
-        print(printable(f"To add them, or some of them: memhint install {host.name} {flags}"))
+    elif others := [one.name for one in shown if not one.is_in]:
+        checkout = settings.checkout
+        paths = [*map(checkout.locate, saved_list("add_memory", checkout)), *(checkout.root / name for name in others)]
+        words = shlex.join(re.sub("^(?=[-~])", "./", os.path.relpath(path)) for path in paths)
+        print(printable(f"To add them, or some of them: memhint config set --project add_memory {words}"))
 
 
 def _ask(count: int) -> list[int]:

@@ -92,14 +92,18 @@ def install(
         "split": [split] if split else [],
     }
     saved = [
-        *(("memory", *one) for one in scoped("memory", memory or [], checkout, project)),
+        *(("memory", *one) for one in (scoped("memory", memory, checkout, project) if memory else [])),
         *(("add_memory", *one) for one in scoped("add_memory", add_memory or [], checkout, project, adding=True)),
         *((key, words, scope) for key, words in given.items() if words),
     ]
     for key, words, own in saved:
         if not dry_run:
-            set_value(key, words, own)
-        print(printable(f"{'Would save' if dry_run else 'Saved'} {key} = {', '.join(words)} in {place_of(own)}"))
+            set_value(key, words, own, is_implied=not project)
+        print(
+            printable(
+                f"{'Would save' if dry_run else 'Saved'} {key} = {', '.join(words) or 'the default'} in {place_of(own)}"
+            )
+        )
     for change in changes:
         _apply(change, dry_run, "Already installed in")
     if dry_run:

@@ -4,11 +4,12 @@ import os
 import re
 import shlex
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from memory_index.base import NO_DEADLINE, Deadline, NoMemoryError, Run, Share
-from memory_index.base.text import absolute
+from memory_index.base.text import absolute, one_line
 from memory_index.sources import SHALLOW, Sources, base_of, is_note_name, require_folders
 from ranker.context import reads_of
 from ranker.folders.documentation import folder_of, is_documentation, notes_in
@@ -104,7 +105,7 @@ class Finder:
         root, taken = self._checkout.root, {folder.path for folder in others}
         readers = {name: own for name, own in self.readers().items() if taken.isdisjoint(holders(root / name))}
         found = []
-        for folder, names in notes_in(root, sorted(set(map(folder_of, readers))), self._listing_time()).items():
+        for folder, names in self._notes_in(sorted(set(map(folder_of, readers)))).items():
             kept = [name for name in names if is_documentation(name) and not self._skips(name)]
             read = [readers[name] for name in kept if name in readers and os.path.lexists(root / name)]
             if (sessions := len(set().union(*read))) and len(kept) <= _MOST_UNASKED:
@@ -133,7 +134,7 @@ class Finder:
             return [Folder(path, reason) for path in paths]
         folders = {path.relative_to(root).as_posix(): path for path in paths}
         depth, found = len(_anchor(pattern).relative_to(root).parts), []
-        for folder, names in notes_in(root, folders, self._listing_time()).items():
+        for folder, names in self._notes_in(folders).items():
             below = {name: "/".join(name.split("/")[depth:]) for name in names if not self._skips(name)}
             if kept := [name for name, rest in below.items() if is_documentation(rest, not _is_pattern(pattern))]:
                 notes = None if kept == [folder] else self._inside(folders[folder], kept)
@@ -147,12 +148,15 @@ class Finder:
         depth = len(base_of(folder).relative_to(self._checkout.root).parts)
         return tuple(name.split("/", depth)[-1] for name in names)
 
-    def _listing_time(self) -> Deadline:
-        return self.deadline.share(Share.LIST_FOLDERS)
+    def _notes_in(self, folders: Collection[str]) -> dict[str, list[str]]:
+        found = notes_in(self._checkout.root, folders, deadline := self.deadline.share(Share.LIST_FOLDERS))
+        if folders and deadline.passed:
+            self.warnings.append(f"There was no time to list the notes in {one_line(', '.join(folders), 200)}.")
+        return found
 
     def _nothing_found(self) -> str:
         places = (place.path for place in agent_places(self._checkout) if not os.path.lexists(place.path))
-        looked = "".join(f"\n  {path}" for path in places if "memor" in path.name.lower() or "global" in path.name)
+        looked = "".join(f"\n  {path}" for path in places if "memor" in f"{path.parent.name}/{path.name}".lower())
         return "\n".join(
             [
                 *self.warnings,

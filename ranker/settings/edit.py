@@ -9,8 +9,11 @@ from ranker import storage
 from ranker.settings import config
 from ranker.settings.project import Checkout
 
+# Marks a project's value that was set without --project, so that the same command can replace it again.
+_IMPLIED = "# set without --project"
 
-def set_value(key: str, words: list[str], project: Checkout | None = None) -> Any:
+
+def set_value(key: str, words: list[str], project: Checkout | None = None, is_implied: bool = False) -> Any:
     """Save a setting for the user, or for one project. No words restores its default. Returns what now holds."""
     try:
         config.require_key(key)
@@ -34,6 +37,8 @@ def set_value(key: str, words: list[str], project: Checkout | None = None) -> An
                 table = tables.setdefault(_table_name(tables, key, project), tomlkit.table())
             if words:
                 table[key] = value
+                if project and key in config.FOLDER_KEYS:
+                    _mark(table[key], is_implied)
             else:
                 table.pop(key, None)
             storage.write_atomically(path, tomlkit.dumps(document))
@@ -48,6 +53,18 @@ def saved_list(key: str, project: Checkout | None) -> list[str]:
     tables = table.pop("projects", {})
     table = tables.get(_table_name(tables, key, project), {}) if project else table
     return list(getattr(config.validate(table, str(config.user_file())), key))
+
+
+def was_implied(key: str, project: Checkout) -> bool:
+    if not saved_list(key, project):
+        return False
+    tables = tomlkit.parse(config.read_text(config.user_file())).get("projects", {})
+    return bool(tables[_table_name(tables, key, project)][key].trivia.comment == _IMPLIED)
+
+
+def _mark(item: Any, is_implied: bool) -> None:
+    if item.trivia.comment in ("", _IMPLIED):  # the user's own comment stays
+        item.trivia.comment_ws, item.trivia.comment = ("  ", _IMPLIED) if is_implied else ("", "")
 
 
 def _table_name(tables: dict[str, Any], key: str, project: Checkout) -> str:
