@@ -20,6 +20,7 @@ MAX_NOTE_BYTES = 16 * 2**20
 MAX_NOTE_LINES = 300_000
 MAX_NOTES = 100_000
 _BACKUP_PREFIXES = (".#", "._", "~$", ".~")
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")  # in output that was pasted from a terminal
 SHALLOW = "*.md"  # at the end of a folder's path, it stands for the notes directly in that folder
 _SKIPPED_FOLDERS = re.compile(
     r"(?:^|[/\\])(?:\.(?:git|hg|svn|history|[tT]rash(?:es|-\d+)?|venv|obsidian|stversions|dropbox\.cache|sync)"
@@ -143,7 +144,7 @@ def read_note(file: NoteFile) -> str:
     if text.count("\n") > MAX_NOTE_LINES:
         raise MemhintError(f"it has over {MAX_NOTE_LINES:,} lines.")
     # After `#`, a no-break space is a slip of the keyboard that would hide the heading.
-    return text.replace("\0", " ").replace("#\u00a0", "# ")
+    return _COLOUR.sub("", text).replace("\0", " ").replace("#\u00a0", "# ")
 
 
 class _Entry(NamedTuple):

@@ -29,6 +29,7 @@ IMAGE = "data:image/png;base64," + "iVBORw0KGgoAAAANSUhEUg+/" * 12_000
         "Status: accepted\n\n",
         "**Status:** Done\nCreated: March 3, 2025 10:15 AM\nTags: belt, sorter, mail room\n\n",
         "- [ ] ",
+        "\x1b[1;32m",
         "> [!warning]\n> ",
         "<<<<<<< HEAD\n",
     ],

@@ -6,6 +6,7 @@ from markdown_it import MarkdownIt
 
 from memory_index.parse.markdown import BLOCK_BYTES, outline, pieces
 from memory_index.parse.prose import read_prose
+from ranker.scoring.retrieve import Search
 from ranker.settings.edit import set_value
 
 
@@ -164,3 +165,18 @@ def test_headings_are_those_of_commonmark(parts):
     tokens = MarkdownIt("commonmark").parse(text := "\n\n".join(parts))
     expected = [(int(one.tag[1]), *one.map) for one in tokens if one.type == "heading_open" and not one.level]
     assert [(one.level, one.start, one.end) for one in read_prose(text.split("\n")).headings] == expected
+
+
+def test_the_work_of_a_query_does_not_grow_with_a_huge_note(notes, monkeypatch):
+    write(
+        notes,
+        {
+            "log.md": "".join(
+                f"## Day {day}\nThe {'zeppelin' if day == 2345 else 'boat'} left.\n" for day in range(4000)
+            )
+        },
+    )
+    asked, own = [], Search.terms_held
+    monkeypatch.setattr(Search, "terms_held", lambda self, passages: asked.extend(passages) or own(self, passages))
+    assert rank(notes, "zeppelin left").results[0].heading == "Day 2345"
+    assert 0 < len(asked) < 1100

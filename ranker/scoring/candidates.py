@@ -24,7 +24,9 @@ from ranker.state.query import Query
 _BYTES_PER_TOKEN = 4
 _CARD_CHARACTERS = 180
 _BLOCKS_PER_NOTE = 2
-_WIDENED, _MAX_ASIDES = 10, 2000
+_MAX_PASSAGES = 1000  # of one note, the best by search, so that a huge one does not slow every query
+_MAX_ASIDES = 2000
+_WIDENED = 10  # leading blocks whose range may take in an aside
 _SECOND_BLOCK_LAG = 2.5  # in units of relevance. A second block tells the reader less than another note does.
 _NO_TOPIC = 0.1  # the share of its score that a block keeps for a greeting
 _SET_ASIDE_LAG = 3.0  # behind the note that takes its place, which puts it under the default bar
@@ -119,8 +121,7 @@ def leading_notes(fused: Fused, count: int) -> list[RankedNote]:
 def _successor(own: Candidate, notes: list[RankedNote], fused: Fused) -> int | None:
     """Find the place of a current note on a retired one's topic, or of the one note that it links to."""
     words = (fused.search.query.term_weights.keys() - ROUTINE).intersection(terms(own.passage))
-    mentions = fused.search.mentions
-    links = mentions.named(mentions.text_of(own.number), beside=own.number)
+    links = fused.search.mentions.linked_from(own.number)
 
     def is_successor(other: Candidate) -> bool:
         shared = len(words.intersection(terms(other.passage)))
@@ -184,27 +185,30 @@ def candidates_of(search: Search, number: int) -> list[Candidate]:
     scores = search.passage_scores[search.corpus.passages_of(number)]  # (its passages,), with the card first
     # The card says what the whole note is about, and so nothing of which part answers.
     scores[0] = scores.min()
-    scores += np.ptp(scores) * _answers(search, number, note)
+    looked_at = np.union1d([0], np.argsort(-scores, kind="stable")[:_MAX_PASSAGES])
+    scores = scores[looked_at]
+    scores += np.ptp(scores) * _answers(search, number, note, looked_at.tolist())
     lags: dict[int, float] = {}
     shown: dict[int, str] = {}
-    for at in np.argsort(-scores, kind="stable").tolist():
-        lags.setdefault(note.passages[at].block, float(scores.max() - scores[at]))
+    order = np.argsort(-scores, kind="stable")
+    for at, lag in zip(looked_at[order].tolist(), (scores.max() - scores[order]).tolist(), strict=True):
+        lags.setdefault(note.passages[at].block, lag)
         if at:
             shown.setdefault(note.passages[at].block, note.passages[at].text)
     file, card = search.corpus.files[number], note.passages[0].text
     return [Candidate(number, file, note.blocks[at], shown.get(at, card), lag, note) for at, lag in lags.items()]
 
 
-def _answers(search: Search, number: int, note: Note) -> Floats:
-    """Rate each passage from 0 to 1 by the state's words that tell it from the rest of its note: (its passages,)."""
+def _answers(search: Search, number: int, note: Note, passages: list[int]) -> Floats:
+    """Rate each of these passages from 0 to 1 by the state's words that tell it from the rest. The card is first."""
     name_and_title = (passage.text.partition("\n")[0].partition(" > ")[0] for passage in note.passages[:2])
     subject = set(terms("\n".join(name_and_title)))
     weights = search.query.term_weights
-    held = [own - subject for own in search.terms_held(number)]
+    held = [own - subject for own in search.terms_held(search.corpus.passages_of(number)[passages])]
     frequency = Counter(term for own in held[1:] for term in own)
     rates = np.zeros(len(held))
-    for at, passage in enumerate(note.passages[1:], 1):
-        heading = terms(note.blocks[passage.block].heading.rpartition(" > ")[2]) if held[at] else []
+    for at, passage in enumerate(passages[1:], 1):
+        heading = terms(note.blocks[note.passages[passage].block].heading.rpartition(" > ")[2]) if held[at] else []
         for term in sorted(held[at]):
             rates[at] += weights[term] * math.log1p(len(held) / frequency[term]) * (1 + (term in heading))
     return rates / max(rates.max(), 1)

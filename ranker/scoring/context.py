@@ -169,7 +169,7 @@ def linked(situation: Situation) -> Votes:
     strengths: dict[int, float] = defaultdict(float)
     reasons: dict[int, str] = {}
     for source in situation.leaders[:_LINKING_NOTES]:
-        targets = set(mentions.named(mentions.text_of(source), beside=source)) - {source}
+        targets = set(mentions.linked_from(source)) - {source}
         for note in targets:
             strengths[note] += math.exp((scores[source] - scores.max()) / 3) / len(targets)
             reasons.setdefault(note, f"linked from {PurePath(files[source].name).name}")

@@ -25,6 +25,7 @@ _MAX_MENTIONS = 400
 _NUMBER = re.compile(r"(?<![\d.])(#?)(\d+(?:\.\d+)*)(?![^\W_]|\.\d)")
 _MAX_NUMBERS = 4
 _CITING_CHARACTERS = 2000
+_LINKING_CHARACTERS = 300_000  # at the end of a huge note
 _RARE = 3  # notes; a name, a day or a number that more of them share refers to none
 
 
@@ -39,6 +40,9 @@ class Mentions:
             written = unquote(text[max(0, mention.start() - _PATH_CHARACTERS) : mention.start()])
             found += self._meant(_bare(mention[1]) if mention[1] else written, beside)
         return list(dict.fromkeys(found))
+
+    def linked_from(self, number: int) -> list[int]:
+        return self.named(self._text_of(number)[-_LINKING_CHARACTERS:], beside=number)
 
     def cited(self, request: str, asked_at: float) -> dict[int, str]:
         """Find the notes of each day that the request speaks of, and those with a rare number that it holds."""
@@ -72,9 +76,9 @@ class Mentions:
         spellings = {terms(spelling)[0]: 1.0 for spelling in (number, f"v{number}")}
         holders = np.flatnonzero(keyword_scores(self._snapshot.corpus, spellings).notes).tolist()
         exact = re.compile(rf"(?<![\d.]){mark}{re.escape(number)}(?!\.?\d)")
-        return [at for at in holders if exact.search(self.text_of(at))] if len(holders) <= _RARE else []
+        return [at for at in holders if exact.search(self._text_of(at))] if len(holders) <= _RARE else []
 
-    def text_of(self, number: int) -> str:
+    def _text_of(self, number: int) -> str:
         note = self._snapshot.note(number)
         return "\n".join(passage.text for passage in note.passages) if note else ""
 

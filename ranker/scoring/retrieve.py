@@ -51,10 +51,10 @@ class Search:
     def mentions(self) -> Mentions:
         return Mentions(self.snapshot)
 
-    def terms_held(self, note: int) -> list[set[str]]:
-        """List the state's terms that each passage of a note holds."""
+    def terms_held(self, passages: Ints) -> list[set[str]]:
+        """List the state's terms that each of these passages holds."""
         ends, wanted = self.corpus.posting_ends, self._terms_by_id
-        postings = (self.corpus.terms[ends[at - 1] if at else 0 : ends[at]] for at in self.corpus.passages_of(note))
+        postings = (self.corpus.terms[ends[at - 1] if at else 0 : ends[at]] for at in passages)
         return [{wanted[key] for key in wanted.keys() & own.tolist()} for own in postings]
 
     @cached_property
