@@ -43,7 +43,7 @@ def check_embedder(source: ModelSource) -> tuple[bool, Any]:
     texts = [f"{source.passage_prefix} {text}".strip() for text in TEXTS]
     means = unit(reference.encode(texts))
     with closing(LocalEmbedder(source, "cpu", "always", Run())) as embedder:
-        ours = [embedder.embed(text, "passage") for text in TEXTS]
+        ours = embedder.embed(TEXTS, "passage")
     mean = min(float(unit(own) @ theirs) for own, theirs in zip(ours, means, strict=True))
     print(f"{source.name}: lowest cosine with the reference {mean:.5f}")
     return mean >= LEAST_COSINE, means[:, :8].astype(float).round(4).tolist()

@@ -20,7 +20,6 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, 
 class Database:
     def __init__(self, path: Path, schema: str, version: int, run: Run) -> None:
         self.path, self._run = path, run
-        self.is_new = False
         self._schema, self._version = schema, version
         self._connection: sqlite3.Connection | None = None
         self._is_on_disk = True
@@ -100,7 +99,6 @@ class Database:
         except BaseException:
             sql.close()
             raise
-        self.is_new = is_new
         return sql
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from memory_index import vectors
 from memory_index.base import Code, MemhintError, Notice, Run, Share, Split
 from memory_index.base.arrays import Floats, Ints
@@ -22,7 +24,9 @@ from memory_index.sources import Sources, scan
 from memory_index.store import Store
 from memory_index.vectors import Embedder, VectorStore
 
-_BATCH_SECONDS = 1.0
+_COMMIT_SECONDS = 1.0
+# A batch cannot be interrupted, so passages go singly once there is less time than a slow machine needs for one.
+_BATCH_PASSAGES, _BATCH_SECONDS = 128, 60
 
 
 @dataclass(frozen=True)
@@ -85,29 +89,33 @@ class Snapshot:
         known, missing = self._known_vectors(embedder), bytes(embedder.width)
         return vectors.unpack([known.get(key, missing) for key in self.corpus.keys.tolist()], embedder.width)
 
-    def embed(self, embedder: Embedder, run: Run, order: Callable[[], Ints] | None = None) -> None:
-        """Embed the passages that have no vector yet, in the given order, as far as the deadline allows."""
+    def embed(self, embedder: Embedder, run: Run, order: Callable[[], Ints] | None = None, most: int | None = None) -> None:
+        """Embed the passages that have no vector yet, in the given order, as far as the deadline and `most` allow."""
         keys, known = self.corpus.keys.tolist(), self._known_vectors(embedder)
         if all(key in known for key in keys):
             return
-        pending = [at for at in reversed(order().tolist() if order else range(len(keys))) if keys[at] not in known]
+        cards_first = np.concatenate([self.corpus.starts, np.arange(len(keys))])
+        places = {keys[at]: at for at in (order() if order else cards_first).tolist() if keys[at] not in known}
+        pending = list(places)[:most][::-1]
         total = len(pending)
 
-        def embed_batch() -> None:
-            # Another process may have got there first.
-            known.update(shared.get([keys[at] for at in pending if keys[at] not in known]))
-            batch, ends_at = {}, time.monotonic() + _BATCH_SECONDS
+        def embed_some() -> None:
+            made, ends_at = dict[int, bytes](), time.monotonic() + _COMMIT_SECONDS
             while pending and time.monotonic() < ends_at and not run.deadline.passed:
-                if keys[at := pending.pop()] not in known and (text := self.passage_text(at)):
-                    known[keys[at]] = batch[keys[at]] = vectors.pack(embedder.embed(text, "passage"))
-            shared.put(batch)
-            self.passages_embedded += len(batch)
+                size = _BATCH_PASSAGES if run.deadline.remaining > _BATCH_SECONDS else 1
+                batch = [pending.pop() for _ in pending[:size]]
+                known.update(shared.get(batch))  # another process may have got there first
+                texts = {key: text for key in batch if key not in known and (text := self.passage_text(places[key]))}
+                made.update(zip(texts, map(vectors.pack, embedder.embed([*texts.values()], "passage")), strict=True))
+            known.update(made)
+            shared.put(made)
+            self.passages_embedded += len(made)
 
         with closing(VectorStore(self._index.folder, embedder, run)) as shared:
             while pending and not run.deadline.passed:
-                self._store.alone(embed_batch, run.deadline)
+                self._store.alone(embed_some, run.deadline)
                 run.progress("Embedding passages", total - len(pending), total)
-            shared.delete_unused()
+            shared.prune(keys)
 
     def describe(self, write: Callable[[str], str], split: Split) -> bool:
         """Have a model describe each block that nobody has, saving each line at once. False if none lacked one."""

@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-import sqlite3
 import time
-from contextlib import closing, suppress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -18,6 +17,9 @@ VERSION = 1
 _SCHEMA = "CREATE TABLE vectors (passage INTEGER PRIMARY KEY, vector BLOB, used_at INTEGER)"
 _WANTED = "passage IN (SELECT value FROM json_each(?))"
 _MARK_SECONDS = 7 * 24 * 3600  # between two marks of use, so that most queries write nothing
+_MOST_VECTORS = 250_000  # about 100 MB
+
+Role = Literal["state", "passage"]
 
 
 class Embedder(Protocol):
@@ -26,8 +28,8 @@ class Embedder(Protocol):
     width: int
     encoded_tokens: int  # so far
 
-    def embed(self, text: str, role: Literal["state", "passage"]) -> Floats:
-        """Compute the text's vector: (width,)."""
+    def embed(self, texts: Sequence[str], role: Role) -> Floats:
+        """Compute their vectors: (texts, width)."""
         ...
 
     def close(self) -> None: ...
@@ -52,8 +54,6 @@ class VectorStore(Database):
         """Read those of the vectors that exist, and mark them as in use."""
 
         def read() -> dict[int, bytes]:
-            if self.sql and self.is_new:
-                self._adopt()
             rows = self.sql.execute(f"SELECT * FROM vectors WHERE {_WANTED}", (json.dumps(keys),)).fetchall()
             with decoding():
                 if unmarked := [key for key, _, used_at in rows if time.time() - used_at > _MARK_SECONDS]:
@@ -71,13 +71,13 @@ class VectorStore(Database):
 
         self.guarded(write)
 
-    def delete_unused(self) -> None:
-        self.guarded(lambda: self.sql.execute("DELETE FROM vectors WHERE used_at < ?", (time.time() - UNUSED_SECONDS,)))
+    def prune(self, in_use: list[int]) -> None:
+        """Delete the vectors that nobody has used for long, and if there are still too many, the longest unused."""
 
-    def _adopt(self) -> None:
-        """Take over the vectors that version 1 of the index kept in each file, so that an upgrade embeds nothing."""
-        self.is_new = False
-        for path in self.path.parent.glob("?" * 16 + ".sqlite"):
-            with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=0)) as old:
-                rows = old.execute("SELECT passage, vector FROM vectors WHERE embedder = ?", (self._embedder.identity,))
-                self.put(dict(rows))
+        def delete() -> None:
+            self.sql.execute("DELETE FROM vectors WHERE used_at < ?", (time.time() - UNUSED_SECONDS,))
+            if (surplus := self.sql.execute("SELECT count(*) FROM vectors").fetchone()[0] - _MOST_VECTORS) > 0:
+                oldest = f"SELECT passage FROM vectors WHERE NOT {_WANTED} ORDER BY used_at LIMIT ?"
+                self.sql.execute(f"DELETE FROM vectors WHERE passage IN ({oldest})", (json.dumps(in_use), surplus))
+
+        self.guarded(delete)

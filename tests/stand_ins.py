@@ -59,10 +59,10 @@ class StandInEmbedder:
         self.topics, self.width = [set(topic.split()) for topic in topics], len(topics) + 1
         self.passages, self.encoded_tokens = [], 0
 
-    def embed(self, text, role):
-        self.passages += [text] * (role == "passage")
-        words = re.findall(r"\w+", text.lower())
-        return np.array([*(sum(word in topic for word in words) for topic in self.topics), 0.1])
+    def embed(self, texts, role):
+        self.passages += texts if role == "passage" else []
+        each = (re.findall(r"\w+", text.lower()) for text in texts)
+        return np.array([[*(sum(word in topic for word in words) for topic in self.topics), 0.1] for words in each])
 
     def close(self):
         pass

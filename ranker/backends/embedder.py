@@ -1,17 +1,27 @@
 """The embedding model, run in this process."""
 
-from typing import Literal
+import string
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from memory_index.base import Run
 from memory_index.base.arrays import Floats
+from memory_index.vectors import Role
 from ranker import storage
 from ranker.errors import ModelError
 from ranker.hub.fetch import Downloads, fetch
 from ranker.hub.spec import Keyword, ModelSource, ModelSpec, catalogue, local_model
 from ranker.llama.context import PLAIN, BatchToken, Context
 from ranker.llama.loading import open_model
+
+if TYPE_CHECKING:
+    from ranker.llama.bert import Bert
+
+_MANY_TEXTS = 16  # from which numpy's speed is worth a second copy of the weights
+_PUNCTUATION = dict.fromkeys([*map(ord, string.punctuation), *range(0x2500, 0x2580)], " ")  # and drawn boxes
 
 
 class LocalEmbedder:
@@ -24,23 +34,40 @@ class LocalEmbedder:
             raise ModelError(f"{path} is not a BERT-style embedding model.")
         self._context = Context(self.model, PLAIN.pass_tokens, 1, embeddings=True)
         self.name, self.width, self.encoded_tokens = source.name, self.model.width, 0
+        self._source = source if isinstance(source, ModelSource) else ModelSource(source.name, "")
         self.identity = path.stem if isinstance(source, ModelSource) else storage.fingerprint(path)
-        self._prefixes = (source.state_prefix, source.passage_prefix) if isinstance(source, ModelSource) else ("", "")
+        self.identity += " words" * self._source.skips_punctuation
 
     def close(self) -> None:
         self._context.close()
         self.model.close()
 
-    def embed(self, text: str, role: Literal["state", "passage"]) -> Floats:
-        """Take the mean over as much of the text as fits. Texts go singly: attention costs the square of the batch."""
-        opening, closing = self.model.frame
-        opening = opening + self.model.tokenise(self._prefixes[role == "passage"])
-        room = min(PLAIN.pass_tokens, self.model.context_length) - len(opening) - len(closing)
-        tokens = opening + self.model.tokenise(text)[:room] + closing
-        self._context.clear()
-        self._context.decode([BatchToken(token, at, 0, True) for at, token in enumerate(tokens)])
-        self.encoded_tokens += len(tokens)
-        vectors = self._context.token_vectors(len(tokens))  # (tokens, width)
+    def embed(self, texts: Sequence[str], role: Role) -> Floats:
+        """Take the mean over as much of each text as fits."""
+        rows = [self.tokens(text, role) for text in texts]
+        if len(rows) >= _MANY_TEXTS and self._bert:
+            vectors = self._bert.mean_vectors(rows)
+        else:
+            vectors = np.array(list(map(self._mean_vector, rows))).reshape(len(rows), self.width)
+        self.encoded_tokens += sum(map(len, rows))
         if not np.isfinite(vectors).all():
             raise ModelError(f"{self.model.path} gives vectors that are not numbers.")
-        return np.asarray(vectors.mean(axis=0))
+        return vectors
+
+    def tokens(self, text: str, role: Role) -> list[int]:
+        source, (opening, closing) = self._source, self.model.frame
+        opening = opening + self.model.tokenise(source.passage_prefix if role == "passage" else source.state_prefix)
+        room = min(PLAIN.pass_tokens, self.model.context_length) - len(opening) - len(closing)
+        text = text.translate(_PUNCTUATION) if source.skips_punctuation else text
+        return opening + self.model.tokenise(text)[:room] + closing
+
+    def _mean_vector(self, tokens: list[int]) -> Floats:
+        self._context.clear()
+        self._context.decode([BatchToken(token, at, 0, True) for at, token in enumerate(tokens)])
+        return np.asarray(self._context.token_vectors(len(tokens)).mean(axis=0))
+
+    @cached_property
+    def _bert(self) -> "Bert | None":
+        from ranker.llama.bert import Bert
+
+        return Bert.of(self.model)

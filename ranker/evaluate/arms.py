@@ -7,7 +7,6 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from memory_index.base.text import path_key
 from memory_index.bm25 import keyword_scores
 from memory_index.index import Snapshot
 from memory_index.terms import terms
-from memory_index.vectors import Embedder
+from memory_index.vectors import Embedder, Role
 from ranker import pipeline, storage
 from ranker.evaluate.recorded import RecordedJudge
 from ranker.evaluate.suite import Case, Collection
@@ -49,12 +48,15 @@ class CachedEmbedder:
         self._embedder = embedder
         self._known: dict[tuple[str, str], tuple[Floats, int, float]] = {}
 
-    def embed(self, text: str, role: Literal["state", "passage"]) -> Floats:
+    def embed(self, texts: Sequence[str], role: Role) -> Floats:
+        return np.array([self._vector(text, role) for text in texts]).reshape(len(texts), self.width)
+
+    def _vector(self, text: str, role: Role) -> Floats:
         if (text, role) in self._known:
             self.seconds_saved += self._known[text, role][2]
         else:
             began, before = time.perf_counter(), self._embedder.encoded_tokens
-            vector = self._embedder.embed(text, role)
+            vector = self._embedder.embed([text], role)[0]
             self._known[text, role] = vector, self._embedder.encoded_tokens - before, time.perf_counter() - began
         self.encoded_tokens += self._known[text, role][1]
         return self._known[text, role][0]

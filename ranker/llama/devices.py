@@ -5,10 +5,9 @@ import math
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from ranker.errors import RuntimeSetupError
-from ranker.llama.runtime import library
+from ranker.llama.runtime import ggml_library, library
 
 _DEDICATED, _INTEGRATED = 1, 2  # ggml_backend_dev_type
 # Beside the weights: the cache of a long state and a wave, the compute buffer, and the driver's own context.
@@ -61,9 +60,7 @@ def free_gpu_bytes() -> int | None:
 
 
 def free_bytes_by_kind() -> dict[int, int]:
-    folder = Path(library().llama_cpp._lib._name).parent
-    ggml: Any = library()._ctypes_extensions.load_shared_library("ggml", folder)
-    base: Any = library()._ctypes_extensions.load_shared_library("ggml-base", folder)
+    ggml, base = ggml_library("ggml"), ggml_library("ggml-base")
     ggml.ggml_backend_dev_get.restype = ctypes.c_void_p
     found: dict[int, int] = {}
     for number in range(ggml.ggml_backend_dev_count()):

@@ -4,6 +4,7 @@ import ctypes
 import os
 from collections import deque
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from ranker.errors import RuntimeSetupError
@@ -34,6 +35,12 @@ def library() -> Any:
     binding.llama_log_set(_callbacks[-1], ctypes.c_void_p(0))
     binding.llama_backend_init()
     return binding
+
+
+@cache
+def ggml_library(name: str) -> Any:
+    """Load one of the libraries under llama.cpp, of which the binding has no functions."""
+    return library()._ctypes_extensions.load_shared_library(name, Path(library().llama_cpp._lib._name).parent)
 
 
 def take_errors() -> str:

@@ -78,7 +78,7 @@ def embed_windows(
     query: Query, embedder: Embedder, deadline: Deadline = NO_DEADLINE, corrected: Callable[[str], str] = str
 ) -> Floats:
     """Embed the query's windows in their order, as many as the deadline allows: (windows, width)."""
-    rows = [embedder.embed(corrected(window.text), "state") for window in query.windows if not deadline.passed]
+    rows = [embedder.embed([corrected(window.text)], "state") for window in query.windows if not deadline.passed]
     return unit(np.array(rows).reshape(len(rows), embedder.width))
 
 
