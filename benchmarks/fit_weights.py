@@ -13,7 +13,6 @@ import tomllib
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -82,7 +81,6 @@ def collect(collections: list[Collection], name: str) -> tuple[list[RetrievedCas
                     retrieved(pinned, narrowed(notes, few_notes(notes.corpus.files, case)), case)
                     for case in collection.cases
                 ]
-                vars(notes)["vectors"] = cache(notes.vectors)  # or every case would hold a copy
                 whole += [retrieved(pinned, notes, case) for case in collection.cases]
     return whole, small
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from memory_index.base.arrays import Floats, Ints
 from memory_index.parse.notes import Note
 from memory_index.sources import NoteFile
 from memory_index.terms import aliases, term_id, terms
+from memory_index.vectors import Vectors
 
 _PASSAGE = np.dtype([("key", "<i8"), ("length", "<i4"), ("terms", "<i4")])
 _POSTING = np.dtype([("term", "<u4"), ("count", "<u2")])
@@ -65,6 +66,7 @@ class Corpus:
     # For each posting:
     terms: Ints
     counts: Ints
+    vectors: dict[str, Vectors] = field(default_factory=dict)  # by embedder, for as long as none is added
 
     @classmethod
     def unpack(cls, rows: list[tuple[NoteFile, int, bytes, bytes]]) -> "Corpus":

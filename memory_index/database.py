@@ -1,13 +1,12 @@
 """An SQLite file that is only a cache: started afresh if damaged, and kept in memory if the disk refuses it."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TypeVar
-
-from filelock import FileLock, Timeout
 
 from memory_index.base import Deadline, Run
 
@@ -19,7 +18,8 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, 
 
 class Database:
     def __init__(self, path: Path, schema: str, version: int, run: Run) -> None:
-        self.path, self._run = path, run
+        self.path, self.run = path, run
+        self.is_new = False
         self._schema, self._version = schema, version
         self._connection: sqlite3.Connection | None = None
         self._is_on_disk = True
@@ -48,7 +48,7 @@ class Database:
             refill()
             return job()
         except (OSError, sqlite3.OperationalError) as error:
-            self._run.notify(f"The index at {self.path} cannot be used ({error}), so this run keeps its own in memory.")
+            self.run.notify(f"The index at {self.path} cannot be used ({error}), so this run keeps its own in memory.")
         self.close()
         self._connection, self._is_on_disk = self._connect(":memory:", is_new=True), False
         refill()
@@ -60,34 +60,43 @@ class Database:
         with self.sql:
             yield
 
-    def alone(self, work: Callable[[], None], deadline: Deadline) -> None:
+    def alone(self, work: Callable[[], None], deadline: Deadline, suffix: str = ".lock") -> None:
         """Do slow work one process at a time, so that the others find it done. Skip it if the deadline comes first."""
-        lock = FileLock(self.path.with_suffix(".lock"), timeout=deadline.lock_timeout)
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.path.with_suffix(suffix), timeout=deadline.lock_timeout)
         with suppress(Timeout), lock if self._is_on_disk else nullcontext():
             work()
 
     @property
     def _busy_seconds(self) -> float:
-        return min(60, self._run.deadline.remaining / 2)
+        return min(60, self.run.deadline.remaining / 2)
 
     def _open(self, afresh: bool = False) -> sqlite3.Connection:
+        # Nearly always the file is there and sound. Then no lock is needed, whose library is slow to import.
+        with suppress(OSError, sqlite3.DatabaseError):
+            if not afresh:
+                return self._connect(self.path, is_new=False)
+        from filelock import FileLock
+
         self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with FileLock(self.path.with_suffix(".open.lock"), timeout=self._busy_seconds):
             if self.path.exists():
                 try:
                     if not afresh:
-                        self.path.touch()  # which marks it as in use
                         return self._connect(self.path, is_new=False)
                 except sqlite3.DatabaseError as error:
                     if not _is_damage(error):
                         raise
-                self._run.notify("The index was damaged or from another version, and is rebuilt from the notes.")
+                self.run.notify("The index was damaged or from another version, and is rebuilt from the notes.")
             for suffix in ("-wal", "-shm", ""):
                 Path(f"{self.path}{suffix}").unlink(missing_ok=True)
             self.path.touch(mode=0o600)
             return self._connect(self.path, is_new=True)
 
     def _connect(self, path: Path | str, is_new: bool) -> sqlite3.Connection:
+        if not is_new:
+            os.utime(path)  # which marks it as in use
         sql = sqlite3.connect(path, self._busy_seconds, isolation_level=None, check_same_thread=False)
         try:
             if is_new:
@@ -99,6 +108,7 @@ class Database:
         except BaseException:
             sql.close()
             raise
+        self.is_new = is_new
         return sql
 
 

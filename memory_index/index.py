@@ -3,26 +3,26 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from memory_index import vectors
 from memory_index.base import Code, MemhintError, Notice, Run, Share, Split
-from memory_index.base.arrays import Floats, Ints
+from memory_index.base.arrays import Ints
 from memory_index.corpus import Corpus
 from memory_index.database import delete_unused
 from memory_index.model_descriptions import ModelDescriptions
-from memory_index.overrides import locate, read_overrides
 from memory_index.parse.notes import Block, Note, Overrides
 from memory_index.refresh import Changes, Refresh
-from memory_index.sources import Sources, scan
+from memory_index.sources import NoteFile, Sources, scan
 from memory_index.store import Store
-from memory_index.vectors import Embedder, VectorStore
+from memory_index.vectors import Embedder, Vectors, VectorStore
 
 _COMMIT_SECONDS = 1.0
 # A batch cannot be interrupted, so passages go singly once there is less time than a slow machine needs for one.
@@ -67,6 +67,17 @@ class Snapshot:
             self.overrides = self._read_overrides()
             self.corpus = store.guarded(self._refresh)
 
+    @property
+    def files(self) -> Collection[NoteFile]:
+        """List the notes that were on disk, with those that could not be indexed."""
+        return self._files.values()
+
+    def resumed(self, run: Run) -> Self:
+        """Serve a later run, whose caller knows that no note has changed."""
+        with run.timing("index"):
+            self._run = self._store.run = run
+        return self
+
     def note(self, number: int) -> Note | None:
         """Load a note's blocks and passages. Return None if another process has replaced it meanwhile."""
         if (note_id := self.corpus.ids[number]) not in self._notes:
@@ -84,16 +95,21 @@ class Snapshot:
             if note := self.note(number):
                 yield from ((number, block) for block in note.split_into(split))
 
-    def vectors(self, embedder: Embedder) -> Floats:
-        """Give a unit vector for each passage, or zeros for one that is not embedded yet: (passages, width)."""
-        known, missing = self._known_vectors(embedder), bytes(embedder.width)
-        return vectors.unpack([known.get(key, missing) for key in self.corpus.keys.tolist()], embedder.width)
+    def vectors(self, embedder: Embedder) -> Vectors:
+        if embedder.identity not in self.corpus.vectors:
+            known, missing = self._known_vectors(embedder), bytes(embedder.width)
+            rows = [known.get(key, missing) for key in self.corpus.keys.tolist()]
+            self.corpus.vectors[embedder.identity] = Vectors(vectors.unpack(rows, embedder.width))
+        return self.corpus.vectors[embedder.identity]
 
-    def embed(self, embedder: Embedder, run: Run, order: Callable[[], Ints] | None = None, most: int | None = None) -> None:
+    def embed(
+        self, embedder: Embedder, run: Run, order: Callable[[], Ints] | None = None, most: int | None = None
+    ) -> None:
         """Embed the passages that have no vector yet, in the given order, as far as the deadline and `most` allow."""
-        keys, known = self.corpus.keys.tolist(), self._known_vectors(embedder)
-        if all(key in known for key in keys):
+        if not self.vectors(embedder).missing:
             return
+        keys, known = self.corpus.keys.tolist(), self._known_vectors(embedder)
+        del self.corpus.vectors[embedder.identity]
         cards_first = np.concatenate([self.corpus.starts, np.arange(len(keys))])
         places = {keys[at]: at for at in (order() if order else cards_first).tolist() if keys[at] not in known}
         pending = list(places)[:most][::-1]
@@ -113,7 +129,8 @@ class Snapshot:
 
         with closing(VectorStore(self._index.folder, embedder, run)) as shared:
             while pending and not run.deadline.passed:
-                self._store.alone(embed_some, run.deadline)
+                # A run in a hurry would rather repeat another's work than wait for it, and must not be waited for.
+                embed_some() if run.deadline.is_set else self._store.alone(embed_some, run.deadline, ".embedding.lock")
                 run.progress("Embedding passages", total - len(pending), total)
             shared.prune(keys)
 
@@ -159,8 +176,10 @@ class Snapshot:
 
     def _read_overrides(self) -> Overrides:
         if (path := self._index.overrides_file) and path.is_file():
+            from memory_index.overrides import locate, read_overrides
+
             try:
-                return locate(read_overrides(path), self._files.values(), self._run)
+                return locate(read_overrides(path), self.files, self._run)
             except MemhintError as error:
                 self._run.notify(str(error))
         return {}

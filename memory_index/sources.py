@@ -124,6 +124,21 @@ def scan(sources: Sources, run: Run) -> list[NoteFile]:
     return _Walk(sources, run).files()
 
 
+def has_changed(file: NoteFile) -> bool:
+    try:
+        return _signature(Path(file.path).stat()) != file.signature
+    except OSError:
+        return True
+
+
+def _signature(status: os.stat_result) -> str:
+    # A second write within one tick of the file system's clock would leave every timestamp as it is.
+    changed = max(status.st_mtime_ns, status.st_ctime_ns)
+    tick = 50_000_000 if changed % 1_000_000_000 else 2_000_000_000
+    settled = abs(time.time_ns() - changed) > tick
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}" if settled else ""
+
+
 def read_bytes(file: NoteFile, limit: int) -> bytes:
     # Non-blocking, in case a pipe has taken the note's place since the scan.
     flags = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
@@ -242,9 +257,5 @@ class _Walk:
         if len(self._found) >= MAX_NOTES:
             folders = ", ".join(map(str, self._sources.folders))
             raise MemhintError(f"There are over {MAX_NOTES:,} notes in {folders}. Name fewer, or set `exclude`.")
-        # A second write within one tick of the file system's clock would leave every timestamp as it is.
-        changed = max(status.st_mtime_ns, status.st_ctime_ns)
-        tick = 50_000_000 if changed % 1_000_000_000 else 2_000_000_000
-        settled = abs(time.time_ns() - changed) > tick
-        signature = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}" if settled else ""
+        signature = _signature(status)
         self._found.append(NoteFile(path, prefix + name, real, status.st_size, status.st_mtime, signature, prefix))

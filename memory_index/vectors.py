@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import sqlite3
 import time
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -18,6 +20,7 @@ _SCHEMA = "CREATE TABLE vectors (passage INTEGER PRIMARY KEY, vector BLOB, used_
 _WANTED = "passage IN (SELECT value FROM json_each(?))"
 _MARK_SECONDS = 7 * 24 * 3600  # between two marks of use, so that most queries write nothing
 _MOST_VECTORS = 250_000  # about 100 MB
+_CENTRE_PRIOR_PASSAGES = 8
 
 Role = Literal["state", "passage"]
 
@@ -44,6 +47,18 @@ def unpack(rows: list[bytes], width: int) -> Floats:
     return unit(np.frombuffer(b"".join(rows), np.int8).reshape(len(rows), width).astype(np.float32))
 
 
+class Vectors:
+    """Those of a corpus, with what follows from them whatever the query."""
+
+    def __init__(self, rows: Floats) -> None:
+        self.rows = rows  # (passages, width): unit rows, or zeros
+        self.unknown = np.where(rows.any(axis=1), 0, np.nan)  # (passages,): NaN for one that is not embedded yet
+        self.missing = int(np.isnan(self.unknown).sum())
+        self.centre = rows.sum(axis=0) / np.float32(len(rows) - self.missing + _CENTRE_PRIOR_PASSAGES)  # (width,)
+        # The length of each row less the centre, without making that matrix.
+        self.distances = np.sqrt(np.maximum(1 - 2 * (rows @ self.centre) + self.centre @ self.centre, 1e-9))
+
+
 class VectorStore(Database):
     def __init__(self, folder: Path, embedder: Embedder, run: Run) -> None:
         name = hashlib.sha256(embedder.identity.encode()).hexdigest()[:16]
@@ -54,6 +69,8 @@ class VectorStore(Database):
         """Read those of the vectors that exist, and mark them as in use."""
 
         def read() -> dict[int, bytes]:
+            if self.sql and self.is_new:
+                self._adopt()
             rows = self.sql.execute(f"SELECT * FROM vectors WHERE {_WANTED}", (json.dumps(keys),)).fetchall()
             with decoding():
                 if unmarked := [key for key, _, used_at in rows if time.time() - used_at > _MARK_SECONDS]:
@@ -81,3 +98,11 @@ class VectorStore(Database):
                 self.sql.execute(f"DELETE FROM vectors WHERE passage IN ({oldest})", (json.dumps(in_use), surplus))
 
         self.guarded(delete)
+
+    def _adopt(self) -> None:
+        """Take over the vectors that version 1 of the index kept in each file, so that an upgrade embeds nothing."""
+        self.is_new = False
+        for path in self.path.parent.glob("?" * 16 + ".sqlite"):
+            with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=0)) as old:
+                rows = old.execute("SELECT passage, vector FROM vectors WHERE embedder = ?", (self._embedder.identity,))
+                self.put(dict(rows))

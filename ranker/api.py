@@ -6,13 +6,12 @@ from pathlib import Path
 
 from memory_index.base import Closing, Deadline, Run
 from memory_index.base.text import absolute
-from ranker import pipeline
 from ranker.folders import find_sources
 from ranker.judges.policy import Caller
 from ranker.request import Request, require_seconds, state_of
+from ranker.resident import Resident
 from ranker.results import Ranking
 from ranker.settings.config import settings_with
-from ranker.workspace import Resident
 
 PathLike = str | os.PathLike[str]
 
@@ -42,8 +41,7 @@ class Ranker(Closing):
         run, caller = Run(Deadline.after(deadline)), Caller(may_download=deadline is None)
         state, sources = state_of(text, kind), find_sources(self._settings, self._memory, deadline=run.deadline)
         request = Request(state, sources, caller, top, mode="python", past=self._settings.project)
-        with self._resident.use(self._settings.config, run) as workspace:
-            return pipeline.rank(workspace, request, run).ranking
+        return self._resident.rank(self._settings.config, request, run)
 
     def close(self) -> None:
         self._resident.close()

@@ -1,11 +1,12 @@
 """Completing an index ahead of any query."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from memory_index.base import Run, Split
+from memory_index.base import Code, Deadline, Run, Split
 from memory_index.overrides import VERSION, unmatched
 from memory_index.sources import Sources
+from ranker.judges.policy import PATIENT
 from ranker.workspace import Workspace
 
 _BLOCK_FIELDS = ("heading", "part", "start_line", "end_line", "description", "described_by")
@@ -30,9 +31,15 @@ class IndexReport:
         )
 
 
-def build_index(workspace: Workspace, sources: Sources, run: Run) -> IndexReport:
+def build_index(workspace: Workspace, sources: Sources, run: Run, seconds: float | None = None) -> IndexReport:
+    """Index every note. With `seconds`, embed only for that long, and describe nothing."""
     with workspace.snapshot(sources, run) as snapshot:
-        workspace.complete(snapshot, run)
+        if seconds is None:
+            workspace.complete(snapshot, run)
+        elif embedder := workspace.embedder(PATIENT, run):
+            snapshot.embed(embedder, replace(run, deadline=Deadline.after(seconds)))
+            if missing := snapshot.vectors(embedder).missing:
+                run.notify(f"{missing} passages are not embedded yet.", Code.VECTORS_PENDING)
         files = snapshot.corpus.files
         blocks = {split: [(files[number].path, block) for number, block in snapshot.blocks(split)] for split in Split}
     for warning in unmatched(snapshot.overrides, [one for own in blocks.values() for one in own], sources.folders):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from memory_index.base import Run, Share
 from ranker.context import gather
-from ranker.records import debug
+from ranker.records import wants_bundles
 from ranker.records.tuning import stored_tuning
 from ranker.request import Request
 from ranker.results import Ranking
@@ -36,7 +36,7 @@ def rank(workspace: Workspace, request: Request, run: Run) -> Report:
         with run.timing("search"):
             embedder = workspace.embedder(caller, run) if snapshot.corpus.files else None
             share = Share.SEARCH_BEFORE_NAMED_JUDGE if config.judge_is_named else 1
-            search = retrieve(snapshot, query, embedder, run.within(share))
+            search = retrieve(snapshot, query, embedder, run.within(share), request.embeds_all)
             fused = fuse(Situation(search, past, request.asked_at), choose_weights(search, request.weights), tuning)
 
         # 3. Let a judge rerank the leaders. No agent waits for a verdict on a greeting.
@@ -55,6 +55,8 @@ def rank(workspace: Workspace, request: Request, run: Run) -> Report:
 
     ranking = Ranking(results, hint, judged.run if judged else None, run.timings, run.warnings)
     report = Report(ranking, blocks, fused, searched, judged, config, tuning)
-    if request.mode and debug.is_wanted():
+    if request.mode and wants_bundles():
+        from ranker.records import debug
+
         debug.write_ranking(request, past, report, run)
     return report

@@ -1,12 +1,11 @@
 """The indexes and models that one set of settings uses. Models load on first need, and stay until they are idle."""
 
-import threading
-from collections.abc import Callable, Container, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Container
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from memory_index.base import Closing, Code, MemhintError, Notice, Run, Share
+from memory_index.base import Closing, MemhintError, Notice, Run
 from memory_index.index import Index, Snapshot
 from memory_index.model_descriptions import ModelDescriptions
 from memory_index.sources import Sources
@@ -21,8 +20,6 @@ from ranker.judges import Judge, checks, loading
 from ranker.judges.checks import CheckedJudge
 from ranker.judges.policy import PATIENT, Caller, Choice, choose_judge
 from ranker.settings.config import Config
-
-IDLE_SECONDS = 300
 
 
 @dataclass
@@ -90,6 +87,15 @@ class Workspace(Closing):
             checks.report_failure(error, run, choice.is_named)
             return None
 
+    def ready_judge(self, run: Run, off: Container[str]) -> None:
+        """Do now what a hook's judge would have to do first. A server that the agent may be using is left alone."""
+        spec = self.config.judge_spec
+        if self.config.judge_is_shared or isinstance(spec, Agent) or (isinstance(spec, Server) and not spec.is_local):
+            return
+        if (ready := self.judge(Caller(is_waiting=True), run, off)) and (wake := getattr(ready.judge, "wake", None)):
+            wake(run.deadline)
+        self.close()  # a model's file stays in the system's cache, and its memory is the hook's to take
+
     def complete(self, snapshot: Snapshot, run: Run) -> None:
         """Do all the slow work that can be done ahead of a query."""
         embedder = self.embedder(PATIENT, run) if snapshot.corpus.files else None
@@ -105,49 +111,3 @@ class Workspace(Closing):
             self._describer = ServerDescriber(spec)
         self._describer = self._describer or LocalDescriber(local_model(spec), self.config.device, run.progress)
         return first_line(self._describer.answer(section))
-
-
-class Resident:
-    """A workspace for a process that lives long, which frees its models when it is idle."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._workspace: Workspace | None = None
-        self._timer: threading.Timer | None = None
-
-    @contextmanager
-    def use(self, config: Config, run: Run) -> Iterator[Workspace]:
-        """Lend the workspace to one caller at a time. One that cannot wait gets a workspace without models."""
-        if not self._lock.acquire(timeout=run.deadline.share(Share.WAIT_FOR_MODELS).lock_timeout):
-            run.notify("Another call had the models, so this ranking is by keywords alone.", Code.CUT_SHORT)
-            with Workspace(config.model_copy(update={"embedder": Keyword.NONE, "judge": Keyword.NONE})) as bare:
-                yield bare
-            return
-        try:
-            if self._workspace is None or self._workspace.config != config:
-                self._free()
-                self._workspace = Workspace(config)
-            yield self._workspace
-        finally:
-            if self._timer:
-                self._timer.cancel()
-            self._timer = threading.Timer(IDLE_SECONDS, self._on_idle)
-            self._timer.daemon = True
-            self._timer.start()
-            self._lock.release()
-
-    def close(self) -> None:
-        with self._lock:
-            self._free()
-
-    def _on_idle(self) -> None:
-        with self._lock:
-            if threading.current_thread() is self._timer:  # else a call came in while this one waited
-                self._free()
-
-    def _free(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        if self._workspace:
-            self._workspace.close()
-        self._workspace = self._timer = None

@@ -281,4 +281,4 @@ def test_the_embedder_reads_the_corrected_word(notes):
     embedder, read = StandInEmbedder("canteen"), []
     embedder.embed = lambda text, role, embed=embedder.embed: read.append(text) or embed(text, role)
     report_on(notes, "is the cantene open", embedder=embedder)
-    assert "is the canteen open" in read
+    assert ["is the canteen open"] in read

@@ -14,7 +14,7 @@ from agents import AIR
 from helpers import COMMAND, ROOT, memhint
 
 from ranker.cli.app import build_app
-from ranker.settings.config import Config
+from ranker.settings.config import KEYS, Config
 
 PAGES = {path: path.read_text() for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
 MANUAL = "\n".join(PAGES.values())
@@ -53,7 +53,7 @@ def test_every_command_line_in_the_manual_and_the_help_exists():
             flags_of(command) if command else set()
         ), words
         if words[:2] == ["config", "set"] and (keys := [word for word in words[2:] if word != "--project"]):
-            assert keys[0] in (*Config.model_fields, "KEY"), words
+            assert keys[0] in (*KEYS, "KEY"), words
 
 
 @pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
@@ -65,8 +65,8 @@ def test_every_command_and_flag_is_in_the_manual_and_has_an_example(words):
 
 def test_every_setting_is_documented_with_its_default():
     rows = dict(re.findall(r"^\| `([a-z_]+)` \| ([^|]+) \|", PAGES[ROOT / "docs/configuration.md"], re.MULTILINE))
-    assert rows.keys() == Config.model_fields.keys()
-    for key, default in Config().model_dump().items():
+    assert rows.keys() == set(KEYS)
+    for key, default in Config().values().items():
         assert isinstance(default, list) or rows[key].strip("`") == str(default).lower()
 
 

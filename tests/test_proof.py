@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -114,7 +115,7 @@ def test_a_judge_that_fails_is_asked_three_times_and_is_not_switched_off(provide
 
 def test_a_local_judge_that_is_switched_off_is_not_even_loaded(memory, tmp_path):
     (broken := tmp_path / "model.gguf").write_bytes(b"GGUF")
-    adopt(Sources((memory,)), Tuning(proofs={broken.name: PROVEN.model_copy(update={"weights": None})}))
+    adopt(Sources((memory,)), Tuning(proofs={broken.name: replace(PROVEN, weights=None)}))
     assert "is switched off" in json.dumps(hook_prompt("moor the zeppelin", "--judge", broken))
 
 

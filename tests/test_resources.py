@@ -49,7 +49,7 @@ def test_a_ranker_keeps_its_models_and_prefix_until_it_is_idle(notes, tiny, monk
     state = "when does the canteen close? " * 20
     with Ranker(notes, tiny("qwen3", rank_head=True)) as ranker:
         first = ranker.rank(state).judge
-        monkeypatch.setattr("ranker.workspace.IDLE_SECONDS", 0.01)
+        monkeypatch.setattr("ranker.resident.IDLE_SECONDS", 0.01)
         assert not closed
         assert ranker.rank(f"{state} and why?").judge.decoded_tokens < first.decoded_tokens - 500
         eventually(lambda: closed)

@@ -109,7 +109,8 @@ class Code(Enum):
     OTHER = auto()
     NOTES_PENDING = auto()  # the deadline came before they were indexed
     PAST_PENDING = auto()  # likewise, for transcripts and commits
-    CUT_SHORT = auto()  # likewise, for the embedder or the judge
+    VECTORS_PENDING = auto()  # some passages are not embedded yet
+    CUT_SHORT = auto()  # the deadline came before the state was embedded, or the judge was done
     NO_JUDGE = auto()
 
 

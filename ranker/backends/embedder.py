@@ -1,6 +1,5 @@
 """The embedding model, run in this process."""
 
-import string
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
     from ranker.llama.bert import Bert
 
 _MANY_TEXTS = 16  # from which numpy's speed is worth a second copy of the weights
-_PUNCTUATION = dict.fromkeys([*map(ord, string.punctuation), *range(0x2500, 0x2580)], " ")  # and drawn boxes
 
 
 class LocalEmbedder:
@@ -34,9 +32,8 @@ class LocalEmbedder:
             raise ModelError(f"{path} is not a BERT-style embedding model.")
         self._context = Context(self.model, PLAIN.pass_tokens, 1, embeddings=True)
         self.name, self.width, self.encoded_tokens = source.name, self.model.width, 0
-        self._source = source if isinstance(source, ModelSource) else ModelSource(source.name, "")
         self.identity = path.stem if isinstance(source, ModelSource) else storage.fingerprint(path)
-        self.identity += " words" * self._source.skips_punctuation
+        self._prefixes = (source.state_prefix, source.passage_prefix) if isinstance(source, ModelSource) else ("", "")
 
     def close(self) -> None:
         self._context.close()
@@ -55,10 +52,9 @@ class LocalEmbedder:
         return vectors
 
     def tokens(self, text: str, role: Role) -> list[int]:
-        source, (opening, closing) = self._source, self.model.frame
-        opening = opening + self.model.tokenise(source.passage_prefix if role == "passage" else source.state_prefix)
+        opening, closing = self.model.frame
+        opening = opening + self.model.tokenise(self._prefixes[role == "passage"])
         room = min(PLAIN.pass_tokens, self.model.context_length) - len(opening) - len(closing)
-        text = text.translate(_PUNCTUATION) if source.skips_punctuation else text
         return opening + self.model.tokenise(text)[:room] + closing
 
     def _mean_vector(self, tokens: list[int]) -> Floats:

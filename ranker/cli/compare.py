@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from pydantic import TypeAdapter
 
 from memory_index.base import MemhintError, UsageError
 from ranker import pipeline
@@ -41,7 +42,7 @@ def compare(
     settings = _settings(then, judge, changes or [])
     sources = find_sources(settings, memory or [Path(folder) for folder in then.folders])
     state = then.state or replace(state_of(then.text, then.kind), visible=frozenset(then.in_context))
-    caller, tuning = Caller(then.agent_is_waiting, may_download=True), Tuning.model_validate(then.tuning)
+    caller, tuning = Caller(then.agent_is_waiting, may_download=True), TypeAdapter(Tuning).validate_python(then.tuning)
     request = Request(state, sources, caller, then.top, tuning=tuning, asked_at=then.asked_at, past=then.past)
     with working(settings.config) as (workspace, run):
         now = asdict(pipeline.rank(workspace, request, run).ranking)

@@ -12,6 +12,7 @@ from ranker import storage
 from ranker.cli.folders import Scoped, advice_on_memory, missing, place_of, scoped, stop_skipping
 from ranker.cli.options import Json, durable_spec
 from ranker.cli.streams import print_json, print_table, say, warn
+from ranker.hook import background
 from ranker.hub.spec import require_model
 from ranker.settings.config import FOLDER_KEYS, MODEL_KEYS, load_settings, user_file
 from ranker.settings.edit import saved_list, set_value
@@ -28,7 +29,7 @@ def show(as_json: Json = False) -> None:
       memhint config show --json
     """
     settings = load_settings()
-    values = settings.config.model_dump()
+    values = settings.config.values()
     if as_json:
         print_json(values)
         return
@@ -70,6 +71,8 @@ def set_(
     for own, scope in changes or [(words, checkout if project else None)]:
         value = json.dumps(set_value(key, own, scope, is_implied=not project), ensure_ascii=False)
         say(f"{key} = {value} in {place_of(scope)}" if own else f"{key} is no longer set in {place_of(scope)}")
+    if key == "background":
+        background.stop_all()  # where it stays on, the next hook starts it again
     if key == "add_memory":
         stop_skipping(paths, checkout)
     if key == "memory":

@@ -17,6 +17,7 @@ from ranker.cli.history import run_cells
 from ranker.cli.options import Json
 from ranker.cli.streams import print_json, print_table
 from ranker.folders import Finder, find_sources
+from ranker.hook import background
 from ranker.hosts import HOSTS
 from ranker.hosts.host import Host, Outcome
 from ranker.hub.spec import Agent, Server
@@ -183,12 +184,13 @@ def _notes(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
     yield from (Finding("folders", "note", one) for one in advice if one)
     embedder, run = workspace.embedder(_HOOK, Run()), Run()
     with workspace.snapshot(sources, run) as snapshot:
-        missing = int((~snapshot.vectors(embedder).any(axis=1)).sum()) if embedder else 0
+        missing = snapshot.vectors(embedder).missing if embedder else 0
     message = f"{len(snapshot.corpus.files)} notes"
     if stale := len(snapshot.changes.indexed) + snapshot.changes.removed:
         message += f"; {stale} files had changed and are now indexed"
     if missing:
-        message += f"; {missing} passages are not embedded. Run: memhint index"
+        fix = "That goes on in the background." if background.is_running(sources) else "Run: memhint index"
+        message += f"; {missing} passages are not embedded. {fix}"
     yield Finding("index", "note" if missing else "ok", message)
     yield from (Finding("index", "note", warning) for warning in run.warnings)
 
@@ -210,8 +212,11 @@ def _hooks(settings: Settings) -> Iterator[Finding]:
                 continue
             if all(change.before == change.after for change in removals):
                 continue
-            if stale := next((change for change in updates if change.before != change.after), None):
-                fix = f"memhint install {host}{flag}"
+            stale = next((change for change in updates if change.before != change.after), None)
+            fix = f"memhint install {host}{flag}"
+            if stale and stale.is_optional:
+                found.append(Finding(host, "note", f"installed in {stale.path}, without the newest hook. Run: {fix}"))
+            elif stale:
                 found.append(Finding(host, "problem", f"{stale.path} is for another install or deadline. Run: {fix}"))
             else:
                 found.append(Finding(host, "ok", f"installed in {updates[0].path}"))

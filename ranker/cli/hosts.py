@@ -1,21 +1,14 @@
 """`memhint hook` and `memhint mcp`."""
 
-import json
-from contextlib import suppress
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-import ranker
-from memory_index.base import Deadline
 from memory_index.base.text import expand_home
 from ranker.cli.options import JudgeSpec, Memory
-from ranker.cli.streams import read_stdin, say
-from ranker.hook.policy import handle
+from ranker.hook.entry import respond
 from ranker.hosts import HOSTS
-
-_STDIN_SECONDS = 2
 
 if TYPE_CHECKING:
     _HostName = str
@@ -30,22 +23,7 @@ def hook(host: HostName, memory: Memory = None, judge: JudgeSpec = None) -> None
     \b
       memhint hook claude-code < event.json
     """
-    event = _parse(read_stdin(Deadline.after(_STDIN_SECONDS), is_whole=lambda data: _parse(data) is not None))
-    if event is None:
-        say("The hook expects one JSON object on stdin.")
-        return
-    if trigger := HOSTS[host].parse(event):
-        folders = [expand_home(folder).absolute() for folder in memory or []]
-        answer = handle(HOSTS[host], trigger, folders, judge, ranker._PROCESS_STARTED)
-        if reply := HOSTS[host].render(trigger, answer):
-            print(json.dumps(reply), flush=True)
-
-
-def _parse(data: bytes) -> dict[str, Any] | None:
-    with suppress(ValueError, RecursionError):
-        if data.rstrip(b"\0 \t\r\n").endswith(b"}") and isinstance(event := json.loads(data), dict):
-            return event
-    return None
+    respond(host, [expand_home(folder).absolute() for folder in memory or []], judge)
 
 
 def mcp(memory: Memory = None, judge: JudgeSpec = None) -> None:

@@ -1,6 +1,7 @@
 """`memhint index` and `memhint watch`."""
 
 import signal
+import time
 from contextlib import suppress
 from typing import Annotated
 
@@ -12,12 +13,14 @@ from ranker.cli.streams import ProgressDisplay, print_json, say, warn
 from ranker.cli.work import working
 from ranker.context import gather
 from ranker.folders import find_sources
+from ranker.hook import background
 from ranker.hub.spec import Keyword
 from ranker.indexing import build_index
 from ranker.settings.config import load_settings
 from ranker.settings.edit import set_value
 from ranker.workspace import Workspace
 
+_SETTLE_SECONDS = 0.3  # editors save in several steps
 _Describe = Annotated[
     str | None,
     typer.Option(
@@ -36,6 +39,7 @@ def index(memory: Memory = None, describe: _Describe = None, split: SplitName = 
     """
     settings = load_settings().overridden(describer=describe and durable_spec(describe), split=split)
     sources = find_sources(settings, memory)
+    background.stop(sources)
     with working(settings.config) as (workspace, run):
         if describe:
             if describe != Keyword.NONE:
@@ -56,7 +60,7 @@ def watch(memory: Memory = None) -> None:
     \b
       memhint watch --memory notes
     """
-    from memory_index.watch import watch as on_every_change
+    from memory_index.watch import CHECK_SECONDS, Watcher
 
     settings = load_settings()
     sources = find_sources(settings, memory)
@@ -77,5 +81,11 @@ def watch(memory: Memory = None) -> None:
         told = warnings
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service manager's way of pressing Ctrl-C
-    with suppress(KeyboardInterrupt):
-        on_every_change(sources.folders, refresh, say)
+    with suppress(KeyboardInterrupt), Watcher(sources) as watcher:
+        for folder, reason in watcher.unwatched.items():
+            say(f"Cannot watch {folder} ({reason}); it is checked every {CHECK_SECONDS} s instead.")
+        while True:
+            watcher.forget()
+            refresh()
+            watcher.wait()
+            time.sleep(_SETTLE_SECONDS)

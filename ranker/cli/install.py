@@ -3,13 +3,13 @@
 import difflib
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from memory_index.base import MemhintError, NoMemoryError, Run, UsageError
+from memory_index.base import Code, MemhintError, NoMemoryError, Run, UsageError
 from memory_index.base.text import printable
 from memory_index.languages import languages_of
 from memory_index.sources import read_note, scan
@@ -22,6 +22,8 @@ from ranker.cli.streams import print_table, say, warn
 from ranker.cli.work import working
 from ranker.context import gather
 from ranker.folders import Finder, find_sources
+from ranker.hook import background
+from ranker.hook.child import Child
 from ranker.hook.supervisor import HintTask, Job, supervise
 from ranker.hosts import HOSTS
 from ranker.hosts.host import Change, Host, Outcome
@@ -36,6 +38,7 @@ from ranker.workspace import Workspace
 
 _MULTILINGUAL_EMBEDDER = "multilingual-minilm-l12"
 _FOREIGN_SHARE = 0.2
+_EMBEDDING_SECONDS = 2
 _SAMPLED_NOTES, _SAMPLED_CHARACTERS = 200, 4000
 
 _Project = Annotated[bool, typer.Option("--project", help="For this project only, not for every project.")]
@@ -135,6 +138,8 @@ def uninstall(host: HostName, project: _Project = False, dry_run: DryRun = False
     """
     for change in HOSTS[host].plan(project_root(Path.cwd()) if project else None, None):
         _apply(change, dry_run, "Not installed in")
+    if not dry_run:
+        background.stop_all()
 
 
 def _is_shared(given: bool | None, spec: ModelSpec, before: Config) -> bool | None:
@@ -196,7 +201,8 @@ def _index_notes(host: Host, workspace: Workspace, settings: Settings, run: Run)
     try:
         gather(settings.project, settings.config, run)
         sources = (finder := Finder(settings)).sources(folders := finder.folders(), only_existing=True)
-        report = build_index(workspace, sources, run)
+        background.stop(sources)
+        report = build_index(workspace, sources, run, _EMBEDDING_SECONDS if settings.config.background else None)
     except MemhintError as error:
         waiting = "there are no notes yet; hints begin when there are. " if isinstance(error, NoMemoryError) else ""
         say(f"warning: {waiting}{error}")
@@ -204,6 +210,11 @@ def _index_notes(host: Host, workspace: Workspace, settings: Settings, run: Run)
     print("Memory:")
     print_table([("", str(folder.path), folder.reason) for folder in folders if folder.path in sources.folders])
     print(report.summary())
+    if run.noticed(Code.VECTORS_PENDING) and background.start(settings, sources):
+        print(
+            f"Hints work now. The other passages are embedded in the background, for up to {background.MOST_MINUTES} "
+            "minutes. To wait for that instead: memhint index"
+        )
     for advice in filter(None, [*advice_on_memory(settings), advice_on_permissions(host, settings, folders)]):
         print(printable(advice))
     return max((f"{block['description']}" for block in report.blocks), key=len, default=None)
@@ -214,7 +225,8 @@ def _show_sample(host: str, settings: Settings, text: str) -> None:
     # Its judge has been tried already, and one that runs elsewhere is sent no note before the agent's first message.
     judge = Keyword.NONE if isinstance(settings.config.judge_spec, Server | Agent) else None
     job = Job(str(host), str(settings.project), "sample", HintTask(State.from_text(text, Kind.COLD), []), judge)
-    answer = supervise(job, began)
+    with closing(worker := Child()):
+        answer = supervise(job, began, worker)
     seconds = time.perf_counter() - began
     warn([answer.advice] if answer.outcome is Outcome.FAILED and answer.advice else [])
     print(f'\nFor the message "{printable(text)}", the agent would get:\n{answer.text or "no hint"}\n')

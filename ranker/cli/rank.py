@@ -12,7 +12,7 @@ from memory_index.base import NO_DEADLINE, Deadline, NoStateError, Share, UsageE
 from memory_index.base.text import WRONG_ENCODING, decode, printable
 from ranker import pipeline
 from ranker.cli.options import Json, JudgeSpec, Memory, SplitName, StrategyName
-from ranker.cli.streams import print_json, read_stdin, say
+from ranker.cli.streams import print_json, say
 from ranker.cli.work import working
 from ranker.folders import find_sources
 from ranker.judges.policy import Caller
@@ -22,6 +22,7 @@ from ranker.scoring.explain import Reason, explain_fate, locate_note
 from ranker.scoring.retrieve import POOL_NOTES
 from ranker.settings.config import settings_with
 from ranker.state import Kind, State
+from ranker.stdin import read_stdin
 
 _BAR_CELLS = 10
 _SECONDS_TO_FINISH = 0.15  # printing, freeing the models and leaving the interpreter
@@ -114,7 +115,8 @@ def _deadline(seconds: float | None) -> Deadline:
 def _read_state(text: str, kind: Kind, deadline: Deadline) -> State:
     if text == "-" and sys.stdin and sys.stdin.isatty():
         raise UsageError("Give the state as an argument, or pipe it in.")
-    given = read_stdin(deadline.share(Share.STDIN)) if text == "-" else text.encode(errors="surrogateescape")
+    seconds = deadline.share(Share.STDIN).remaining if deadline.is_set else None
+    given = read_stdin(seconds) if text == "-" else text.encode(errors="surrogateescape")
     try:
         return state_of(decode(given), kind)
     except UnicodeError:

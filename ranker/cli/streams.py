@@ -1,17 +1,14 @@
 """Input, results and messages, on the three standard streams. Nothing from a note reaches a terminal raw."""
 
 import json
-import os
 import re
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from memory_index.base import Closing, Deadline, UsageError
+from memory_index.base import Closing
 from memory_index.base.text import UNPRINTABLE, printable
 
 if TYPE_CHECKING:
@@ -20,7 +17,6 @@ if TYPE_CHECKING:
 _LEFT_RAW = re.compile(f"(?!\n){UNPRINTABLE.pattern}")  # by JSON: C1 controls and direction overrides
 _QUIET_SECONDS = 0.5
 _PLAIN_INTERVAL_SECONDS = 10
-MAX_INPUT_BYTES = 64 * 2**20
 
 
 def say(message: str) -> None:
@@ -83,25 +79,3 @@ class ProgressDisplay(Closing):
         if label not in self._tasks:
             self._tasks[label] = self._bars.add_task(label)
         self._bars.update(self._tasks[label], completed=done, total=total, visible=done < total)
-
-
-def read_stdin(deadline: Deadline, is_whole: Callable[[bytes], bool] | None = None) -> bytes:
-    """Read up to the end of input, or until a JSON object is whole, or what has arrived by the deadline."""
-    chunks: list[bytes] = []
-
-    def read() -> None:
-        # Unbuffered, because a thread that is blocked inside sys.stdin would abort the interpreter's exit.
-        with suppress(OSError):
-            size = 0
-            while size <= MAX_INPUT_BYTES and (chunk := os.read(0, 2**20)):
-                chunks.append(chunk)
-                size += len(chunk)
-                if is_whole and b"}" in chunk[-16:] and is_whole(b"".join(chunks)):
-                    return
-
-    reader = threading.Thread(target=read, daemon=True)
-    reader.start()
-    reader.join(max(deadline.remaining, 0.1) if deadline.is_set else None)
-    if sum(map(len, chunks)) > MAX_INPUT_BYTES:
-        raise UsageError(f"The input is over {MAX_INPUT_BYTES >> 20} MB. Give a message or a summary, not a whole log.")
-    return b"".join(chunks)

@@ -73,7 +73,7 @@ def tune(
                 heard = _hear(workspace, settings, pinned, held, Budget(minutes, tokens), bool(judge), run)
     proofs = {heard.judge: heard.proof} if heard and heard.proof else {}
     if is_adopted := bool(fit.winner or proofs) and not dry_run:
-        tuning.adopt(sources, held.model_copy(update={"proofs": stored.proofs | proofs}))
+        tuning.adopt(sources, replace(held, proofs=stored.proofs | proofs))
     if as_json:
         print_json({"adopted": is_adopted} | _as_json(fit, heard) | {"warnings": run.warnings})
     elif not fit.tried:
@@ -113,9 +113,9 @@ def _as_json(fit: Fit, heard: _Hearing | None) -> dict[str, Any]:
         "judged": len(heard.trials.done),
         "remaining": heard.trials.remaining,
         "tokens": heard.trials.tokens,
-        "proof": heard.proof and heard.proof.model_dump(),
+        "proof": heard.proof and asdict(heard.proof),
     }
-    tried = fit.tried and fit.tried.model_dump(exclude={"reads", "proofs"})
+    tried = fit.tried and fit.tried.without("reads", "proofs")
     return {"usable": fit.usable, "tried": tried, **tests, "judge": judge}
 
 

@@ -180,7 +180,8 @@ def _bm25(pinned: Pinned, case: Case) -> Floats:
 def _bm25_and_embeddings(pinned: Pinned, case: Case) -> Floats | None:
     if not (embedder := pinned.cached_embedder) or not case.state.text:
         return None
-    cosines = pinned.notes.vectors(embedder) @ embed_windows(Query(case.state), embedder).mean(axis=0)  # (passages,)
+    state = embed_windows(Query(case.state), embedder).mean(axis=0)
+    cosines = pinned.notes.vectors(embedder).rows @ state  # (passages,)
     return standardise(_bm25(pinned, case)) + standardise(pinned.notes.corpus.best_per_note(cosines))
 
 
@@ -225,7 +226,7 @@ class Product:
             own = self.judge.judge
             judge = replace(own, digits=case.verdicts) if isinstance(own, RecordedJudge) else CachedJudge(own)
             pinned = replace(pinned, cached_judge=replace(self.judge, judge=judge))
-        config = pinned.config.model_copy(update={"strategy": self.strategy if judge else Strategy.CASCADE})
+        config = replace(pinned.config, strategy=self.strategy if judge else Strategy.CASCADE)
         request = Request(case.state, collection.sources, AS_A_HOOK if collection.is_own else PATIENT, _TOP, DEPTH)
         past = collection.past_of(case) if self.knows_reads else replace(collection.past_of(case), reads=())
         request = replace(request, tuning=self.tuning, weights=weights, asked_at=case.at, past=past)

@@ -62,7 +62,7 @@ class Trials:
 
 def run_trials(pinned: Pinned, judge: CheckedJudge, tuning: Tuning, budget: Budget, run: Run) -> Trials:
     metered = MeteredJudge(judge.judge, budget)
-    arm = arms.Product(run, replace(judge, judge=metered), tuning=tuning.model_copy(update={"proofs": {}}))
+    arm = arms.Product(run, replace(judge, judge=metered), tuning=replace(tuning, proofs={}))
     cases = sorted(filter(own_reads, pinned.collection.cases), key=lambda case: -case.at)
     done, remaining, failures = [], 0, 0
     for number, case in enumerate(cases, 1):

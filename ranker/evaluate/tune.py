@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -71,13 +71,13 @@ class Tuner:
         if tuned.often or tuned.lately or tuned.context != 1:
             after, before = (self.quality(later, one) for one in (tuned, UNTUNED))
             ranking = _test([np.subtract(after, before).tolist()])
-        kept = tuned.model_copy(update={"reads": reads_of(cases)})
+        kept = replace(tuned, reads=reads_of(cases))
         kept = kept if ranking and ranking.won else UNTUNED
 
         bar, silence = self._fit_bar(earlier, later, tuned if kept is not UNTUNED else UNTUNED)
         if silence and silence.won:
-            kept = kept.model_copy(update={"min_score": bar})
-        tried = tuned.model_copy(update={"min_score": bar})
+            kept = replace(kept, min_score=bar)
+        tried = replace(tuned, min_score=bar)
         return Fit(len(usable), tried, ranking, silence, None if kept is UNTUNED else kept)
 
     def fit_ranking(self, cases: list[Case]) -> Tuning:
@@ -98,7 +98,7 @@ class Tuner:
     def _fit_bar(self, earlier: list[Case], later: list[Case], tuning: Tuning) -> tuple[float | None, Test | None]:
         """Find the bar that parts checkpoints with a read from those without. Both kinds count alike, however rare."""
         config, rank = self._pinned.config, self._ranker(tuning)
-        if "min_score" in config.model_fields_set:
+        if "min_score" in config.given:
             return None, None
 
         def leaders(cases: list[Case], was_read: bool) -> list[float]:

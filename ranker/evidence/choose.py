@@ -15,7 +15,7 @@ from ranker.evidence.session import Pair, Session, read_session
 from ranker.judges import Verdict
 from ranker.judges.checks import CheckedJudge
 from ranker.judges.policy import Caller
-from ranker.records import debug
+from ranker.records import debug, wants_bundles
 from ranker.results import JudgeRun
 from ranker.transcripts.events import Step
 from ranker.workspace import Workspace
@@ -166,7 +166,7 @@ def gather(
     if judge and verdict and (judged := sum(decision.call_score is not None for decision in decisions)):
         about = JudgeRun(judge.judge.name, judged, verdict.prefix_tokens, verdict.decoded_tokens, "unmeasured")
     found = Evidence(text, config.evidence_budget, decisions, about, run.timings, run.warnings)
-    if debug.is_wanted():
+    if wants_bundles():
         prompts = verdict.prompts() if verdict and verdict.prompts else None
         files = {"section.txt": text, "summary.txt": session.summary} | debug.prompt_files(prompts)
         debug.write("evidence", trigger, [*_describe(found), *debug.settings_lines(config)], files)

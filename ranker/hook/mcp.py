@@ -10,12 +10,11 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from memory_index.base import Deadline, MemhintError, Run
-from ranker import pipeline
 from ranker.folders import find_sources
 from ranker.judges.policy import Caller
 from ranker.request import Request, state_of
+from ranker.resident import Resident
 from ranker.settings.config import load_settings
-from ranker.workspace import Resident
 
 
 def serve(memory: list[Path] | None, judge: str | None) -> None:
@@ -35,8 +34,7 @@ def serve(memory: list[Path] | None, judge: str | None) -> None:
             sources = find_sources(settings, memory, deadline=run.deadline)
             state = state_of(text, kind)
             request = Request(state, sources, Caller(is_waiting=True), top, mode="mcp", past=settings.project)
-            with resident.use(settings.config, run) as workspace:
-                return asdict(pipeline.rank(workspace, request, run).ranking)
+            return asdict(resident.rank(settings.config, request, run))
         except MemhintError as error:
             raise ToolError(str(error)) from error
 

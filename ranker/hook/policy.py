@@ -1,9 +1,7 @@
 """What a hook does in every host: when it ranks, what it records, and when it tells the user of a problem."""
 
-import hashlib
 import os
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,9 +9,11 @@ from pathlib import Path
 from memory_index.base.text import one_line
 from memory_index.parse.hint_text import pointed_at
 from ranker import storage
-from ranker.hook.supervisor import EvidenceTask, HintTask, Job, supervise
+from ranker.hook.child import Child
+from ranker.hook.marks import Mark
+from ranker.hook.supervisor import EvidenceTask, HintTask, Job, PrepareTask, supervise
 from ranker.hosts.host import Answer, Host, Moment, Outcome, Trigger
-from ranker.records import debug, history
+from ranker.records import history, wants_bundles
 from ranker.settings.config import Config, load_settings
 from ranker.settings.project import project_root
 from ranker.state import Kind, State
@@ -22,27 +22,38 @@ from ranker.transcripts.reads import path_from
 
 _KEPT_WARNINGS = 9
 _REMEMBERED_PROBLEMS = 50
-_KEPT_MARKS = 1000
 
 
-def handle(host: Host, trigger: Trigger, memory: list[Path], judge: str | None, started: float) -> Answer:
+def handle(
+    host: Host, trigger: Trigger, memory: list[Path], judge: str | None, started: float, worker: Child
+) -> Answer:
     """Answer an event. `started` is when the host began to wait."""
-    mark, is_new = _Mark(host, trigger.session), trigger.context_is_new
+    mark, is_new = Mark(trigger.session, is_kept=not host.has_plugin), trigger.context_is_new
     if trigger.moment is Moment.START:
         mark.set(ARMED_MESSAGES if is_new else 0)
     if trigger.moment is Moment.START or (trigger.moment is Moment.MESSAGE and mark.get() == 0):
-        return Answer(Outcome.SILENT)  # as for nearly every prompt, with nothing read but the mark
+        return Answer(Outcome.SILENT)
     if trigger.moment is Moment.EVIDENCE:
         evidence = EvidenceTask(list(trigger.steps), list(trigger.in_context))
         job = Job(
             host.name, trigger.cwd, trigger.cause or Kind.COMPACTION, evidence, judge, bool(is_new), trigger.model
         )
-        return supervise(job, started, host.has_plugin)
+        return supervise(job, started, worker, host.has_plugin)
 
     if trigger.moment is not Moment.COMMAND and os.environ.get("MEMHINT_DISABLE", "0") not in ("", "0"):
         mark.set(0)
         return Answer(Outcome.PAUSED)
+    if trigger.moment is Moment.BEFORE_COMPACTION:
+        task = PrepareTask(memory, trigger.fallback_folder)
+        supervise(Job(host.name, trigger.cwd, Kind.COMPACTION, task, judge), started, worker)
+        return Answer(Outcome.SILENT)  # the hint's own run tells of any problem
+    return _hint(host, trigger, memory, judge, started, worker, mark)
 
+
+def _hint(
+    host: Host, trigger: Trigger, memory: list[Path], judge: str | None, started: float, worker: Child, mark: Mark
+) -> Answer:
+    is_new = trigger.context_is_new
     kind = Kind.COMPACTION if trigger.moment is Moment.COMPACTION else Kind.COLD
     conversation = Conversation(trigger.steps)
     left = _messages_left(host, trigger, conversation, mark.get())
@@ -57,12 +68,12 @@ def handle(host: Host, trigger: Trigger, memory: list[Path], judge: str | None, 
         host.name, trigger.cwd, trigger.cause or (kind if is_new else "later"), task, judge, is_new, trigger.model
     )
     if trigger.moment is Moment.COMMAND:
-        return supervise(job, started, host.has_plugin)
+        return supervise(job, started, worker, host.has_plugin)
 
     mark.set(0)  # first, so that a hook which is killed is not run again
     if left < 0:
         return Answer(Outcome.PAUSED)
-    answer, config = supervise(job, started, host.has_plugin), None
+    answer, config = supervise(job, started, worker, host.has_plugin), None
     with suppress(Exception):  # the worker's answer has the reason
         config = load_settings(Path(job.cwd)).config
     _record(job, state, trigger.session, answer, config, time.perf_counter() - started)
@@ -88,7 +99,9 @@ def _messages_left(host: Host, trigger: Trigger, conversation: Conversation, mar
 
 
 def _record(job: Job, state: State, session: str | None, answer: Answer, config: Config | None, seconds: float) -> None:
-    if answer.outcome == Outcome.FAILED and debug.is_wanted():
+    if answer.outcome == Outcome.FAILED and wants_bundles():
+        from ranker.records import debug
+
         lines = [f"Outcome: failed after {seconds:.2f} s. {answer.problem or ''}", *answer.warnings]
         lines += debug.settings_lines(config) if config else []
         debug.write(job.host, job.trigger, lines, {"input.txt": state.source})
@@ -128,30 +141,3 @@ def _not_yet_shown(host: str, answer: Answer) -> bool:
     if answer.problem not in told:
         memo.set(host, [*told[-_REMEMBERED_PROBLEMS:], answer.problem])
     return answer.problem not in told
-
-
-class _Mark:
-    """How many of a session's messages may still earn a hint, and the notes of a doubtful one. A plugin needs none."""
-
-    def __init__(self, host: Host, session: str | None) -> None:
-        name = hashlib.sha256(ascii(session).encode()).hexdigest()[:24]
-        self._path = None if host.has_plugin else storage.cache() / "sessions" / f"{name}.v1"
-
-    def get(self) -> int | None:
-        with suppress(ValueError):
-            return int(self._lines()[0])
-        return None
-
-    def hinted(self) -> set[str]:
-        return set(self._lines()[1:])
-
-    def set(self, left: int, hinted: Iterable[str] = ()) -> None:
-        if self._path:
-            with suppress(OSError):
-                storage.write_atomically(self._path, os.fsencode("\n".join([str(left), *hinted])), durable=False)
-                storage.keep_newest(self._path.parent, _KEPT_MARKS)
-
-    def _lines(self) -> list[str]:
-        with suppress(OSError):
-            return os.fsdecode(self._path.read_bytes() if self._path else b"").split("\n")
-        return [""]

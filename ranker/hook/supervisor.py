@@ -14,8 +14,10 @@ from pathlib import Path
 
 from memory_index.base import Deadline, MemhintError
 from ranker.backends.relay import AgentModel
+from ranker.hook.child import Child
 from ranker.hosts.host import Answer, Outcome
-from ranker.settings.config import load_settings
+from ranker.hub.spec import parse_spec, same_server
+from ranker.settings.config import Settings, load_settings
 from ranker.state import Kind, State
 from ranker.transcripts.events import Step
 
@@ -34,6 +36,12 @@ class HintTask:
 
 
 @dataclass(frozen=True)
+class PrepareTask:
+    memory: list[Path]
+    fallback_folder: Path | None = None
+
+
+@dataclass(frozen=True)
 class EvidenceTask:
     steps: list[Step]
     calls_in_context: list[str]
@@ -44,24 +52,32 @@ class Job:
     host: str
     cwd: str
     trigger: str  # what the history and debug bundles call its cause
-    task: HintTask | EvidenceTask
+    task: HintTask | PrepareTask | EvidenceTask
     judge: str | None = None
     context_is_new: bool = False
     model: AgentModel | None = None  # which the host will ask: questions go out on stdout, and replies come in on stdin
 
 
-def supervise(job: Job, started: float, announces: bool = False) -> Answer:
-    """Run the job in a worker, and never raise. With `announces`, print its deadline first, for a host's plugin."""
+def supervise(job: Job, started: float, worker: Child, announces: bool = False) -> Answer:
+    """Run the job in the worker, and never raise. With `announces`, print its deadline first, for a host's plugin."""
     try:
-        kind = job.task.state.kind if isinstance(job.task, HintTask) else Kind.COMPACTION
-        seconds = load_settings(Path(job.cwd)).overridden(judge=job.judge).default_deadline(kind)
+        settings = _settings_for(job)
+        seconds = settings.default_deadline(job.task.state.kind if isinstance(job.task, HintTask) else Kind.COMPACTION)
         if announces:
             print(json.dumps({"deadline": seconds}), flush=True)
-        return _run_worker(job, Deadline(started + seconds - _SECONDS_TO_EXIT), seconds)
+        return _run_worker(worker.process(), job, settings, Deadline(started + seconds - _SECONDS_TO_EXIT), seconds)
     except (MemhintError, OSError) as error:
         return Answer(Outcome.FAILED, problem=str(error))
     except Exception as error:  # a hook must outlive even our own bugs
         return Answer(Outcome.FAILED, problem=f"The hook failed: {error!r}.", is_mystery=True)
+
+
+def _settings_for(job: Job) -> Settings:
+    """A hook's own flag does not force a shared server, as it would for a person."""
+    config = (settings := load_settings(Path(job.cwd))).config
+    spec = parse_spec(job.judge or config.judge)
+    is_shared = config.judge_shared and (spec == config.judge_spec or same_server(spec, config.judge_spec))
+    return settings.overridden(judge=job.judge, judge_shared=is_shared)
 
 
 def _failed(job: Job, cause: str, last_words: str = "") -> Answer:
@@ -69,14 +85,12 @@ def _failed(job: Job, cause: str, last_words: str = "") -> Answer:
     return Answer(Outcome.FAILED, problem=problem, is_mystery=True, warnings=[last_words] if last_words else [])
 
 
-def _run_worker(job: Job, deadline: Deadline, seconds: float) -> Answer:
-    aim = deadline.ends_at - min(_SECONDS_TO_ANSWER, seconds / 5)
-    command = [sys.executable, "-X", "utf8", "-P", "-m", "ranker.hook.worker", repr(aim)]
-    pipe = subprocess.PIPE
-    # The worker's stdin stays open: when it closes, for whatever reason, the worker ends itself.
-    worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, bufsize=0)
-    with worker, ThreadPoolExecutor(1) as thread:
-        reply: Future[Answer] = thread.submit(_exchange, worker, job)
+def _run_worker(
+    worker: "subprocess.Popen[bytes]", job: Job, settings: Settings, deadline: Deadline, seconds: float
+) -> Answer:
+    order = pickle.dumps((job, settings, Deadline(deadline.ends_at - min(_SECONDS_TO_ANSWER, seconds / 5))))
+    with ThreadPoolExecutor(1) as thread:
+        reply: Future[Answer] = thread.submit(_exchange, worker, job, order)
         try:
             while not reply.done() and not deadline.passed and not _host_is_gone():
                 wait([reply], min(_POLL_SECONDS, deadline.remaining))
@@ -89,9 +103,9 @@ def _run_worker(job: Job, deadline: Deadline, seconds: float) -> Answer:
     return _failed(job, f"ranking took over {seconds:g} s")
 
 
-def _exchange(worker: "subprocess.Popen[bytes]", job: Job) -> Answer:
+def _exchange(worker: "subprocess.Popen[bytes]", job: Job, order: bytes) -> Answer:
     assert worker.stdout
-    _send(worker, pickle.dumps(job))
+    _send(worker, b"%d\n%s" % (len(order), order))
     last_words = ""
     for line in worker.stdout:
         with suppress(ValueError, TypeError, LookupError):

@@ -28,6 +28,7 @@ class Change:
     path: Path
     before: str | None  # None: there is no such file
     after: str | None
+    is_optional: bool = False  # what is installed works without it
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Place:
 class Moment(Enum):
     START = auto()  # a context begins, and nothing is ranked yet
     MESSAGE = auto()
+    BEFORE_COMPACTION = auto()  # which leaves time to get ready
     COMPACTION = auto()
     COMMAND = auto()  # the user asks for a ranking, which is then neither paused nor recorded
     EVIDENCE = auto()  # likewise for the tool evidence, or it follows a ranking

@@ -137,6 +137,9 @@ export default function memhint(pi, setup) {
 
   const storedIn = (entries) => entries.filter((entry) => entry.type === "custom" && entry.customType === TYPE);
 
+  // While Pi writes its summary, the hook gets the index and the judge ready. Nothing waits for that.
+  pi.on("session_before_compact", (_, ctx) => void ask(setup.command, { cwd: ctx.cwd, kind: "compaction", is_coming: true }, ctx));
+
   let lastCause;
   pi.on("session_compact", (event) => void (lastCause = event.reason));
 

@@ -39,7 +39,6 @@ class ModelSource:
     provenance: Provenance = "unmeasured"
     state_prefix: str = ""  # what an embedder wants in front of each kind of text
     passage_prefix: str = ""
-    skips_punctuation: bool = False  # which is over a third of Markdown's tokens; set where that was measured
 
 
 @dataclass(frozen=True)

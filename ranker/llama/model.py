@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from memory_index.base import NO_DEADLINE, Closing, Deadline
 from ranker.errors import ModelError, OutOfTimeError
@@ -160,7 +161,10 @@ def render_chat(model: Model, turns: list[str]) -> str:
     source = model.chat_template
     if not source:
         return "".join(f"{turn}\nAnswer:\n" if at % 2 == 0 else f"{turn}\n\n" for at, turn in enumerate(turns))
-    formatter = library().llama_chat_format.Jinja2ChatFormatter
+    library()
+    from llama_cpp.llama_chat_format import Jinja2ChatFormatter
+
+    formatter: Any = Jinja2ChatFormatter
 
     def render(turns: list[str]) -> str:
         try:

@@ -21,6 +21,10 @@ _callbacks: list[object] = []  # C keeps only a pointer
 def library() -> Any:
     """Load the binding's low-level module. Its ctypes signatures say too little to be worth type checking."""
     os.environ.setdefault("GGML_NO_BACKTRACE", "1")
+    # By default an OpenMP thread spins for milliseconds after each step. On a busy machine that takes the core from
+    # the very thread that it waits for, and from the user's compiler.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.update({"OMP_WAIT_POLICY": "passive", "GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", "300")})
     try:
         import llama_cpp
     except (ImportError, OSError, RuntimeError, AttributeError) as error:

@@ -1,10 +1,9 @@
 """Debug bundles: a folder for each run, with all that it read and decided."""
 
 import json
-import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +25,8 @@ KEPT_BUNDLES = 50
 _RUN = "run.json"
 
 
-class Bundle(versioned.Document):
+@dataclass(frozen=True)
+class Bundle:
     """What it takes to run a ranking again."""
 
     text: str
@@ -42,10 +42,6 @@ class Bundle(versioned.Document):
     state: State | None = None  # without it, the state is read from the text
     past: Past = NO_PAST
     was_cut_short: bool = False  # by its deadline
-
-
-def is_wanted() -> bool:
-    return os.environ.get("MEMHINT_DEBUG", "0") not in ("", "0")
 
 
 def folder() -> Path:
@@ -90,11 +86,11 @@ def write_ranking(request: "Request", past: Past, report: "Report", run: Run) ->
             in_context=sorted(state.visible),
             folders=list(map(str, request.sources.folders)),
             settings=report.config.shareable(only_set=True),
-            tuning=report.tuning.model_dump(),
+            tuning=asdict(report.tuning),
             ranking=asdict(report.ranking),
             state=replace(state, given=""),
             past=past,
-            was_cut_short=run.noticed(Code.CUT_SHORT, Code.NOTES_PENDING),
+            was_cut_short=run.noticed(Code.CUT_SHORT, Code.NOTES_PENDING, Code.VECTORS_PENDING),
         )
         with suppress(MemhintError):
             versioned.write(bundle / _RUN, again, VERSION)
@@ -130,4 +126,4 @@ def _describe(request: "Request", report: "Report") -> list[str]:
         shares = " ".join(f"{name}={share:+.2f}" for name, share in reason.shares.items())
         place = f"{result.path}:{result.start_line}-{result.end_line}"
         lines.append(f"{result.score:5.3f} {judged:>6}  {decision:9}  {place}  {shares}")
-    return [*lines, *settings_lines(report.config), f"  tuning = {report.tuning.model_dump(exclude={'reads'})}"]
+    return [*lines, *settings_lines(report.config), f"  tuning = {report.tuning.without('reads')}"]

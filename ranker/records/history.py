@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pydantic import BaseModel
+
 from memory_index.base import MemhintError, Run
 from memory_index.base.text import opening_and_end
 from ranker import storage
@@ -17,7 +19,7 @@ KEPT_RUNS = 500
 _STATE_BYTES = 30_000
 
 
-class _Record(versioned.Document):
+class _Record(BaseModel):
     id: str
     at: float  # seconds since the epoch
     project: str

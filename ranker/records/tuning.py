@@ -2,6 +2,7 @@
 
 import hashlib
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from memory_index.base import MemhintError, Run
@@ -15,7 +16,8 @@ VERSION = 1
 _UNDO_STEPS = 5
 
 
-class _Stored(versioned.Document):
+@dataclass(frozen=True)
+class _Stored:
     folders: list[str]
     adopted: list[Tuning]  # the last one holds
 

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
 
 from memory_index.base.arrays import Floats
 from ranker.scoring.verdicts import JudgeWeights
@@ -15,13 +15,15 @@ _DAY = 24 * 3600
 _OFTEN_HALF_LIFE = 90 * _DAY
 _LATELY_HALF_LIFE = 7 * _DAY
 
-_Weight = Annotated[float, Field(ge=0, le=100)]
+# For pydantic, when a stored tuning is read.
+_WEIGHT, _FINITE = {"ge": 0, "le": 100}, {"allow_inf_nan": False}
 
 
-class Proof(BaseModel):
+@dataclass(frozen=True)
+class Proof:
     """What a judge did on the user's own checkpoints."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+    __pydantic_config__ = _FINITE
 
     weights: JudgeWeights | None  # None: it did not help, and is switched off
     gain: float  # in nDCG@5 over no judge, each checkpoint scored by weights that were fitted without its session
@@ -38,17 +40,21 @@ class Proof(BaseModel):
         return f"{self.outcome}: nDCG@5 {gain} over no judge, on {self.cases} of your checkpoints"
 
 
-class Tuning(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+@dataclass(frozen=True)
+class Tuning:
+    __pydantic_config__ = _FINITE
 
-    often: _Weight = 0  # in units of relevance, as is `lately`
-    lately: _Weight = 0
-    context: float = Field(default=1, ge=0, le=100)  # multiplies the weights of the context signals
+    often: float = field(default=0, metadata=_WEIGHT)  # in units of relevance, as is `lately`
+    lately: float = field(default=0, metadata=_WEIGHT)
+    context: float = field(default=1, metadata=_WEIGHT)  # multiplies the weights of the context signals
     judge: str | None = None  # the one that `judge_trust` and `min_score` were fitted with; `tune` now uses none
-    judge_trust: float = Field(default=1, gt=0, le=100)  # multiplies its cautious weight
-    min_score: float | None = Field(default=None, ge=0, le=1)
-    reads: dict[str, list[float]] = {}  # when each note was read without being hinted
-    proofs: dict[str, Proof] = {}  # by the judge's name
+    judge_trust: float = field(default=1, metadata={"gt": 0, "le": 100})  # multiplies its cautious weight
+    min_score: float | None = field(default=None, metadata={"ge": 0, "le": 1})
+    reads: dict[str, list[float]] = field(default_factory=dict)  # when each note was read without being hinted
+    proofs: dict[str, Proof] = field(default_factory=dict)  # by the judge's name
+
+    def without(self, *names: str) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name not in names}
 
     def prior(self, paths: Sequence[str], now: float) -> Floats:
         """Score the paths by their reads before `now`, so that a past checkpoint learns nothing from its future."""
@@ -69,9 +75,9 @@ class Tuning(BaseModel):
     def bar(self, config: Config, judge: str | None = None, judge_decides: bool = False) -> float:
         """Give the score that a hint needs. A fitted one holds only on its own scale, and the user's own wins."""
         is_on_scale = judge not in self.proofs if self.judge == judge else self.judge is None and not judge_decides
-        if self.min_score is None or not is_on_scale or "min_score" in config.model_fields_set:
+        if self.min_score is None or not is_on_scale or "min_score" in config.given:
             return config.min_score
         return self.min_score
 
 
-UNTUNED = Tuning.model_construct()
+UNTUNED = Tuning()

@@ -19,7 +19,6 @@ from ranker.state.query import Query
 
 # Signals are standardised within a pool of this size, so that they weigh the same among 50 notes as among 5,000.
 POOL_NOTES = 48
-_CENTRE_PRIOR_PASSAGES = 8
 _QUOTING_PASSAGES = 12
 
 
@@ -62,12 +61,12 @@ class Search:
         return {term_id(term): term for term in self.query.term_weights}
 
 
-def retrieve(snapshot: Snapshot, query: Query, embedder: Embedder | None, run: Run) -> Search:
+def retrieve(snapshot: Snapshot, query: Query, embedder: Embedder | None, run: Run, embeds_all: bool = True) -> Search:
     query = query.with_quotes(_like_the_paste(snapshot, query)) if query.pasted else query
     keywords = keyword_scores(snapshot.corpus, query.term_weights, query.text)
     search = _first_pass(snapshot, query, keywords, None)
     try:
-        dense = _by_meaning(search, embedder, run) if embedder else None
+        dense = _by_meaning(search, embedder, run, embeds_all) if embedder else None
     except ModelError as error:
         run.notify(f"The embedder failed, so search uses keywords alone: {error}", tell_user=True)
         return search
@@ -95,31 +94,28 @@ def _first_pass(snapshot: Snapshot, query: Query, keywords: KeywordScores, dense
     return Search(snapshot, query, keywords, dense, passages, notes)
 
 
-def _by_meaning(search: Search, embedder: Embedder, run: Run) -> Dense | None:
-    query = search.query
+def _by_meaning(search: Search, embedder: Embedder, run: Run, embeds_all: bool) -> Dense | None:
+    query, most = search.query, None if embeds_all else POOL_NOTES
     windows = embed_windows(query, embedder, run.deadline.share(Share.EMBED_STATE), search.keywords.variants.corrected)
-    search.snapshot.embed(embedder, run.within(Share.EMBED_NOTES), lambda: _by_urgency(search))
+    search.snapshot.embed(embedder, run.within(Share.EMBED_NOTES), lambda: _by_urgency(search), most)
     vectors = search.snapshot.vectors(embedder)
-    unknown = np.where(vectors.any(axis=1), 0, np.nan)  # (passages,)
-    if (embedded := int((unknown == 0).sum())) < len(vectors):
+    if vectors.missing:
         run.notify(
-            f"Only {embedded} of {len(vectors)} passages were embedded by the deadline, the best keyword matches "
-            "first. The next run goes on from there, and `memhint index` finishes.",
-            Code.CUT_SHORT,
+            f"Only {len(vectors.rows) - vectors.missing} of {len(vectors.rows)} passages are embedded so far, the best "
+            "keyword matches first. `memhint index` finishes.",
+            Code.VECTORS_PENDING,
         )
     elif query.windows and not len(windows):
         run.notify("There was no time to embed the state, so the ranking rests on keywords alone.", Code.CUT_SHORT)
-    if not embedded or not len(windows):
+    if vectors.missing == len(vectors.rows) or not len(windows):
         return None
 
     weights = np.array([window.weight for window in query.windows[: len(windows)]])  # (windows,)
     weights /= weights.sum()
-    centre = vectors.sum(axis=0) / np.float32(embedded + _CENTRE_PRIOR_PASSAGES)
-    direction = (weights @ unit(windows - centre)).astype(np.float32)  # (width,)
-    # The length of each row less the centre, without making that matrix.
-    distances = np.sqrt(np.maximum(1 - 2 * (vectors @ centre) + centre @ centre, 1e-9))
-    closeness = (vectors @ direction - centre @ direction) / distances + unknown
-    return Dense(embedder.name, vectors, centre, closeness, vectors @ (weights @ windows).astype(np.float32) + unknown)
+    direction = (weights @ unit(windows - vectors.centre)).astype(np.float32)  # (width,)
+    closeness = (vectors.rows @ direction - vectors.centre @ direction) / vectors.distances + vectors.unknown
+    cosines = vectors.rows @ (weights @ windows).astype(np.float32) + vectors.unknown
+    return Dense(embedder.name, vectors.rows, vectors.centre, closeness, cosines)
 
 
 def _by_urgency(search: Search) -> Ints:

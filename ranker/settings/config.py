@@ -1,15 +1,14 @@
 """Settings: the defaults, under the user's file, under a project's own file, under the user's table for it."""
 
-import difflib
+import json
 import re
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from typing import TYPE_CHECKING, Any, Literal
 
 from memory_index.base import MemhintError, Split, UsageError, first_fault
 from memory_index.base.text import WRONG_ENCODING, decode
@@ -19,30 +18,16 @@ from ranker.hub.spec import Agent, Keyword, ModelSpec, Server, catalogue, parse_
 from ranker.settings.project import PROJECT_FILE, Checkout, find_checkout
 from ranker.state import Kind
 
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
 VERSION = 1
 MAX_POINTERS = 5
 MODEL_KEYS = ("judge", "embedder", "describer")
 FOLDER_KEYS = ("memory", "add_memory", "skip_memory")
 _ADDING_UP = ("add_memory", "skip_memory")  # over the layers, where any other setting is replaced
-
-
-def _valid_globs(globs: list[str]) -> list[str]:
-    if globs:
-        compile_globs(tuple(globs))
-    return globs
-
-
-def _valid_paths(paths: list[str]) -> list[str]:
-    if any("\0" in path for path in paths):
-        raise ValueError("a path cannot hold a NUL character")
-    return paths
-
-
-_Name = Annotated[str, Field(min_length=1)]
-_Names = Annotated[list[_Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
-_Paths = Annotated[_Names, AfterValidator(_valid_paths)]
-_Globs = Annotated[_Names, AfterValidator(_valid_globs)]
-_Seconds = Annotated[float, Field(gt=0, le=3600)]
+_GLOB_KEYS = ("include", "exclude")
+_NAME, _SECONDS = {"min_length": 1}, {"gt": 0, "le": 3600}
 
 
 class Strategy(StrEnum):
@@ -50,37 +35,44 @@ class Strategy(StrEnum):
     DESCRIPTIONS = "descriptions"
 
 
-class Config(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+@dataclass(frozen=True)
+class Config:
+    """A field's metadata holds its limits for pydantic, which a process that is handed its settings never imports."""
 
-    memory: _Paths = []
-    add_memory: _Paths = []
-    skip_memory: _Paths = []
-    include: _Globs = []
-    exclude: _Globs = []
+    memory: list[str] = field(default_factory=list)
+    add_memory: list[str] = field(default_factory=list)
+    skip_memory: list[str] = field(default_factory=list)
+    include: list[str] = field(default_factory=list)
+    exclude: list[str] = field(default_factory=list)
     follow_links: bool = False
-    judge: _Name = "default"
+    judge: str = field(default="default", metadata=_NAME)
     judge_shared: bool = False
     strategy: Strategy = Strategy.CASCADE
     split: Split = Split.SECTIONS
-    embedder: _Name = "default"
-    describer: _Name = "none"
+    embedder: str = field(default="default", metadata=_NAME)
+    describer: str = field(default="none", metadata=_NAME)
     device: Literal["auto", "cpu", "gpu"] = "auto"
-    hint_size: int = Field(default=MAX_POINTERS, ge=1, le=MAX_POINTERS)
-    min_score: float = Field(default=0.5, ge=0, le=1)
+    background: bool = True
+    hint_size: int = field(default=MAX_POINTERS, metadata={"ge": 1, "le": MAX_POINTERS})
+    min_score: float = field(default=0.5, metadata={"ge": 0, "le": 1})
     context: bool = True
     history: bool = True
     shadow: bool = False
     evidence: bool = False
-    evidence_budget: int = Field(default=8000, ge=0, le=10_000_000)
-    deadline_cold: _Seconds = 5
-    deadline_compaction: _Seconds = 15
-    deadline_named_judge: _Seconds = 30
+    evidence_budget: int = field(default=8000, metadata={"ge": 0, "le": 10_000_000})
+    deadline_cold: float = field(default=5, metadata=_SECONDS)
+    deadline_compaction: float = field(default=15, metadata=_SECONDS)
+    deadline_named_judge: float = field(default=30, metadata=_SECONDS)
+    given: frozenset[str] = frozenset()  # no setting, but those that somebody has set
+
+    def values(self, only_set: bool = False) -> dict[str, Any]:
+        """Give the settings as JSON has them."""
+        chosen = {key: getattr(self, key) for key in KEYS if key in self.given or not only_set}
+        return dict(json.loads(json.dumps(chosen)))
 
     def shareable(self, only_set: bool = False) -> dict[str, Any]:
-        """Dump the settings without the login that a server's URL may hold."""
-        values = self.model_dump(mode="json", exclude_unset=only_set)
-        return {key: redacted(value) if key in MODEL_KEYS else value for key, value in values.items()}
+        """Give them without the login that a server's URL may hold."""
+        return {key: redacted(value) if key in MODEL_KEYS else value for key, value in self.values(only_set).items()}
 
     @property
     def judge_spec(self) -> ModelSpec:
@@ -103,6 +95,9 @@ class Config(BaseModel):
         return max(self.deadline_cold, self.deadline_compaction, self.deadline_named_judge)
 
 
+KEYS = [one.name for one in fields(Config) if one.name != "given"]
+
+
 @dataclass(frozen=True)
 class Settings:
     config: Config
@@ -118,7 +113,7 @@ class Settings:
         given = {key: value for key, value in given.items() if value is not None}
         # Whoever names a judge for one run means it to run, even on the agent's own server.
         forced = {"judge_shared": False} if "judge" in given else {}
-        values = self.config.model_dump(exclude_unset=True) | forced | given
+        values = self.config.values(only_set=True) | forced | given
         try:
             return replace(self, config=validate(values, "Wrong argument"))
         except MemhintError as error:
@@ -143,7 +138,7 @@ def load_settings(start: Path | None = None) -> Settings:
         own = validate(layer, origin)
         values |= layer | {key: [*values.get(key, []), *getattr(own, key)] for key in _ADDING_UP if key in layer}
         origins |= dict.fromkeys(layer, origin)
-    return Settings(Config(**values), checkout, origins)
+    return Settings(validate(values, "The settings"), checkout, origins)
 
 
 def settings_with(judge: str | None, **given: object) -> Settings:
@@ -192,21 +187,47 @@ def read_table(path: Path) -> dict[str, Any]:
 
 
 def require_key(key: str) -> None:
-    if key not in Config.model_fields:
-        close = difflib.get_close_matches(key, Config.model_fields, 1)
-        advice = f"Did you mean '{close[0]}'?" if close else f"The settings are: {', '.join(Config.model_fields)}."
+    if key not in KEYS:
+        import difflib
+
+        close = difflib.get_close_matches(key, KEYS, 1)
+        advice = f"Did you mean '{close[0]}'?" if close else f"The settings are: {', '.join(KEYS)}."
         raise MemhintError(f"There is no setting '{key}'. {advice}")
 
 
 def validate(values: dict[str, Any], origin: str) -> Config:
+    from pydantic import ValidationError
+
+    lists = values.keys() & {*FOLDER_KEYS, *_GLOB_KEYS}
+    values = values | {key: [values[key]] for key in lists if isinstance(values[key], str)}
     try:
         for key in values:
             require_key(key)
-        return Config(**values)
+        config = _validator().validate_python(values | {"given": frozenset(values)})
+        for key in lists:
+            _require_names(key, getattr(config, key))
     except MemhintError as error:
         raise MemhintError(f"{origin}: {error}") from None
     except ValidationError as error:
         raise MemhintError(f"{origin}: {first_fault(error)}, not {error.errors()[0]['input']!r}.") from None
+    return config
+
+
+@cache
+def _validator() -> "TypeAdapter[Config]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Config)
+
+
+def _require_names(key: str, names: list[str]) -> None:
+    if any(not name or "\0" in name for name in names):
+        raise MemhintError(f"{key}: a path cannot be empty, or hold a NUL character.")
+    if key in _GLOB_KEYS and names:
+        try:
+            compile_globs(tuple(names))
+        except (ValueError, re.error) as error:
+            raise MemhintError(f"{key}: {error}, in {names!r}.") from None
 
 
 def _require_harmless(config: Config, project: Path, checkout: Checkout) -> None:
@@ -220,8 +241,8 @@ def _require_harmless(config: Config, project: Path, checkout: Checkout) -> None
         "follow_links": config.follow_links,
         **{key: getattr(config, key) not in known for key in MODEL_KEYS},
         "device": config.device == "gpu",
-        "context": config.context and "context" in config.model_fields_set,
-        **{key: key in config.model_fields_set for key in ("judge_shared", "history", "evidence", "evidence_budget")},
+        "context": config.context and "context" in config.given,
+        **{key: key in config.given for key in ("judge_shared", "history", "evidence", "evidence_budget")},
     }
     if key := next((key for key, is_refused in refused.items() if is_refused), None):
         raise MemhintError(

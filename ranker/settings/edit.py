@@ -21,7 +21,7 @@ def set_value(key: str, words: list[str], project: Checkout | None = None, is_im
         if len(words) > 1 and not takes_many:
             raise UsageError(f"'{key}' takes one value.")
         given = {key: words if takes_many else words[0]} if words else {}
-        value = config.validate(given, "Cannot set").model_dump(mode="json")[key]
+        value = config.validate(given, "Cannot set").values()[key]
     except MemhintError as error:
         raise UsageError(str(error)) from None
 

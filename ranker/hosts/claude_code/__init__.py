@@ -31,6 +31,8 @@ def parse(event: dict[str, Any]) -> Trigger | None:
         moment, latest = Moment.COMPACTION, compaction("")
     elif name == "UserPromptSubmit" and is_from_the_user(prompt):
         moment, latest = Moment.MESSAGE, Said("user", expanded(prompt, start))
+    elif name == "PreCompact":
+        moment, latest = Moment.BEFORE_COMPACTION, compaction("")
     elif name == "SessionStart" and source != "resume":
         # The transcript cannot tell: a fork has none yet, and a cleared session's already holds lines.
         return Trigger(Moment.START, start, session, context_is_new=source in ("startup", "clear"))

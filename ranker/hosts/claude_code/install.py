@@ -1,4 +1,4 @@
-"""memhint's two hooks in Claude Code's settings."""
+"""memhint's hooks in Claude Code's settings."""
 
 import json
 import math
@@ -14,6 +14,9 @@ from ranker.settings.config import Config, read_text
 
 _OURS = re.compile(r"(?:-m ranker|memhint['\"]?) hook claude-code")
 _SPARE_SECONDS = 15
+_EARLY = "PreCompact"
+# After a manual compaction, Claude Code would show the model this hook's command line.
+_MATCHERS = {_EARLY: {"matcher": "auto"}}
 _GONE = (
     "memhint is no longer where its hooks expect it. Install it again and run: memhint install claude-code. "
     "Or remove its hooks with /hooks."
@@ -31,7 +34,8 @@ def plan(project: Path | None, config: Config | None) -> list[Change]:
     before = read_text(path) if path.exists() else None
     try:
         settings = json.loads((before or "").strip() or "{}")
-        changed = _with_hooks(settings, _hooks(config) if config else {})
+        changed = _with_hooks(settings, hooks := _hooks(config) if config else {})
+        is_optional = settings == _with_hooks(settings, {event: hooks[event] for event in hooks if event != _EARLY})
     except ValueError as error:
         raise MemhintError(f"{path} is not valid JSON, so it was left as it is: {error}.") from error
     except (TypeError, AttributeError) as error:
@@ -39,7 +43,8 @@ def plan(project: Path | None, config: Config | None) -> list[Change]:
     if changed == settings:
         return [Change(path, before, before)]
     indent = re.search(r"\n([ \t]+)", before or "")
-    return [Change(path, before, json.dumps(changed, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n")]
+    after = json.dumps(changed, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
+    return [Change(path, before, after, is_optional)]
 
 
 def _hooks(config: Config) -> dict[str, dict[str, Any]]:
@@ -49,11 +54,14 @@ def _hooks(config: Config) -> dict[str, dict[str, Any]]:
     fallbacks = {
         "SessionStart": f"echo {shlex.quote(json.dumps({'systemMessage': _GONE}))}",
         "UserPromptSubmit": "true",
+        _EARLY: "true",
     }
-    return {
+    hooks: dict[str, dict[str, Any]] = {
         event: {"type": "command", "command": f"{command} 2>/dev/null || {fallback}", "timeout": timeout}
         for event, fallback in fallbacks.items()
     }
+    hooks[_EARLY]["async"] = True
+    return hooks
 
 
 def _with_hooks(settings: dict[str, Any], wanted: dict[str, dict[str, Any]]) -> dict[str, Any]:
@@ -66,7 +74,7 @@ def _with_hooks(settings: dict[str, Any], wanted: dict[str, dict[str, Any]]) -> 
         if ours == ([wanted[event]] if event in wanted else []):
             continue
         events[event] = [kept for group in groups if (kept := _without_ours(group))]
-        events[event] += [{"hooks": [wanted[event]]}] if event in wanted else []
+        events[event] += [_MATCHERS.get(event, {}) | {"hooks": [wanted[event]]}] if event in wanted else []
         if not events[event]:
             del events[event]
     if events == settings.get("hooks", {}):

@@ -21,6 +21,8 @@ _SAID = {
 def parse(event: dict[str, Any]) -> Trigger:
     """Read an event. It has the session's `branch` for a hint, its `entries` for evidence, or else only a `text`."""
     cwd, kind = event["cwd"], Kind(event["kind"])
+    if event.get("is_coming"):
+        return Trigger(Moment.BEFORE_COMPACTION, cwd)
     if event.get("entries") is not None:
         moment = Moment.EVIDENCE
     else:

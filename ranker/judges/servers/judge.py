@@ -31,7 +31,7 @@ class ServerJudge:
         self.server = server
         self._connection = Connection(server)
         self.llama: LlamaServer | None = None
-        self._is_ollama = False
+        self._ollama_model = ""
         probing = deadline if server.may_load else Deadline.after(min(deadline.remaining, _PROBE_SECONDS))
         try:
             with self._expecting_the_protocol():
@@ -56,8 +56,15 @@ class ServerJudge:
     def close(self) -> None:
         self._connection.close()
 
+    def wake(self, deadline: Deadline) -> None:
+        """Have Ollama load the model, which it drops after five idle minutes."""
+        if self._ollama_model:
+            with suppress(ModelError):
+                asked = {"model": self._ollama_model, "stream": False}
+                self._connection.ask(f"{self.server.api_base.removesuffix('/v1')}/api/generate", deadline, asked)
+
     def score(self, state: str, candidates: Sequence[str], deadline: Deadline, task: Task) -> Verdict:
-        fitted = opening_and_end(state, _OLLAMA_STATE_TOKENS * BYTES_PER_TOKEN) if self._is_ollama else state
+        fitted = opening_and_end(state, _OLLAMA_STATE_TOKENS * BYTES_PER_TOKEN) if self._ollama_model else state
         halvings = 0
         while True:
             try:
@@ -89,7 +96,7 @@ class ServerJudge:
         root = self.server.api_base.removesuffix("/v1")
         with suppress(RefusedError, LookupError, TypeError):
             if isinstance(protocol, Chat) and self._connection.ask(f"{root}/api/version", deadline)["version"]:
-                self._is_ollama = True
+                self._ollama_model = protocol.model
                 about = self._connection.ask(f"{root}/api/show", deadline, {"model": protocol.model})
                 return int(about["model_info"]["general.parameter_count"])
         return None

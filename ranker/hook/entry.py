@@ -1,0 +1,47 @@
+"""The start of every hook. Until it knows that there is work, it imports only the standard library."""
+
+import json
+import sys
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from pathlib import Path
+
+import ranker
+from ranker.hook.marks import Mark
+from ranker.stdin import read_stdin
+
+_STDIN_SECONDS = 2
+
+
+def respond(name: str, memory: Iterable[Path] = (), judge: str | None = None) -> None:
+    """Read one event of the host of this name, and print its reply."""
+    event = _parse(read_stdin(_STDIN_SECONDS, is_whole=lambda data: _parse(data) is not None))
+    if event is None:
+        print("memhint: The hook expects one JSON object on stdin.", file=sys.stderr)
+        return
+    if event.get("hook_event_name") == "UserPromptSubmit" and Mark(str(event.get("session_id"))).get() == 0:
+        return  # as nearly every prompt does
+
+    from ranker.hook.child import Child
+
+    with closing(worker := Child()):
+        with suppress(OSError):  # the supervisor tries again, and tells the user
+            worker.process()  # now, so that it does its imports while this process does its own
+
+        from memory_index.base import UsageError
+        from ranker.hook.policy import handle
+        from ranker.hosts import HOSTS
+
+        if not (host := HOSTS.get(name)):
+            raise UsageError(f"There is no host '{name}'. The hosts are: {', '.join(HOSTS)}.")
+        if trigger := host.parse(event):
+            answer = handle(host, trigger, list(memory), judge, ranker._PROCESS_STARTED, worker)
+            if reply := host.render(trigger, answer):
+                print(json.dumps(reply), flush=True)
+
+
+def _parse(data: bytes) -> dict[str, object] | None:
+    with suppress(ValueError, RecursionError):
+        if data.rstrip(b"\0 \t\r\n").endswith(b"}") and isinstance(event := json.loads(data), dict):
+            return event
+    return None

@@ -1,0 +1,94 @@
+"""What the worker does for a hook."""
+
+import json
+import pickle
+import threading
+from contextlib import suppress
+from dataclasses import asdict, replace
+from queue import SimpleQueue
+
+from memory_index.base import Code, MemhintError, NoMemoryError, Run
+from memory_index.sources import Sources, base_of
+from ranker import pipeline
+from ranker.backends.relay import Relay
+from ranker.folders import Finder
+from ranker.hook import background
+from ranker.hook.supervisor import EvidenceTask, HintTask, Job
+from ranker.hosts import HOSTS
+from ranker.hosts.host import Answer, Outcome
+from ranker.judges.policy import Caller
+from ranker.request import Request
+from ranker.scoring.pointers import is_sure
+from ranker.settings.config import Settings
+from ranker.state import Kind
+from ranker.workspace import Workspace
+
+_RESULTS = 20
+
+
+def serve(heard: "SimpleQueue[bytes]") -> None:
+    job, settings, deadline = pickle.loads(heard.get())  # from the supervisor, which alone holds this pipe
+    relay = job.model and Relay(job.model, lambda question: print(json.dumps({"question": question}), flush=True))
+    if relay:
+        threading.Thread(target=_take_replies, args=(heard, relay), daemon=True).start()
+    try:
+        answer = work(job, settings, Run(deadline), relay)
+    except (MemhintError, OSError) as error:
+        answer = Answer(Outcome.FAILED, problem=str(error))
+    print(json.dumps(asdict(answer)), flush=True)
+
+
+def _take_replies(heard: "SimpleQueue[bytes]", relay: Relay) -> None:
+    while True:
+        with suppress(ValueError):
+            if isinstance(reply := json.loads(heard.get()), dict):
+                relay.replies.put(reply)
+
+
+def work(job: Job, settings: Settings, run: Run, relay: Relay | None) -> Answer:
+    task, caller = job.task, Caller(is_waiting=True, context_is_new=job.context_is_new, relay=relay)
+    if isinstance(task, EvidenceTask):
+        from ranker.evidence.choose import gather
+
+        with Workspace(settings.config) as workspace:
+            found = gather(workspace, task.steps, caller, job.trigger, run, task.calls_in_context)
+        outcome = Outcome.HINTED if found.section else Outcome.SILENT
+        return Answer(outcome, found.section or None, found.tally(), run.problem)
+
+    finder = Finder(settings, run.deadline)
+    try:
+        sources = finder.sources(finder.folders(task.memory, task.fallback_folder), only_existing=True)
+    except NoMemoryError:  # a user-wide install meets many projects that have none
+        return Answer(Outcome.NO_NOTES, problem=next(iter(finder.warnings), None))
+    if not isinstance(task, HintTask):
+        background.start(settings, sources, readies_judge=True)
+    elif task.state.source.strip():
+        background.stop(sources)  # it may hold the index, or the memory that the judge needs
+        answer = _hint(job, task, settings, sources, caller, run)
+        if run.noticed(Code.NOTES_PENDING, Code.PAST_PENDING, Code.VECTORS_PENDING):
+            background.start(settings, sources)
+        return answer
+    return Answer(Outcome.SILENT)
+
+
+def _hint(job: Job, task: HintTask, settings: Settings, sources: Sources, caller: Caller, run: Run) -> Answer:
+    listed = (base_of(folder) / name for folder, names in sources.listed.items() for name in names if "SKILL" in name)
+    state = replace(task.state, visible=task.state.visible | set(map(str, filter(HOSTS[job.host].describes, listed))))
+    request = Request(state, sources, caller, _RESULTS, mode=job.host, trigger=job.trigger, past=settings.project)
+    request = replace(
+        request, session=task.session, must_be_sure=task.follows_a_hint, embeds_all=not settings.config.background
+    )
+    with Workspace(settings.config) as workspace:
+        report = pipeline.rank(workspace, request, run)
+    ranking = report.ranking
+    record = {
+        "judge": ranking.judge.name if ranking.judge else None,
+        "judge_changed_hint": report.judge_changed_hint(),
+        "folders": list(map(str, sources.folders)),
+        "results": [asdict(result) for result in ranking.results],
+        "timings": ranking.timings,
+    }
+    has_notes = bool(report.fused.search.corpus.files)
+    outcome = Outcome.HINTED if ranking.hint else Outcome.SILENT if has_notes else Outcome.NO_NOTES
+    answer = Answer(outcome, ranking.hint, report.why_hinted(), run.problem, warnings=run.warnings, record=record)
+    return replace(answer, is_doubtful=task.state.kind is Kind.COLD and not is_sure(report.blocks, report.fused))

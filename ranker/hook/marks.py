@@ -1,0 +1,49 @@
+"""How many of a session's messages may still earn a hint, and the notes of a doubtful one. A plugin needs no mark."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+_KEPT_MARKS = 1000
+
+
+class Mark:
+    def __init__(self, session: str | None, is_kept: bool = True) -> None:
+        name = hashlib.sha256(ascii(session).encode()).hexdigest()[:24]
+        self._path = _cache() / "sessions" / f"{name}.v1" if is_kept else None
+
+    def get(self) -> int | None:
+        with suppress(ValueError):
+            return int(self._lines()[0])
+        return None
+
+    def hinted(self) -> set[str]:
+        return set(self._lines()[1:])
+
+    def set(self, left: int, hinted: Iterable[str] = ()) -> None:
+        from ranker import storage
+
+        if self._path:
+            with suppress(OSError):
+                storage.write_atomically(self._path, os.fsencode("\n".join([str(left), *hinted])), durable=False)
+                storage.keep_newest(self._path.parent, _KEPT_MARKS)
+
+    def _lines(self) -> list[str]:
+        with suppress(OSError):
+            return os.fsdecode(self._path.read_bytes() if self._path else b"").split("\n")
+        return [""]
+
+
+def _cache() -> Path:
+    """Find `storage.cache()` without platformdirs, whose import would cost more than all else that a prompt needs."""
+    if home := os.environ.get("MEMHINT_HOME"):
+        place = f"{home}/cache"
+    elif sys.platform == "win32":
+        place = f"{os.environ.get('LOCALAPPDATA') or '~/AppData/Local'}/memhint/Cache"
+    else:
+        usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+        place = f"{os.environ.get('XDG_CACHE_HOME', '').strip() or usual}/memhint"
+    return Path(os.path.expanduser(place))  # noqa: PTH111 - never raises
