@@ -1,6 +1,6 @@
-"""Judge 25 blocks against 1,000- and 4,000-token states in every way, side by side, with one GGUF.
+"""Judge 20 cards and 25 passages against 1,000- and 4,000-token states in every way, side by side, with one GGUF.
 
-    python benchmarks/judge_speed.py [--judge SPEC] [--server PATH/TO/llama-server] [--rounds N]
+    python benchmarks/judge_speed.py [--judge SPEC] [--server PATH/TO/llama-server] [--rounds N] [--state TOKENS]
 
 Models are loaded and warm, and every run starts with an empty cache. On a GPU build, both sides use the GPU:
 benchmarks/random_model.py writes models in the shapes of the 0.6B and the 27B for that.
@@ -13,11 +13,12 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import httpx
 from llama_process import llama_server
-from workload import BLOCKS, Workload, side_by_side, workload
+from workload import CARDS, PASSAGES, Shortlist, Workload, side_by_side, workload
 
 from ranker.hub.fetch import fetch
 from ranker.hub.spec import local_model, parse_spec
@@ -96,15 +97,19 @@ def fastest_server(stack: ExitStack, program: str, model: Model) -> httpx.Client
         with ExitStack() as own:
             few = replace(job, branches=job.branches[: 1 + SCREENED_BLOCKS])
             seconds = served(start(own, setting), few, model.is_recurrent)
-        whole = sum(seconds) + sum(seconds[-SCREENED_BLOCKS:]) * (BLOCKS - len(few.branches)) / SCREENED_BLOCKS
+        whole = (
+            sum(seconds) + sum(seconds[-SCREENED_BLOCKS:]) * (len(job.branches) - len(few.branches)) / SCREENED_BLOCKS
+        )
         print(f"llama-server {' '.join(setting)}: about {whole:.1f} s", flush=True)
         return whole
 
     return start(stack, min(SERVER_SETTINGS, key=estimate))
 
 
-def measure(model: Model, state_tokens: int, client: httpx.Client | None, rounds: int) -> dict[str, object]:
-    job, usual = workload(model, state_tokens, NOTES.yes_no), workload(model, state_tokens, USUAL)
+def measure(
+    model: Model, shown: Shortlist, state_tokens: int, client: httpx.Client | None, rounds: int
+) -> dict[str, object]:
+    job, usual = (workload(model, state_tokens, prompt, shown) for prompt in (NOTES.yes_no, USUAL))
     with ExitStack() as stack:
         forker = stack.enter_context(closing(Forker(model)))
         alone = stack.enter_context(Context(model, job.tokens, 1, layout=Layout(1, forker.layout.pass_tokens)))
@@ -118,12 +123,12 @@ def measure(model: Model, state_tokens: int, client: httpx.Client | None, rounds
             methods["server, usual"] = partial(served, client, usual, model.is_recurrent)
         forker.run(job.prefix[:64], job.branches[:2], job.reading)
         seconds = side_by_side(methods, rounds)
-    print(f"\n{BLOCKS} blocks, a state of {state_tokens} tokens")
+    print(f"\n{shown.count} {shown.name}, a state of {state_tokens} tokens")
     for name, value in seconds.items():
         tokens = usual.tokens if name == "server, usual" else job.tokens
         ratio = f"{value / seconds['memhint']:.2f} times memhint's (target: {TARGETS[name]})" if name in TARGETS else ""
         print(f"  {name:14} {tokens:5} tokens {value:7.2f} s  {ratio}", flush=True)
-    return {"state_tokens": state_tokens, "seconds": seconds}
+    return {"shown": shown.name, "state_tokens": state_tokens, "seconds": seconds}
 
 
 def main() -> None:
@@ -131,13 +136,17 @@ def main() -> None:
     parser.add_argument("--judge", default="smollm2-135m")
     parser.add_argument("--server", default=shutil.which("llama-server"))
     parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--state", type=int, action="append", help="Its size in tokens.")
     options = parser.parse_args()
     if not options.server:
         print("No llama-server was found, so its two rows are left out.")
     path: Path = fetch(local_model(parse_spec(options.judge)), "always")
     with open_model(path) as model, ExitStack() as stack:
         client = fastest_server(stack, options.server, model) if options.server else None
-        runs = [measure(model, size, client, options.rounds) for size in STATES]
+        runs = [
+            measure(model, *case, client, options.rounds)
+            for case in product((CARDS, PASSAGES), options.state or STATES)
+        ]
         print(json.dumps({"judge": path.name, "gpu": model.on_gpu, "threads": thread_count(), "runs": runs}))
 
 

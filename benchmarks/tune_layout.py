@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from workload import Workload, side_by_side, workload
+from workload import PASSAGES, Workload, side_by_side, workload
 
 from ranker.hub.fetch import fetch
 from ranker.hub.spec import local_model, parse_spec
@@ -40,7 +40,7 @@ def main() -> None:
 
     with ExitStack() as stack:
         model = stack.enter_context(open_model(fetch(local_model(parse_spec(options.judge)), "always")))
-        job, chosen = workload(model, options.state, NOTES.yes_no), choose_layout(model)
+        job, chosen = workload(model, options.state, NOTES.yes_no, PASSAGES), choose_layout(model)
         layouts = [replace(chosen, wave=wave) for wave in (1, 8, 25)]
         layouts += [replace(chosen, pass_tokens=tokens) for tokens in (128, 256, 512, 2048)]
         layouts.append(replace(chosen, flash_attention=False))

@@ -1,4 +1,4 @@
-"""The job that the speed benchmarks time: 25 blocks against a state, and ways of timing it fairly."""
+"""The job that the speed benchmarks time: a shortlist against a state, and ways of timing it fairly."""
 
 import statistics
 import time
@@ -11,8 +11,18 @@ import numpy as np
 from ranker.llama.model import SLOT, Model, render_chat
 from ranker.llama.readouts import LabelOdds
 
-BLOCKS = 25
 EXAMPLES = Path(__file__).parent.parent / "examples" / "memory"
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    name: str
+    count: int
+    fewest_tokens: int
+    most_tokens: int
+
+
+CARDS, PASSAGES = Shortlist("cards", 20, 30, 50), Shortlist("passages", 25, 40, 70)
 
 
 @dataclass(frozen=True)
@@ -26,13 +36,15 @@ class Workload:
         return len(self.prefix) + sum(map(len, self.branches))
 
 
-def workload(model: Model, state_tokens: int, prompt: str) -> Workload:
-    """Blocks of 40 to 70 tokens from the example notes, in a prompt with one slot for the state and one for a block."""
+def workload(model: Model, state_tokens: int, prompt: str, shown: Shortlist = CARDS) -> Workload:
+    """Text from the example notes, in a prompt with one slot for the state and one for a note."""
     text = model.tokenise("\n".join(path.read_text(encoding="utf-8") for path in sorted(EXAMPLES.rglob("*.md"))))
-    text *= 1 + (state_tokens + 70 * BLOCKS) // len(text)
+    text *= 1 + (state_tokens + shown.most_tokens * shown.count) // len(text)
     head, middle, tail = map(model.tokenise_markup, render_chat(model, [prompt]).split(SLOT))
-    lengths = np.random.default_rng(0).permutation(np.linspace(40, 70, BLOCKS).round().astype(int))
-    branches = [text[state_tokens + 70 * at :][:length] + tail for at, length in enumerate(lengths)]
+    lengths = np.random.default_rng(0).permutation(
+        np.linspace(shown.fewest_tokens, shown.most_tokens, shown.count, dtype=int)
+    )
+    branches = [text[state_tokens + shown.most_tokens * at :][:length] + tail for at, length in enumerate(lengths)]
     reading = LabelOdds(model.tokenise("Yes")[:1], model.tokenise("No")[:1])
     return Workload(model.with_bos(head) + text[:state_tokens] + middle, branches, reading)
 

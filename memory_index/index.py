@@ -130,7 +130,10 @@ class Snapshot:
         with closing(VectorStore(self._index.folder, embedder, run)) as shared:
             while pending and not run.deadline.passed:
                 # A run in a hurry would rather repeat another's work than wait for it, and must not be waited for.
-                embed_some() if run.deadline.is_set else self._store.alone(embed_some, run.deadline, ".embedding.lock")
+                if run.deadline.is_set:
+                    embed_some()
+                else:
+                    self._store.alone(embed_some, run.deadline, ".embedding.lock")
                 run.progress("Embedding passages", total - len(pending), total)
             shared.prune(keys)
 

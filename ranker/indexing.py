@@ -1,4 +1,4 @@
-"""Completing an index ahead of any query."""
+"""Completing an index, and getting the judge ready, ahead of any query."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -6,7 +6,12 @@ from typing import Any
 from memory_index.base import Code, Deadline, Run, Split
 from memory_index.overrides import VERSION, unmatched
 from memory_index.sources import Sources
-from ranker.judges.policy import PATIENT
+from ranker.context import gather
+from ranker.hub.spec import Agent, Server
+from ranker.judges.policy import PATIENT, Caller
+from ranker.judges.servers.judge import ServerJudge
+from ranker.records.tuning import stored_tuning
+from ranker.settings.config import Config, Settings
 from ranker.workspace import Workspace
 
 _BLOCK_FIELDS = ("heading", "part", "start_line", "end_line", "description", "described_by")
@@ -48,3 +53,25 @@ def build_index(workspace: Workspace, sources: Sources, run: Run, seconds: float
     listed = [{"path": path} | {name: getattr(block, name) for name in _BLOCK_FIELDS} for path, block in shown]
     notes, changes, embedded = len(files), snapshot.changes, snapshot.passages_embedded
     return IndexReport(VERSION, notes, len(changes.indexed), changes.removed, embedded, listed, run.warnings)
+
+
+def finish(settings: Settings, sources: Sources, readies_judge: bool, run: Run) -> None:
+    """Do what the next hook would have to do first. Nothing is downloaded, and no note is sent anywhere."""
+    with Workspace(settings.config) as workspace:
+        gather(settings.project, settings.config, run)
+        with workspace.snapshot(sources, run) as snapshot:
+            if readies_judge and snapshot.corpus.files:
+                _ready_judge(settings.config, stored_tuning(sources, run).switched_off, run)
+            if embedder := workspace.embedder(Caller(), run):
+                snapshot.embed(embedder, run)
+
+
+def _ready_judge(config: Config, off: set[str], run: Run) -> None:
+    """Leave alone any server but the user's own, and one that is writing the agent's summary."""
+    spec = config.judge_spec
+    if config.judge_is_shared or isinstance(spec, Agent) or (isinstance(spec, Server) and not spec.is_local):
+        return
+    # A local model is closed again, as its memory is the hook's to take. Its file stays in the system's cache.
+    with Workspace(config) as workspace:
+        if (ready := workspace.judge(Caller(is_waiting=True), run, off)) and isinstance(ready.judge, ServerJudge):
+            ready.judge.wake(run.deadline)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Container
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from memory_index.base import Closing, MemhintError, Notice, Run
 from memory_index.index import Index, Snapshot
@@ -11,22 +12,30 @@ from memory_index.model_descriptions import ModelDescriptions
 from memory_index.sources import Sources
 from memory_index.vectors import Embedder
 from ranker import storage
-from ranker.backends.describer import LocalDescriber, ServerDescriber, first_line
 from ranker.backends.embedder import LocalEmbedder
 from ranker.errors import ModelError
 from ranker.hub.fetch import Downloads, judges_on_disk
 from ranker.hub.spec import Agent, Keyword, ModelSource, ModelSpec, Server, local_model, parse_spec, redacted
-from ranker.judges import Judge, checks, loading
+from ranker.judges import Judge, checks
 from ranker.judges.checks import CheckedJudge
 from ranker.judges.policy import PATIENT, Caller, Choice, choose_judge
 from ranker.settings.config import Config
+
+if TYPE_CHECKING:
+    from ranker.backends.describer import LocalDescriber, ServerDescriber
+
+
+def _open_judge(choice: Choice, device: str, run: Run) -> Judge:
+    from ranker.judges.loading import open_judge  # with every kind of judge, which a hint without one can do without
+
+    return open_judge(choice, device, run)
 
 
 @dataclass
 class Workspace(Closing):
     config: Config
     open_embedder: Callable[[ModelSpec, str, Downloads, Run], Embedder] = LocalEmbedder
-    open_judge: Callable[[Choice, str, Run], Judge] = loading.open_judge
+    open_judge: Callable[[Choice, str, Run], Judge] = _open_judge
 
     def __post_init__(self) -> None:
         self._embedder: Embedder | None = None
@@ -87,15 +96,6 @@ class Workspace(Closing):
             checks.report_failure(error, run, choice.is_named)
             return None
 
-    def ready_judge(self, run: Run, off: Container[str]) -> None:
-        """Do now what a hook's judge would have to do first. A server that the agent may be using is left alone."""
-        spec = self.config.judge_spec
-        if self.config.judge_is_shared or isinstance(spec, Agent) or (isinstance(spec, Server) and not spec.is_local):
-            return
-        if (ready := self.judge(Caller(is_waiting=True), run, off)) and (wake := getattr(ready.judge, "wake", None)):
-            wake(run.deadline)
-        self.close()  # a model's file stays in the system's cache, and its memory is the hook's to take
-
     def complete(self, snapshot: Snapshot, run: Run) -> None:
         """Do all the slow work that can be done ahead of a query."""
         embedder = self.embedder(PATIENT, run) if snapshot.corpus.files else None
@@ -106,6 +106,8 @@ class Workspace(Closing):
             snapshot.embed(embedder, run)
 
     def describe(self, section: str, run: Run) -> str:
+        from ranker.backends.describer import LocalDescriber, ServerDescriber, first_line
+
         spec = parse_spec(self.config.describer, may_hold_login=True)
         if self._describer is None and isinstance(spec, Server):
             self._describer = ServerDescriber(spec)

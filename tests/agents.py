@@ -82,7 +82,7 @@ class ModelServer:
     def __init__(self):
         self.requests, self.summary_requests, self.script = [], [], []
         self.summary = f"## Goal\n{SEA}"
-        self.on_request = lambda body: None
+        self.on_request, self.on_summary = lambda body: None, lambda: None
         self.ratings, self.rate = [], None
 
     @property
@@ -110,6 +110,7 @@ class ModelServer:
                     {"error": {"message": "Wrong key sk-123" * (step["status"] == 401)}}, step["status"]
                 )
         elif "TEXT ONLY" in json.dumps(body["messages"][-1]) or not body.get("tools"):
+            self.on_summary()
             self.summary_requests.append(body)
             step = {"text": f"<summary>{self.summary}</summary>" if is_claude else self.summary}
         else:

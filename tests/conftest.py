@@ -11,6 +11,7 @@ from tiny_models import write_model
 
 from ranker import storage
 from ranker.errors import ModelError
+from ranker.hook import background
 from ranker.hub.fetch import fetch
 from ranker.hub.spec import local_model, parse_spec
 
@@ -56,7 +57,8 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     (tmp_path / "project" / ".git").mkdir(parents=True)
     monkeypatch.chdir(tmp_path / "project")
-    return write(tmp_path / "home", {"config.toml": 'embedder = "none"\n'})
+    yield write(tmp_path / "home", {"config.toml": 'embedder = "none"\n'})
+    background.stop_all()
 
 
 @pytest.fixture

@@ -4,12 +4,13 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from memory_index.base import Run
-from ranker import Ranker
+from memory_index.store import Store
+from ranker import Ranker, storage
 from ranker.folders import find_sources
 from ranker.indexing import build_index
 from ranker.records import history
@@ -133,6 +134,13 @@ def worker_id(tmp_path):
 def is_gone(process_id):
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(process_id)], capture_output=True, text=True).stdout
     return state.strip()[:1] in ("", "Z")
+
+
+def is_indexed(name):
+    """Without bringing the index up to date."""
+    (path,) = storage.cache().glob("indexes/notes-*.sqlite")
+    with closing(Store(path, Run())) as store:
+        return any(Path(note).name == name for note in store.guarded(store.stored))
 
 
 def hinted_names(ranking):

@@ -7,7 +7,19 @@ from pathlib import Path
 
 import pytest
 from agents import AIR, NOTES, SEA, Claude, assert_each_extends_the_last, hinted, hints
-from helpers import COMMAND, FILLER, commit, eventually, is_gone, memhint, memhint_json, recorded, worker_id, write
+from helpers import (
+    COMMAND,
+    FILLER,
+    commit,
+    eventually,
+    is_gone,
+    is_indexed,
+    memhint,
+    memhint_json,
+    recorded,
+    worker_id,
+    write,
+)
 
 from ranker.hosts.claude_code.loaded import always_loaded
 from ranker.settings.edit import set_value
@@ -58,6 +70,28 @@ def test_the_hint_is_in_the_first_request_after_each_kind_of_compaction(server, 
         claude.say("and on")
     assert_each_extends_the_last([after, server.requests[-1]])
     assert [run.kind for run in recorded()] == ["cold", "compaction"]
+    assert "hook claude-code" not in json.dumps([server.requests, server.summary_requests])
+
+
+def test_the_notes_are_indexed_while_an_automatic_compaction_is_written(server, memory):
+    server.script = [{"text": PLENTY}, {"text": PLENTY}, {"read": "x", "tokens": 95000}]
+    server.on_summary = lambda: eventually(lambda: is_indexed("new.md"))
+    with Claude(server, "--autocompact", "100k") as claude:
+        claude.say(AIR)
+        write(memory, {"new.md": "Written during the session.\n"})
+        claude.say("ok")
+        assert not is_indexed("new.md")
+        claude.say(SEA)
+    assert server.summary_requests
+
+
+def test_an_install_without_the_early_hook_is_no_problem_and_gains_it_when_repeated(settings_file):
+    settings = json.loads(whole := settings_file.read_text())
+    del settings["hooks"]["PreCompact"]
+    settings_file.write_text(json.dumps(settings, indent=2))
+    assert "without the newest hook" in memhint("doctor").stdout
+    memhint("install", "claude-code")
+    assert settings_file.read_text() == whole
 
 
 def test_a_note_in_the_kept_tail_is_left_out_and_clear_starts_afresh(server, memory):

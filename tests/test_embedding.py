@@ -8,8 +8,9 @@ from contextlib import closing, suppress
 
 import numpy as np
 import pytest
-from helpers import ROOT, best, hinted_names, index, names, rank, write
+from helpers import EXAMPLES, ROOT, best, hinted_names, index, names, rank, write
 from stand_ins import StandInEmbedder, report_on, workspace_with
+from tiny_models import make_tensors
 
 from memory_index import vectors
 from memory_index.base import Deadline, Run
@@ -19,19 +20,39 @@ from memory_index.sources import Sources
 from ranker.backends.embedder import LocalEmbedder
 from ranker.hub.spec import Keyword
 from ranker.indexing import build_index
+from ranker.llama.bert import Bert
+from ranker.llama.context import Context
 from ranker.llama.fork import Forker
 from ranker.llama.model import Model
 from ranker.llama.readouts import Likelihood
+from ranker.llama.tensors import float_tensors
 from ranker.settings.edit import set_value
 
 # Written by benchmarks/check_conversion.py from sentence-transformers and Transformers.
 REFERENCE = json.loads((ROOT / "tests/data/reference.json").read_text(encoding="utf-8"))
 
 
-def test_real_vectors_match_the_reference(real_models):
+@pytest.mark.parametrize("copies", [1, 16])
+def test_real_vectors_match_the_reference_alone_and_in_bulk(real_models, copies):
     with closing(LocalEmbedder(Keyword.DEFAULT, "cpu", "never", Run())) as embedder:
-        ours = [unit(embedder.embed(text, "passage"))[:8] for text in REFERENCE["texts"]]
-    assert np.array(ours) == pytest.approx(np.array(REFERENCE["minilm-l6"]), abs=0.002)
+        ours = unit(embedder.embed(REFERENCE["texts"] * copies, "passage"))[:, :8]
+    assert ours == pytest.approx(np.array(REFERENCE["minilm-l6"] * copies), abs=0.002)
+
+
+def test_in_bulk_each_text_gets_the_vector_that_llama_cpp_gives_it_alone(real_models, monkeypatch):
+    texts = ["", "🐘", "word " * 900, *(path.read_text()[:300] for path in sorted(EXAMPLES.rglob("*.md"))[:15])]
+    with closing(LocalEmbedder(Keyword.DEFAULT, "cpu", "never", Run())) as embedder:
+        alone = np.concatenate([embedder.embed([text], "passage") for text in texts])
+        monkeypatch.setattr(Context, "decode", None)
+        together = embedder.embed(texts, "passage")
+    assert np.vecdot(unit(alone), unit(together)).min() > 0.9999
+
+
+def test_a_quantised_file_or_another_architecture_is_left_to_llama_cpp(real_models, tiny):
+    assert float_tensors(real_models["smollm2-135m"]) is None
+    assert float_tensors(tiny())["output_norm.weight"] == pytest.approx(make_tensors("llama")["output_norm.weight"])
+    with Model(tiny()) as model:
+        assert Bert.of(model) is None
 
 
 def test_a_real_converted_judge_matches_the_reference(real_models):
@@ -99,6 +120,24 @@ def test_indexes_and_vectors_that_nobody_uses_are_deleted(notes, tmp_path, home)
     assert sorted(path.name.partition("-")[0] for path in kept) == ["notes", "vectors"]
     assert not any(b"hunter2" in path.read_bytes() for path in kept)
     assert embedded(gone) == 2
+
+
+def test_past_their_limit_the_longest_unused_vectors_go_and_never_those_in_use(tmp_path, home, monkeypatch):
+    first, second, third = (write(tmp_path / name, {f"{name}.md": f"About {name}.\n"}) for name in "abc")
+    monkeypatch.setattr(vectors, "_MOST_VECTORS", 4)
+    assert embedded(first) == 2
+    with closing(sqlite3.connect(next(home.glob("cache/indexes/vectors-*.sqlite")))) as db, db:
+        db.execute("UPDATE vectors SET used_at = used_at - 60")
+    assert [embedded(folder) for folder in (second, third, second, third, first)] == [2, 2, 0, 0, 2]
+    monkeypatch.setattr(vectors, "_MOST_VECTORS", 1)
+    assert embedded(first, second, third) == 2
+    assert embedded(first, second, third) == 0
+
+
+def test_cards_are_embedded_first_and_repeated_text_once(tmp_path):
+    folder = write(tmp_path / "same", dict.fromkeys(["a.md", "b.md"], "# Title\nThe same words.\n"))
+    embedded(folder, embedder=(embedder := StandInEmbedder("words")))
+    assert embedder.passages == ["a\nTitle", "b\nTitle", "Title\nThe same words."]
 
 
 def test_the_vectors_in_an_index_of_version_1_are_taken_over(notes, home):

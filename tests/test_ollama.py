@@ -11,11 +11,14 @@ import pytest
 from agents import HOSTS, require
 from helpers import eventually, rank, write
 
-from memory_index.base import NO_DEADLINE
+from memory_index.base import NO_DEADLINE, Run
+from memory_index.sources import Sources
 from ranker import judges
 from ranker.backends.describer import ServerDescriber
 from ranker.hub.spec import parse_spec
+from ranker.indexing import finish
 from ranker.judges.servers.judge import ServerJudge
+from ranker.settings.config import load_settings
 
 CARDS = ["a.md: Set lock_timeout before altering a busy table.", "b.md: Buttons take the theme's colour.", "c.md: Tea."]
 
@@ -77,3 +80,16 @@ def test_a_long_state_is_cut_by_memhint_and_not_in_silence_by_ollama(ollama):
 
 def test_with_several_models_it_asks_for_a_name(ollama, notes):
     assert "#MODEL" in rank(notes, "canteen", judge=ollama).warnings[0]
+
+
+def test_its_model_is_loaded_ahead_of_a_compaction_unless_the_agent_shares_it(ollama, notes):
+    def loaded():
+        return [model["name"] for model in httpx.get(f"{ollama}/api/ps", trust_env=False).json()["models"]]
+
+    rank(notes, "canteen", judge=f"{ollama}#plain")  # so that no canary is left to load it
+    httpx.post(f"{ollama}/api/generate", json={"model": "plain", "keep_alive": 0}, timeout=99, trust_env=False)
+    eventually(lambda: "plain:latest" not in loaded())
+    for is_shared in (True, False):
+        settings = load_settings().overridden(judge=f"{ollama}#plain", judge_shared=is_shared)
+        finish(settings, Sources((notes,)), True, Run())
+        assert ("plain:latest" in loaded()) is not is_shared

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from agents import AIR, SEA, Pi, assert_each_extends_the_last, hinted, hints
-from helpers import COMMAND, eventually, is_gone, memhint, memhint_json, recorded, worker_id
+from helpers import COMMAND, eventually, is_gone, is_indexed, memhint, memhint_json, recorded, worker_id, write
 
 from ranker.settings.edit import set_value
 
@@ -258,3 +258,16 @@ def test_evidence_is_off_by_default_and_its_failure_leaves_the_compaction_alone(
         assert SEA in json.dumps(server.requests[-1])
         set_value("evidence", ["true"])
     assert "No evidence, because the ranker crashed" in pi.notices[-1]
+
+
+def test_the_notes_are_indexed_while_the_summary_is_written(server, memory):
+    server.on_summary = lambda: eventually(lambda: is_indexed("new.md"))
+    with Pi(server) as pi:
+        pi.say(AIR)
+        write(memory, {"new.md": "Written during the session.\n"})
+        for text in ("ok", "ok"):
+            pi.say(text)
+        assert not is_indexed("new.md")
+        pi.call("compact")
+    assert server.summary_requests
+    assert not pi.notices

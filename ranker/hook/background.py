@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -43,8 +44,8 @@ def start(
         storage.write_atomically(ticket, name, durable=False)
         storage.keep_newest(_folder(), _KEPT_FILES)
         # It holds none of the host's pipes, or the host would wait for it.
-        unheard = subprocess.DEVNULL
-        subprocess.Popen(command, 0, None, job, unheard, unheard, start_new_session=True, creationflags=flags)
+        null = subprocess.DEVNULL
+        subprocess.Popen(command, stdin=job, stdout=null, stderr=null, start_new_session=True, creationflags=flags)
         return True
     return False
 
@@ -93,7 +94,7 @@ def _is_wanted(ticket: Path, name: str) -> bool:
 def _leave_in_time(ticket: Path, name: str, deadline: Deadline) -> None:
     """End the process whatever it is doing. Its work is saved in small steps."""
     while _is_wanted(ticket, name) and not deadline.passed:
-        threading.Event().wait(_POLL_SECONDS)
+        time.sleep(_POLL_SECONDS)
     os._exit(0)
 
 
@@ -104,21 +105,6 @@ def _step_back() -> None:
         Path("/proc/self/autogroup").write_text(str(_NICENESS))
 
 
-def _finish(settings: Settings, sources: Sources, readies_judge: bool, run: Run) -> None:
-    from ranker.context import gather
-    from ranker.judges.policy import Caller
-    from ranker.records.tuning import stored_tuning
-    from ranker.workspace import Workspace
-
-    with Workspace(settings.config) as workspace:
-        gather(settings.project, settings.config, run)
-        with workspace.snapshot(sources, run) as snapshot:
-            if readies_judge and snapshot.corpus.files:
-                workspace.ready_judge(run, stored_tuning(sources, run).switched_off)
-            if embedder := workspace.embedder(Caller(), run):
-                snapshot.embed(embedder, run)
-
-
 def main() -> None:
     _step_back()
     ticket, name, deadline = Path(sys.argv[1]), sys.argv[2], Deadline.after(float(sys.argv[3]))
@@ -127,8 +113,10 @@ def main() -> None:
 
     with FileLock(ticket.with_suffix(".lock")):
         if _is_wanted(ticket, name):
+            from ranker.indexing import finish
+
             settings, sources, readies_judge = pickle.load(sys.stdin.buffer)  # from a file without a name
-            _finish(settings, sources, readies_judge, Run(deadline))
+            finish(settings, sources, readies_judge, Run(deadline))
 
 
 if __name__ == "__main__":
