@@ -49,10 +49,9 @@ def main() -> None:
             "onnxruntime, 8 bits": through_onnx("onnx/model_quantized.onnx", tokens),
         }
         seconds = side_by_side(methods, ROUNDS)
+    count = sum(map(len, tokens))
     for name, own in seconds.items():
-        print(
-            f"{name:22} {sum(map(len, tokens)) / own:6.0f} tokens a second, {own / seconds['memhint']:.2f} of the time"
-        )
+        print(f"{name:22} {count / own:6.0f} tokens a second, {own / seconds['memhint']:.2f} of the time")
 
 
 if __name__ == "__main__":

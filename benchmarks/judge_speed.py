@@ -143,10 +143,8 @@ def main() -> None:
     path: Path = fetch(local_model(parse_spec(options.judge)), "always")
     with open_model(path) as model, ExitStack() as stack:
         client = fastest_server(stack, options.server, model) if options.server else None
-        runs = [
-            measure(model, *case, client, options.rounds)
-            for case in product((CARDS, PASSAGES), options.state or STATES)
-        ]
+        cases = product((CARDS, PASSAGES), options.state or STATES)
+        runs = [measure(model, shown, state_tokens, client, options.rounds) for shown, state_tokens in cases]
         print(json.dumps({"judge": path.name, "gpu": model.on_gpu, "threads": thread_count(), "runs": runs}))
 
 
