@@ -76,7 +76,9 @@ def _matches(corpus: Corpus, forms: dict[str, set[str]]) -> tuple[Ints, Ints, Fl
 def _held(corpus: Corpus, terms: Iterable[str]) -> set[str]:
     by_id = {term_id(term): term for term in terms}
     ids = np.array(sorted(by_id), np.uint32)
-    return {by_id[key] for key in ids[np.unique(_postings_of(corpus, ids)[1])].tolist()} if by_id else set()
+    # Not np.unique, which imports numpy.ma: a thirtieth of a hook.
+    found = np.flatnonzero(np.bincount(_postings_of(corpus, ids)[1])) if by_id else []
+    return {by_id[key] for key in ids[found].tolist()}
 
 
 def _postings_of(corpus: Corpus, ids: Ints) -> tuple[Ints, Ints]:

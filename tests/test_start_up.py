@@ -42,8 +42,8 @@ def test_a_hint_imports_each_heavy_library_in_one_process_or_in_none(examples, t
     assert "<memhint>" in str(reply)
     assert "pydantic" in hook - worker
     assert "numpy" in worker - hook
-    unused = {"typer", "rich", "httpx", "jinja2", "filelock", "yaml", "markdown_it", "watchdog", "ranker.judges.local"}
-    assert not (hook | worker) & unused
+    unused = {"typer", "rich", "httpx", "jinja2", "filelock", "yaml", "markdown_it", "watchdog", "numpy.ma"}
+    assert not (hook | worker) & {*unused, "ranker.judges.local"}
 
 
 @pytest.mark.parametrize("variables", [{}, {"XDG_CACHE_HOME": "/var/tmp/x"}, {"MEMHINT_HOME": "~/moved"}])

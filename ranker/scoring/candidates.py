@@ -185,7 +185,7 @@ def candidates_of(search: Search, number: int) -> list[Candidate]:
     scores = search.passage_scores[search.corpus.passages_of(number)]  # (its passages,), with the card first
     # The card says what the whole note is about, and so nothing of which part answers.
     scores[0] = scores.min()
-    looked_at = np.union1d([0], np.argsort(-scores, kind="stable")[:_MAX_PASSAGES])
+    looked_at = np.array(sorted({0, *np.argsort(-scores, kind="stable")[:_MAX_PASSAGES].tolist()}))
     scores = scores[looked_at]
     scores += np.ptp(scores) * _answers(search, number, note, looked_at.tolist())
     lags: dict[int, float] = {}
