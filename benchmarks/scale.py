@@ -1,4 +1,4 @@
-"""Start-up cost, and how memhint grows from 1,000 to 10,000 notes, all through the real command.
+"""How memhint grows from 1,000 to 10,000 notes, through the real command.
 
     python benchmarks/scale.py [--embedder none]
 
@@ -21,7 +21,7 @@ from typing import Any
 
 from workload import EXAMPLES, seconds_of, side_by_side
 
-from ranker import Ranker, storage
+from ranker import storage
 
 STATE = "The airship's mooring winch slips in a gale. How do I tension its brake?"
 PLANTED = "# Mooring winch\nWhen the airship's winch slips in a gale, tension the brake band by a quarter turn.\n"
@@ -86,12 +86,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         os.environ.update(MEMHINT_MODELS=str(storage.models()), MEMHINT_HOME=work)
         Path(work, "config.toml").write_text(f"embedder = {embedder!r}\n")
-        index(few := write_notes(Path(work, "few"), 100))
-        floor = partial(run, "-c", "import numpy, llama_cpp")
-        seconds = side_by_side({"floor": floor, "hint": partial(hint, few)}, 2 * ROUNDS + 1)
-        report_ratio("The two imports, and a hint on 100 notes", seconds["floor"], seconds["hint"], "s")
-        print(f"That hint's peak memory: {hint(few)[1]:.0f} MB")
-
+        index(write_notes(Path(work, "few"), 100))  # so that the databases exist
         folders = [write_notes(Path(work, str(size)), size) for size in SIZES]
         times, sizes = [], [index_bytes()]
         for folder in folders:
@@ -101,9 +96,6 @@ def main() -> None:
         report_ratio("Index size", (sizes[1] - sizes[0]) / 2**20, (sizes[2] - sizes[1]) / 2**20, "MB")
         small, large = side_by_side({folder.name: partial(hint, folder) for folder in folders}, ROUNDS).values()
         report_ratio("A warm query", small, large, "s")
-        with Ranker(folders[0], "none") as one, Ranker(folders[1], "none") as other:
-            calls = side_by_side({"1": partial(one.rank, STATE), "2": partial(other.rank, STATE)}, ROUNDS)
-        report_ratio("The same in a running Ranker", calls["1"], calls["2"], "s")
 
         report_deadline("10,000 indexed notes", folders[1])
         with next(folders[1].rglob("planted.md")).open("a") as note:
