@@ -9,16 +9,18 @@ import numpy as np
 
 from memory_index.base import Run
 from memory_index.base.arrays import Floats, Ints
-from ranker.evaluate.arms import DEPTH, ArmResult, pin
+from ranker.evaluate.arms import DEPTH, TOP, ArmResult, pin
 from ranker.evaluate.sessions import MEASURES, Scored, figures
 from ranker.evaluate.suite import Case, Collection
 from ranker.scoring import fusion
+from ranker.scoring.candidates import best_blocks, leading_notes
 from ranker.scoring.context import CONTEXT_SIGNALS, Basis, Situation, Votes
+from ranker.scoring.pointers import hint_for
 from ranker.scoring.prior import UNTUNED
 from ranker.scoring.retrieve import POOL_NOTES, retrieve
 from ranker.scoring.signals import Pool
 from ranker.scoring.topic import Topic
-from ranker.settings.config import MAX_POINTERS, Config
+from ranker.settings.config import Config
 from ranker.state.query import Query
 from ranker.workspace import Workspace
 
@@ -58,13 +60,14 @@ class SessionCase:
         return self.topics[key]
 
     def scored(self, tables: dict[str, Any]) -> Scored:
-        """Rank and hint by the scores alone, which is quicker than the pipeline and nearly the same."""
-        weights = fusion.choose_weights(self.situation.search, tables)
+        """Rank and hint as the pipeline does without a judge, from the search that is already done."""
+        weights, config = fusion.choose_weights(self.situation.search, tables), Config()
         fused = fusion.blend(self.situation, self.topic(tables), self.votes, weights, UNTUNED)
-        order = np.argsort(-fused.relevance, kind="stable")[:DEPTH]
-        hinted = int((fused.score(fused.relevance.max() - fused.relevance) >= 0.5).sum()) * fused.may_hint
-        names = self.names(fused.notes[order])
-        return Scored(self.collection.project, self.case, ArmResult(names, names[: min(hinted, MAX_POINTERS)]))
+        blocks = best_blocks(leading_notes(fused, DEPTH), fused, config.split)
+        results, _ = hint_for(blocks[:TOP], fused, config.hint_size, UNTUNED.bar(config))
+        names = {block.result.path: self.collection.key(block.candidate.file) for block in blocks}
+        hinted = [names[result.path] for result in results if result.hinted]
+        return Scored(self.collection.project, self.case, ArmResult(list(names.values())[:DEPTH], hinted))
 
 
 def collect(collections: list[Collection]) -> list[SessionCase]:

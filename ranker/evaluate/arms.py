@@ -34,7 +34,7 @@ from ranker.state.query import Query
 from ranker.workspace import Workspace
 
 DEPTH = 30  # notes: enough for five after those that a measure leaves out
-_TOP = 10  # blocks
+TOP = 10  # blocks
 NO_JUDGE = "cascade"
 NO_READS = "no-past-reads"
 
@@ -227,7 +227,7 @@ class Product:
             judge = replace(own, digits=case.verdicts) if isinstance(own, RecordedJudge) else CachedJudge(own)
             pinned = replace(pinned, cached_judge=replace(self.judge, judge=judge))
         config = replace(pinned.config, strategy=self.strategy if judge else Strategy.CASCADE)
-        request = Request(case.state, collection.sources, AS_A_HOOK if collection.is_own else PATIENT, _TOP, DEPTH)
+        request = Request(case.state, collection.sources, AS_A_HOOK if collection.is_own else PATIENT, TOP, DEPTH)
         past = collection.past_of(case) if self.knows_reads else replace(collection.past_of(case), reads=())
         request = replace(request, tuning=self.tuning, weights=weights, asked_at=case.at, past=past)
         report = pipeline.rank(replace(pinned, config=config), request, run)
