@@ -77,7 +77,7 @@ def _held(corpus: Corpus, terms: Iterable[str]) -> set[str]:
     by_id = {term_id(term): term for term in terms}
     ids = np.array(sorted(by_id), np.uint32)
     # Not np.unique, which imports numpy.ma: a thirtieth of a hook.
-    found = np.flatnonzero(np.bincount(_postings_of(corpus, ids)[1])) if by_id else []
+    found = np.flatnonzero(np.bincount(_postings_of(corpus, ids)[1]))
     return {by_id[key] for key in ids[found].tolist()}
 
 
