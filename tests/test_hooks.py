@@ -134,7 +134,8 @@ def test_install_keeps_other_settings_can_be_repeated_and_is_undone(memory, tmp_
     assert "Already installed" in memhint("install", "claude-code").stdout
     assert real.read_text() == once
     assert json.loads(once)["hooks"]["SessionStart"][0] == THEIRS["hooks"]["SessionStart"][0]
-    assert {finding["status"] for finding in memhint_json("doctor")["findings"]} == {"ok"}
+    (remark,) = (finding for finding in memhint_json("doctor")["findings"] if finding["status"] != "ok")
+    assert (remark["status"], "outside the project" in remark["message"]) == ("note", True)
     set_value("deadline_cold", ["200"])
     assert "Run: memhint install claude-code" in memhint("doctor", status=1).stdout
 
