@@ -3,9 +3,11 @@
 import json
 import os
 import pty
+import random
 import re
 import shlex
 import subprocess
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -13,10 +15,11 @@ from agents import AIR, NOTES, PATIENT
 from helpers import COMMAND, FILLER, commit, hook_prompt, memhint, memhint_json, write
 from transcripts import HOSTS, TODAY, habit, keep
 
-from memory_index.base import Run
+from memory_index.base import NO_DEADLINE, Run
 from memory_index.sources import scan
 from ranker import MemhintError, Ranker
 from ranker.folders import find_sources
+from ranker.folders.documentation import notes_in
 from ranker.indexing import build_index
 from ranker.records.tuning import adopt, stored_tuning
 from ranker.scoring.prior import Tuning
@@ -113,6 +116,28 @@ def test_a_link_out_of_the_project_is_named_until_it_is_allowed(project, notes, 
     assert (read(), bool(re.search(said, warnings()[0]))) == ({"memory-bank/a.md"}, True)
     set_value("follow_links", ["true"])
     assert (f"{place}/tabs.md" in read(), warnings()) == (True, [])
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_folders_notes_are_those_that_git_tracks_or_does_not_ignore(project, seed):
+    draw, folders = random.Random(seed), ["docs", "docs/old", "docs/old/deep", "cli", "cli/docs"]
+    files = ["/".join(parts) for parts in product(folders, ["a.md", "b.md", "c.pyc"])]
+    commit(each(*draw.sample(files, 6)))
+    rules = draw.sample(["*.pyc", "*.md", "a.md", "!b.md", "old/", "/docs", "docs/*", "deep", "cli/"], seed % 3)
+    write(project, each(*draw.sample(files, 6)) | {".gitignore": "\n".join(rules)})
+    for folder in [*folders, "cli/*.md", "docs/old/*.md", "docs/old/a.md", "."]:
+        listing = ["git", "--glob-pathspecs", "ls-files", "--cached", "--others", "--exclude-standard", folder]
+        expected = [name for name in subprocess.check_output(listing, text=True).split() if name.endswith(".md")]
+        assert notes_in(project, [folder], NO_DEADLINE) == {folder: sorted(expected)}, rules
+
+
+@pytest.mark.parametrize(("ignored", "loads"), [("docs/c.pyc", 0), ("cli/draft.md", 0), ("docs/draft.md", 1)])
+def test_gits_index_is_loaded_only_for_a_folder_with_an_ignored_note(project, tmp_path, monkeypatch, ignored, loads):
+    commit(each("docs/a.md") | {".gitignore": "draft.md\n*.pyc\n"})
+    write(project, each(ignored))
+    monkeypatch.setenv("GIT_TRACE2_EVENT", str(trace := tmp_path / "trace"))
+    assert notes_in(project, ["docs"], NO_DEADLINE) == {"docs": ["docs/a.md"]}
+    assert trace.read_text().count('"read/cache_nr"') == loads
 
 
 @pytest.mark.parametrize("host", HOSTS)

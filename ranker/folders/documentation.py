@@ -67,8 +67,7 @@ def notes_in(root: Path, folders: Collection[str], deadline: Deadline) -> dict[s
     for folder, names in shallow.items():
         parent = folder.removesuffix(SHALLOW)
         asked += [parent] if parent and len(names) > _NAMED_ONE_BY_ONE else names
-    listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *asked)
-    said = ask_git(root, listing, deadline) if asked else ""
+    said = _not_ignored(root, asked, deadline) if asked else ""
     listed = said.split("\0") if said is not None else _walk(root, asked, deadline)
     found: dict[str, list[str]] = {folder: [] for folder in folders}
     for name in sorted({name for name in listed if is_note_name(name.rpartition("/")[2])}):
@@ -76,6 +75,17 @@ def notes_in(root: Path, folders: Collection[str], deadline: Deadline) -> dict[s
         for folder in found.keys() & {name, str(parents[0] / SHALLOW), *map(str, parents)}:
             found[folder].append(name)
     return found
+
+
+def _not_ignored(root: Path, places: list[str], deadline: Deadline) -> str | None:
+    """Git's index is slow to load in a big repository. Only a note that is tracked against an ignore rule needs it."""
+    listing = ("ls-files", "-z", "--others", "--exclude-standard")
+    ignored = ask_git(root, (*listing, "--ignored", "--directory", "--", *places), deadline, with_index=False)
+    # Git may fail when asked about a place inside an ignored folder.
+    in_doubt = ignored is None or any(
+        name.endswith("/") or is_note_name(name.rpartition("/")[2]) for name in ignored.split("\0")
+    )
+    return ask_git(root, (*listing, "--cached", "--", *places), deadline, with_index=in_doubt)
 
 
 def _directly_in(root: Path, folder: str) -> list[str]:
