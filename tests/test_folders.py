@@ -140,6 +140,13 @@ def test_gits_index_is_loaded_only_for_a_folder_with_an_ignored_note(project, tm
     assert trace.read_text().count('"read/cache_nr"') == loads
 
 
+def test_git_walks_the_whole_repository_only_once(project, tmp_path, monkeypatch):
+    commit(each("docs/a.md"))
+    monkeypatch.setenv("GIT_TRACE2_EVENT", str(trace := tmp_path / "trace"))
+    assert notes_in(project, ["."], NO_DEADLINE) == {".": ["docs/a.md"]}
+    assert trace.read_text().count('"event":"start"') == 1
+
+
 @pytest.mark.parametrize("host", HOSTS)
 def test_a_folder_that_was_read_from_is_in_without_what_is_not_documentation(project, host):
     kept = each("docs/plans/a.md", "docs/b.mdx", "docs/testing/c.md", "docs/agents.md", "cli/README.md", "cli/new.md")

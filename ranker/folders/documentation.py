@@ -31,6 +31,7 @@ _BOILERPLATE = re.compile(
     r"(?:CLAUDE|AGENTS|GEMINI|CHANGES|HISTORY|NOTICE|COPYING|LICEN[CS]E[\w-]*"
     r"|(?i:changelog|licen[cs]e|code.of.conduct|(?:issue|pull_request)_template))\."
 )
+_UNTRACKED = ("ls-files", "-z", "--others", "--exclude-standard")
 _NAMED_ONE_BY_ONE = 20  # git compares each of these with every file that it tracks
 _MAX_WALKED = 20_000  # folders, where no repository bounds the project
 
@@ -78,14 +79,17 @@ def notes_in(root: Path, folders: Collection[str], deadline: Deadline) -> dict[s
 
 
 def _not_ignored(root: Path, places: list[str], deadline: Deadline) -> str | None:
-    """Git's index is slow to load in a big repository. Only a note that is tracked against an ignore rule needs it."""
-    listing = ("ls-files", "-z", "--others", "--exclude-standard")
-    ignored = ask_git(root, (*listing, "--ignored", "--directory", "--", *places), deadline, with_index=False)
-    # Git may fail when asked about a place inside an ignored folder.
-    in_doubt = ignored is None or any(
-        name.endswith("/") or is_note_name(name.rpartition("/")[2]) for name in ignored.split("\0")
-    )
-    return ask_git(root, (*listing, "--cached", "--", *places), deadline, with_index=in_doubt)
+    # Git's index is slow to load in a big repository, though not as slow as walking all of it twice.
+    with_index = "." in places or _may_ignore_a_note(root, places, deadline)
+    return ask_git(root, (*_UNTRACKED, "--cached", "--", *places), deadline, with_index=with_index)
+
+
+def _may_ignore_a_note(root: Path, places: list[str], deadline: Deadline) -> bool:
+    """Such a note still counts if it is tracked, which only the index can tell."""
+    ignored = ask_git(root, (*_UNTRACKED, "--ignored", "--directory", "--", *places), deadline, with_index=False)
+    if ignored is None:  # git may fail when asked about a place inside an ignored folder
+        return True
+    return any(name.endswith("/") or is_note_name(name.rpartition("/")[2]) for name in ignored.split("\0"))
 
 
 def _directly_in(root: Path, folder: str) -> list[str]:
