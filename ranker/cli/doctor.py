@@ -4,9 +4,8 @@ import shlex
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from itertools import islice
-from typing import Literal
 
 import typer
 
@@ -19,7 +18,8 @@ from ranker.cli.streams import print_json, print_table
 from ranker.folders import Finder, find_sources
 from ranker.hook import background
 from ranker.hosts import HOSTS
-from ranker.hosts.host import Host, Outcome
+from ranker.hosts.host import Finding, Outcome
+from ranker.hosts.installed import check_hosts, is_installed
 from ranker.hub.spec import Agent, Server
 from ranker.judges import Judge, checks
 from ranker.judges.checks import CheckedJudge
@@ -38,13 +38,6 @@ _SHOWN_RUNS = 8
 _RUN_FIELDS = ("time", "host", "kind", "cwd", "outcome", "judge", "problem", "warnings", "seconds")
 _ANOTHER = "choose another: memhint config set judge SPEC"
 _HOOK = Caller(is_waiting=True)
-
-
-@dataclass(frozen=True)
-class Finding:
-    topic: str
-    status: Literal["ok", "note", "problem"]
-    message: str
 
 
 def doctor(as_json: Json = False) -> None:
@@ -75,7 +68,7 @@ def _examine() -> list[Finding]:
         return [
             *_models(workspace, settings),
             *_notes(workspace, settings),
-            *_hooks(settings),
+            *check_hosts(settings),
             *_history(settings.config),
         ]
 
@@ -179,7 +172,7 @@ def _notes(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
         yield Finding("folders", "problem", f"{error}{fix}")
         return
     yield from (Finding("folders", "ok", f"{folder.path} ({folder.reason})") for folder in folders)
-    installed = (host for host in HOSTS.values() if _is_installed(host, settings))
+    installed = (host for host in HOSTS.values() if is_installed(host, settings))
     advice = [*advice_on_memory(settings), *(advice_on_permissions(host, settings, folders) for host in installed)]
     yield from (Finding("folders", "note", one) for one in advice if one)
     embedder, run = workspace.embedder(_HOOK, Run()), Run()
@@ -193,34 +186,6 @@ def _notes(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
         message += f"; {missing} passages are not embedded. {fix}"
     yield Finding("index", "note" if missing else "ok", message)
     yield from (Finding("index", "note", warning) for warning in run.warnings)
-
-
-def _is_installed(host: Host, settings: Settings) -> bool:
-    with suppress(MemhintError):  # the check of the hooks says why
-        return any(change.before != change.after for own in (None, settings.project) for change in host.plan(own, None))
-    return False
-
-
-def _hooks(settings: Settings) -> Iterator[Finding]:
-    found = []
-    for host, installer in HOSTS.items():
-        for project, flag in ((None, ""), (settings.project, " --project")):
-            try:
-                removals, updates = installer.plan(project, None), installer.plan(project, settings.config)
-            except MemhintError as error:
-                found.append(Finding(host, "problem", str(error)))
-                continue
-            if all(change.before == change.after for change in removals):
-                continue
-            stale = next((change for change in updates if change.before != change.after), None)
-            fix = f"memhint install {host}{flag}"
-            if stale and stale.is_optional:
-                found.append(Finding(host, "note", f"installed in {stale.path}, without the newest hook. Run: {fix}"))
-            elif stale:
-                found.append(Finding(host, "problem", f"{stale.path} is for another install or deadline. Run: {fix}"))
-            else:
-                found.append(Finding(host, "ok", f"installed in {updates[0].path}"))
-    yield from found or [Finding("hooks", "problem", f"None is installed. Run: memhint install {'|'.join(HOSTS)}")]
 
 
 def _history(config: Config) -> Iterator[Finding]:

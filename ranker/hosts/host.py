@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ranker.backends.relay import AgentModel, Relay
 from ranker.hub.spec import Server
@@ -29,6 +29,13 @@ class Change:
     before: str | None  # None: there is no such file
     after: str | None
     is_optional: bool = False  # what is installed works without it
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    status: Literal["ok", "note", "problem"]
+    message: str
 
 
 @dataclass(frozen=True)
