@@ -12,7 +12,7 @@ from ranker.scoring.candidates import best_blocks, leading_notes
 from ranker.scoring.context import Situation
 from ranker.scoring.explain import Report
 from ranker.scoring.fusion import choose_weights, fuse
-from ranker.scoring.pointers import hint_for, is_sure
+from ranker.scoring.pointers import SURE, hint_for, is_sure
 from ranker.scoring.rerank import bar_for, rerank
 from ranker.scoring.retrieve import retrieve
 from ranker.scoring.verdicts import SHORTLIST
@@ -51,7 +51,8 @@ def rank(workspace: Workspace, request: Request, run: Run) -> Report:
         # 4. Point to the best blocks that clear the bar, and say why.
         blocks = best_blocks(judged.notes if judged else searched, fused, config.split)
         size = config.hint_size if not request.must_be_sure or is_sure(blocks, fused) else 0
-        results, hint = hint_for(blocks[: request.top], fused, size, bar_for(judged, config, tuning))
+        bar = max(bar_for(judged, config, tuning), SURE if request.is_extra else 0)
+        results, hint = hint_for(blocks[: request.top], fused, size, bar)
 
     ranking = Ranking(results, hint, judged.run if judged else None, run.timings, run.warnings)
     report = Report(ranking, blocks, fused, searched, judged, config, tuning)

@@ -29,6 +29,7 @@ class Request:
     past: Past | Path = NO_PAST  # or the project whose past is to be gathered
     session: str | None = None
     must_be_sure: bool = False  # the context has had a doubtful hint, and a second one would only be noise
+    is_extra: bool = False  # it comes in mid-task, so each of its pointers must be sure
     embeds_all: bool = True  # False where another process will embed all but the most urgent passages
 
     def __post_init__(self) -> None:

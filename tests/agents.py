@@ -4,14 +4,17 @@ import json
 import os
 import queue
 import shutil
+import socket
 import subprocess
 import threading
-from contextlib import contextmanager
+from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+import httpx
 import pytest
-from helpers import loopback_server, write
+from helpers import write
 
 from memory_index.parse.hint_text import OPENING
 
@@ -22,7 +25,6 @@ NOTES = {
     "air.md": "# Mooring\nMoor the zeppelin at the mast before a storm.\n",
     "sea.md": "# Ballast\nThe submarine ballast tank valve leaks in a deep dive.\n",
 }
-LONG_ANSWER = "Understood, and it is all in hand. " * 12
 # Enough for a slow test machine. The tests of deadlines set their own.
 PATIENT = 'embedder = "none"\njudge = "none"\ndeadline_cold = 60\ndeadline_compaction = 60\n'
 
@@ -41,8 +43,18 @@ def pi_command():
     return [node, require(next(HOSTS.glob("node_modules/.bin/pi"), None), "Pi")]
 
 
-def claude_command():
-    return [require(next(HOSTS.glob("node_modules/@anthropic-ai/claude-code-*/claude"), None), "Claude Code")]
+def claude_command(is_old=False):
+    folder = HOSTS / "node_modules/claude-code-without-mods" if is_old else HOSTS
+    return [require(next(folder.glob("node_modules/@anthropic-ai/claude-code-*/claude"), None), "Claude Code")]
+
+
+def codex_command():
+    return [require(next(HOSTS.glob("node_modules/@openai/codex-*/vendor/*/bin/codex"), None), "Codex")]
+
+
+def opencode_command(line):
+    builds = HOSTS.glob(f"node_modules/{'opencode' if line == 1 else '@opencode/cli'}-*-*/bin/opencode")
+    return [require(min(builds, key=lambda path: len(str(path)), default=None), f"OpenCode {line}")]
 
 
 def hints(request):
@@ -62,7 +74,7 @@ def assert_each_extends_the_last(requests):
             json.dumps(request["messages"]), object_hook=lambda d: {k: v for k, v in d.items() if k != "cache_control"}
         )
         as_parts = (
-            m | {"content": [{"type": "text", "text": m["content"]}]} if isinstance(m["content"], str) else m
+            m | {"content": [{"type": "text", "text": m["content"]}]} if isinstance(m.get("content"), str) else m
             for m in messages
         )
         return list(as_parts)
@@ -73,104 +85,21 @@ def assert_each_extends_the_last(requests):
         assert later["tools"] == earlier["tools"]
 
 
-class ModelServer:
-    """Answers from `script`, whose steps may have `read` (a path), `tokens` (to report) or `overflow`.
-
-    A judge's list goes to `rate`, which gives a step too, perhaps with a `status`, and is kept in `ratings`.
-    """
-
-    def __init__(self):
-        self.requests, self.summary_requests, self.script = [], [], []
-        self.summary = f"## Goal\n{SEA}"
-        self.on_request, self.on_summary = lambda body: None, lambda: None
-        self.ratings, self.rate = [], None
-
-    @property
-    def provider(self):
-        """As Pi is told of this server."""
-        cost = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
-        about = {"contextWindow": 32768, "maxTokens": 2048, "input": ["text"], "cost": cost}
-        models = [{"id": name} | about for name in ("mock", "cheap")]
-        return {"baseUrl": f"{self.url}/v1", "api": "openai-completions", "apiKey": "x", "models": models}
-
-    @staticmethod
-    def prompt_of(body):
-        content = body["messages"][-1]["content"]
-        return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-
-    def handle(self, request):
-        body = json.loads(request.rfile.read(int(request.headers.get("Content-Length", 0))) or "{}")
-        is_claude = "/messages" in request.path
-        if "messages" not in body or "count_tokens" in request.path:
-            return request.reply({"input_tokens": 10})
-        if "NUMBER: DIGIT" in json.dumps(body["messages"][-1]):
-            self.ratings.append((body, request.headers["Authorization"]))
-            if "status" in (step := self.rate(self.prompt_of(body))):
-                return request.reply(
-                    {"error": {"message": "Wrong key sk-123" * (step["status"] == 401)}}, step["status"]
-                )
-        elif "TEXT ONLY" in json.dumps(body["messages"][-1]) or not body.get("tools"):
-            self.on_summary()
-            self.summary_requests.append(body)
-            step = {"text": f"<summary>{self.summary}</summary>" if is_claude else self.summary}
-        else:
-            self.requests.append(body)
-            self.on_request(body)
-            step = {"text": LONG_ANSWER} | (self.script.pop(0) if self.script else {})
-        if step.get("overflow"):
-            message = (
-                "prompt is too long: 210000 tokens > 200000 maximum"
-                if is_claude
-                else "exceeds the available context size"
-            )
-            return request.reply({"type": "error", "error": {"type": "invalid_request_error", "message": message}}, 400)
-        events = (_anthropic if is_claude else _openai)(step, f"call_{len(self.requests)}_{len(self.summary_requests)}")
-        return request.reply("".join(events).encode(), headers={"Content-Type": "text/event-stream"})
+def host_environment():
+    kept = {name: value for name, value in os.environ.items() if name.startswith(("MEMHINT_", "HF_", "OMP_"))}
+    return {"HOME": os.environ["HOME"], "PATH": os.defpath} | kept
 
 
-def _openai(step, name):
-    delta = {"role": "assistant", "content": step["text"]}
-    if "read" in step:
-        call = {"name": "read", "arguments": json.dumps({"path": step["read"]})}
-        delta["tool_calls"] = [{"index": 0, "id": name, "type": "function", "function": call}]
-    usage = {"prompt_tokens": step.get("tokens", 100), "completion_tokens": 5}
-    end = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if "read" in step else "stop"}
-    for chunk in ({"choices": [{"index": 0, "delta": delta}]}, {"choices": [end], "usage": usage}):
-        yield f"data: {json.dumps(chunk)}\n\n"
-    yield "data: [DONE]\n\n"
-
-
-def _anthropic(step, name):
-    block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": step["text"]}
-    if "read" in step:
-        block = {"type": "tool_use", "id": name, "name": "Read", "input": {}}
-        delta = {"type": "input_json_delta", "partial_json": json.dumps({"file_path": step["read"]})}
-    usage = {"input_tokens": step.get("tokens", 100), "output_tokens": 5}
-    message = {"id": name, "type": "message", "role": "assistant", "model": "claude-sonnet-4-5", "content": []}
-    for kind, fields in {
-        "message_start": {"message": message | {"usage": usage}},
-        "content_block_start": {"index": 0, "content_block": block},
-        "content_block_delta": {"index": 0, "delta": delta},
-        "content_block_stop": {"index": 0},
-        "message_delta": {"delta": {"stop_reason": "tool_use" if "read" in step else "end_turn"}, "usage": usage},
-        "message_stop": {},
-    }.items():
-        yield f"event: {kind}\ndata: {json.dumps({'type': kind} | fields)}\n\n"
-
-
-@contextmanager
-def model_server():
-    server = ModelServer()
-    with loopback_server(server.handle) as server.url:
-        yield server
+def only_loopback(server):
+    """Whatever a host would send elsewhere, the mock gets, and refuses."""
+    return {"HTTPS_PROXY": server.url, "HTTP_PROXY": server.url, "NO_PROXY": "127.0.0.1"}
 
 
 class Agent:
     """A host that speaks JSON lines. Its PATH lacks memhint's environment."""
 
     def __init__(self, command, env):
-        kept = {name: value for name, value in os.environ.items() if name.startswith(("MEMHINT_", "HF_", "OMP_"))}
-        env = {"HOME": os.environ["HOME"], "PATH": os.defpath} | kept | env
+        env = host_environment() | env
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env)
         self.events, self._lines = [], queue.Queue()
         threading.Thread(target=lambda: [self._lines.put(line) for line in self.process.stdout], daemon=True).start()
@@ -218,18 +147,173 @@ class Pi(Agent):
         self.call("prompt", message=text)
         self.wait_for(type="agent_settled")
 
+    def compact(self):
+        self.call("compact")
+
     @property
     def notices(self):
         return [event["message"] for event in self.events if event.get("method") == "notify"]
 
 
+def claude_environment(server):
+    offline = {"DISABLE_AUTOUPDATER": "1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+    return offline | {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": server.url}
+
+
 class Claude(Agent):
-    def __init__(self, server, *flags, env=None):
+    def __init__(self, server, *flags, env=None, is_old=False):
         streams = ["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
-        env = (env or {}) | {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": server.url, "DISABLE_AUTOUPDATER": "1"}
-        command = [*claude_command(), "-p", *streams, "--model", "claude-sonnet-4-5", "--allowedTools", "Read", *flags]
-        super().__init__(command, env | {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"})
+        command = [*claude_command(is_old), "-p", *streams, "--model", "claude-sonnet-4-5", "--allowedTools", "Read"]
+        super().__init__([*command, *flags], claude_environment(server) | (env or {}))
 
     def say(self, text):
         self.send({"type": "user", "message": {"role": "user", "content": text}})
         return self.wait_for(type="result")
+
+    def compact(self):
+        self.say("/compact")
+
+    @property
+    def notices(self):
+        return [event["text"] for event in self.events if event.get("subtype") == "ui_log"]
+
+
+CODEX_SETTINGS = """model = "mock"
+model_provider = "mock"
+model_auto_compact_token_limit = 50000
+approval_policy = "never"
+sandbox_mode = "danger-full-access"
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+features = {apps = false, remote_plugin = false, daemon_auto_start = false, daemon_updates = false}
+"""
+
+
+class Codex(Agent):
+    """It approves the hooks that it finds, as a user would in the dialog, unless told not to."""
+
+    def __init__(self, server, thread=None, env=None, approves=True):
+        provider = f'model_providers.mock={{name="mock", base_url="{server.url}/v1", wire_api="responses"}}'
+        flags = [word for setting in [provider, *CODEX_SETTINGS.splitlines()] for word in ("-c", setting)]
+        super().__init__([*codex_command(), *flags, "app-server"], only_loopback(server) | (env or {}))
+        self.call("initialize", clientInfo={"name": "test", "version": "1"})
+        self.send({"method": "initialized"})
+        if approves:
+            trusted = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in self.hooks()}
+            self.call("config/value/write", keyPath="hooks.state", value=trusted, mergeStrategy="upsert")
+        self.enter(*(["resume", thread] if thread else ["start"]))
+
+    def enter(self, how, thread=None):
+        self.thread = self.call(f"thread/{how}", threadId=thread, cwd=str(Path.cwd()))["thread"]["id"]
+
+    def hooks(self):
+        return self.call("hooks/list", cwds=[str(Path.cwd())])["data"][0]["hooks"]
+
+    def call(self, method, **params):
+        self.send({"id": method, "method": method, "params": params})
+        reply = self.wait_for(id=method)
+        assert "result" in reply, reply
+        return reply["result"]
+
+    def say(self, text):
+        self.call("turn/start", threadId=self.thread, input=[{"type": "text", "text": text}])
+        turn = self.wait_for(method="turn/completed")["params"]["turn"]
+        assert turn["status"] == "completed", turn
+        return turn["id"]
+
+    def compact(self):
+        self.call("thread/compact/start", threadId=self.thread)
+        self.wait_for(method="turn/completed")
+
+    @property
+    def notices(self):
+        runs = (event["params"]["run"] for event in self.events if event.get("method") == "hook/completed")
+        return [entry["text"] for run in runs for entry in run["entries"] if entry["kind"] != "context"]
+
+
+class OpenCode(Agent):
+    """Either line, through its HTTP server."""
+
+    def __init__(self, server, line, session=None, env=None):
+        models = {name: {"limit": {"context": 50000, "output": 2000}} for name in ("mock", "cheap")}
+        provider = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": f"{server.url}/v1", "apiKey": "x"}}
+        settings = {"provider": {"mock": provider | {"models": models}}, "model": "mock/mock", "share": "disabled"}
+        settings["permission"] = {"external_directory": "allow"}
+        write(Path.home(), {".config/opencode/opencode.json": json.dumps(settings)})
+        offline = dict.fromkeys(("OPENCODE_DISABLE_AUTOUPDATE", "OPENCODE_DISABLE_MODELS_FETCH"), "1")
+        offline |= only_loopback(server) | {"npm_config_offline": "true", "OPENCODE_SERVER_PASSWORD": "test"}
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        command = [*opencode_command(line), "serve", "--hostname", "127.0.0.1", "--port", str(port)]
+        super().__init__(command, offline | (env or {}))
+        while "listening" not in self._lines.get(timeout=180):
+            pass
+        url = f"http://127.0.0.1:{port}" + ("" if line == 1 else "/api")
+        self.line, self.http = line, httpx.Client(base_url=url, auth=("opencode", "test"), timeout=180)
+        self.session = session or self.post("/session")["id"]
+
+    def __exit__(self, *_):
+        self.http.close()
+        self.process.terminate()
+        super().__exit__()
+
+    def post(self, path, **fields):
+        reply = self.http.post(path, json=fields)
+        assert reply.is_success, reply.text
+        answer = reply.json() if reply.content else None
+        return answer.get("data", answer) if isinstance(answer, dict) else answer
+
+    def say(self, text):
+        if self.line == 1:
+            return self.post(f"/session/{self.session}/message", parts=[{"type": "text", "text": text}])["info"][
+                "parentID"
+            ]
+        asked = self.post(f"/session/{self.session}/prompt", text=text)
+        self.post(f"/experimental/session/{self.session}/wait")
+        return asked["id"]
+
+    def compact(self):
+        if self.line == 1:
+            self.post(f"/session/{self.session}/summarize", providerID="mock", modelID="mock")
+        else:
+            self.post(f"/session/{self.session}/compact")
+            self.post(f"/experimental/session/{self.session}/wait")
+
+    def fork(self):
+        self.session = self.post(f"/session/{self.session}/fork")["id"]
+
+    def undo(self, message):
+        self.post(f"/session/{self.session}/revert" + ("" if self.line == 1 else "/stage"), messageID=message)
+
+
+@dataclass(frozen=True)
+class Build:
+    host: str
+    start: Callable  # with the server, the agent whose session it resumes or None, and `env`
+    full: int  # tokens that make it compact
+
+
+def _claude(is_old):
+    def start(server, last, env):
+        return Claude(server, "--autocompact", "100k", *["--continue"] * bool(last), env=env, is_old=is_old)
+
+    return Build("claude-code", start, 95000)
+
+
+def _opencode(line):
+    return Build("opencode", lambda server, last, env: OpenCode(server, line, last and last.session, env), 60000)
+
+
+BUILDS = {
+    "pi": Build("pi", lambda server, last, env: Pi(server, *["--continue"] * bool(last), env=env), 30000),
+    "claude-code": _claude(is_old=False),
+    "claude-code-without-mods": _claude(is_old=True),
+    "codex": Build("codex", lambda server, last, env: Codex(server, last and last.thread, env), 60000),
+    "opencode-1": _opencode(1),
+    "opencode-2": _opencode(2),
+}
+
+
+def start(build, server, resumes=None, env=None):
+    return BUILDS[build].start(server, resumes, env)

@@ -3,10 +3,11 @@ import shutil
 from unittest.mock import patch
 
 import pytest
-from agents import NOTES, PATIENT, model_server
+from agents import NOTES, PATIENT, SEA
 from helpers import EXAMPLES, FILLER, write
 from hub import model_hub
 from hypothesis import HealthCheck, settings
+from model_server import model_server
 from tiny_models import write_model
 
 from ranker import storage
@@ -44,6 +45,10 @@ def home(tmp_path, monkeypatch):
         "CLAUDE_PROJECT_DIR",
         "CLAUDE_CODE_PROJECT_DIR_NAME",
         "CODEX_HOME",
+        "OPENCODE_CONFIG_DIR",
+        "OPENCODE_DB",
+        "XDG_CONFIG_HOME",
+        "XDG_DATA_HOME",
         "PI_CODING_AGENT_DIR",
         "PI_MEMORY_DIR",
         "HF_TOKEN",
@@ -115,7 +120,7 @@ def examples(request, tmp_path, home):
 
 @pytest.fixture
 def server():
-    with model_server() as running:
+    with model_server(f"## Objective\n{SEA}") as running:
         yield running
 
 

@@ -4,10 +4,11 @@ import textwrap
 from dataclasses import replace
 
 import pytest
-from agents import LONG_ANSWER, NOTES, SEA
+from agents import NOTES, SEA
 from helpers import COMMAND, best, hinted_names, memhint, memhint_json, names, rank, write
 from hypothesis import given
 from hypothesis import strategies as st
+from model_server import LONG_ANSWER
 from stand_ins import StandInJudge, report_on
 
 from memory_index.parse.hint_text import CLOSING, OPENING, strip_hints

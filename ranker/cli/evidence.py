@@ -18,7 +18,7 @@ from ranker.settings.config import settings_with
 
 
 def evidence(
-    transcript: Annotated[Path, typer.Argument(help="A Pi or Claude Code session file.")],
+    transcript: Annotated[Path, typer.Argument(help="A session's file, or for OpenCode DATABASE/SESSION_ID.")],
     budget: Annotated[int | None, typer.Option(metavar="CHARS", help="The section's greatest length.")] = None,
     judge: JudgeSpec = None,
     as_json: Json = False,

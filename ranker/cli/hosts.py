@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 else:
     _HostName = StrEnum("Host", {name: name for name in HOSTS})
 HostName = Annotated[_HostName, typer.Argument(help="The agent.")]
+AnyHostName = Annotated[
+    _HostName | None, typer.Argument(metavar="[HOST]", help=f"{', '.join(HOSTS)}. Default: all that are here.")
+]
 
 
 def hook(host: HostName, memory: Memory = None, judge: JudgeSpec = None) -> None:

@@ -4,6 +4,7 @@ import difflib
 import sys
 import time
 from contextlib import closing, suppress
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
@@ -13,9 +14,8 @@ from memory_index.base import Code, MemhintError, NoMemoryError, Run, UsageError
 from memory_index.base.text import printable
 from memory_index.languages import languages_of
 from memory_index.sources import read_note, scan
-from ranker import storage
 from ranker.cli.folders import advice_on_memory, advice_on_permissions, offer_folders, place_of, scoped, stop_skipping
-from ranker.cli.hosts import HostName
+from ranker.cli.hosts import AnyHostName
 from ranker.cli.offer_judge import offer_judge, try_judge, what_goes_where
 from ranker.cli.options import DryRun, JudgeSpec, Memory, SplitName, StrategyName, durable_spec
 from ranker.cli.streams import print_table, say, warn
@@ -27,12 +27,13 @@ from ranker.hook.child import Child
 from ranker.hook.supervisor import HintTask, Job, supervise
 from ranker.hosts import HOSTS
 from ranker.hosts.host import Change, Host, Outcome
+from ranker.hosts.installed import has_own_files, is_on_the_path, present_hosts
 from ranker.hub.spec import Agent, Keyword, ModelSpec, Server, catalogue, parse_spec, require_model, same_server
 from ranker.indexing import build_index
 from ranker.judges.policy import PATIENT
 from ranker.settings.config import Config, Settings, load_settings, user_file
 from ranker.settings.edit import set_value
-from ranker.settings.project import Checkout, project_root
+from ranker.settings.project import Checkout, find_checkout
 from ranker.state import Kind, State
 from ranker.workspace import Workspace
 
@@ -56,7 +57,7 @@ _Shared = Annotated[
 
 
 def install(
-    host: HostName,
+    host: AnyHostName = None,
     memory: Memory = None,
     add_memory: _AddMemory = None,
     judge: JudgeSpec = None,
@@ -67,24 +68,21 @@ def install(
     project: _Project = False,
     dry_run: DryRun = False,
 ) -> None:
-    """Add memhint to an agent, fetch the models and build the index. Safe to run again.
+    """Add memhint to your agents, fetch the models and build the index. Safe to run again.
 
     \b
-      memhint install claude-code
+      memhint install
+      memhint install claude-code --judge agent
       memhint install pi --project --add-memory docs
-      memhint install pi --judge agent
-      memhint install pi --strategy descriptions --split notes --judge http://127.0.0.1:8080 --shared
+      memhint install pi --judge http://127.0.0.1:8080 --shared
     """
-    if evidence is not None and not HOSTS[host].keeps_evidence:
-        raise UsageError("--evidence works only in Pi. For another transcript, run: memhint evidence TRANSCRIPT")
-    require_model(judge)
-    if judge and isinstance(parse_spec(judge), Agent) and not HOSTS[host].borrow_model:
-        raise UsageError(f"--judge agent works only in Pi. For {host}, name a server or a model instead.")
+    hosts = _chosen_hosts(host, judge, evidence)
+    lender = min(hosts, key=lambda one: (not one.borrow_model, not one.lends_model))
     settings = load_settings().overridden(strategy=strategy)
     checkout = settings.checkout
     scope = checkout if project else None
-    changes = HOSTS[host].plan(checkout.root if project else None, settings.config)
-    offered = None if judge or dry_run else offer_judge(HOSTS[host], settings)
+    changes = {one.name: _plan(one, checkout.root if project else None, settings) for one in hosts}
+    offered = None if judge or dry_run else offer_judge(lender, settings)
     judge = judge or offered
     shared = _is_shared(shared, parse_spec(judge or settings.config.judge), settings.config)
     given: dict[str, list[str]] = {
@@ -107,13 +105,15 @@ def install(
                 f"{'Would save' if dry_run else 'Saved'} {key} = {', '.join(words) or 'the default'} in {place_of(own)}"
             )
         )
-    for change in changes:
-        _apply(change, dry_run, "Already installed in")
+    for name, planned in changes.items():
+        _apply(planned, dry_run, "Already installed in")
+        if not planned:
+            print(f"{HOSTS[name].title} has memhint's package, and needs nothing else.")
     if dry_run:
         return
 
     stop_skipping(add_memory or [], checkout)
-    offer_folders(HOSTS[host], load_settings())
+    offer_folders(hosts[0], load_settings())
     _offer_embedder(load_settings(), scope)
     settings = load_settings()
     # Installing again for another reason must not displace the agent's conversation, or spend the user's tokens.
@@ -121,25 +121,57 @@ def install(
     if not offered and (judge or not is_elsewhere):
         if settings.config.judge_is_named:
             print(printable(what_goes_where(settings)))
-        try_judge(settings)
+        try_judge(settings, lender)
     with working(settings.config) as (workspace, run):
         workspace.embedder(PATIENT, run)
-        sample = _index_notes(HOSTS[host], workspace, settings, run)
+        sample = _index_notes(hosts, workspace, settings, run)
     if sample:
-        _show_sample(host, settings, sample)
-    print(f"Restart {host} to begin. `memhint doctor` checks the set-up at any time.")
+        _show_sample(hosts[0].name, settings, sample)
+    for advice in filter(None, (one.approval(checkout) for one in hosts)):
+        print(printable(advice))
+    print(f"Restart {_titles(hosts)} to begin. `memhint status` shows how it goes.")
 
 
-def uninstall(host: HostName, project: _Project = False, dry_run: DryRun = False) -> None:
-    """Remove memhint from an agent. Your notes, settings and models stay.
+def uninstall(host: AnyHostName = None, project: _Project = False, dry_run: DryRun = False) -> None:
+    """Remove memhint from your agents. Your notes, settings and models stay.
 
     \b
       memhint uninstall pi --project
     """
-    for change in HOSTS[host].plan(project_root(Path.cwd()) if project else None, None):
-        _apply(change, dry_run, "Not installed in")
+    checkout = find_checkout(Path.cwd())
+    hosts = [HOSTS[host]] if host else list(HOSTS.values())
+    for changes in [one.plan(checkout.root if project else None, None) for one in hosts]:
+        _apply(changes, dry_run, "Not installed in")
+    for one in hosts:
+        if file := one.package_file(checkout):
+            print(printable(f"{file} enables memhint's package. Remove that with {one.title}'s own command."))
     if not dry_run:
         background.stop_all()
+
+
+def _chosen_hosts(name: str | None, judge: str | None, evidence: bool | None) -> list[Host]:
+    if not (hosts := [HOSTS[name]] if name else present_hosts()):
+        raise MemhintError(f"No agent was found here. Install one, or name it: memhint install {'|'.join(HOSTS)}")
+    if evidence is not None and not any(host.keeps_evidence for host in hosts):
+        raise UsageError("--evidence works only in Pi. For another transcript, run: memhint evidence TRANSCRIPT")
+    require_model(judge)
+    if judge and isinstance(parse_spec(judge), Agent) and not any(host.lends_model for host in hosts):
+        raise UsageError(f"{_titles(hosts)} lets no hook ask its model. Name a server or a model as the judge instead.")
+    if not name:
+        print(f"Found {_titles(hosts)}.")
+    return hosts
+
+
+def _titles(hosts: list[Host]) -> str:
+    *others, last = (host.title for host in hosts)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _plan(host: Host, project: Path | None, settings: Settings) -> list[Change]:
+    """Add nothing beside a native package that will find this memhint."""
+    if host.package_file(settings.checkout) and is_on_the_path() and not has_own_files(host, project):
+        return []
+    return host.plan(project, settings.config)
 
 
 def _is_shared(given: bool | None, spec: ModelSpec, before: Config) -> bool | None:
@@ -180,23 +212,24 @@ def _foreign_share(settings: Settings) -> float:
     return sum(is_foreign) / max(len(is_foreign), 1)
 
 
-def _apply(change: Change, dry_run: bool, unchanged: str) -> None:
-    place = printable(str(change.path))
-    if change.before == change.after:
-        print(unchanged, place)
-    elif dry_run:
-        print("Would change", place)
-        before, after = ((text or "").splitlines() for text in (change.before, change.after))
-        print("\n".join(map(printable, list(difflib.unified_diff(before, after, lineterm="", n=0))[2:])))
-    elif change.after is None:
-        change.path.unlink()
-        print("Removed", place)
-    else:
-        storage.write_atomically(change.path, change.after)
-        print("Wrote", place)
+def _apply(changes: list[Change], dry_run: bool, unchanged: str) -> None:
+    """Make the changes, and tell of each file, or of each folder that is memhint's own."""
+    for path, group in groupby(changes, lambda change: change.folder or change.path):
+        place, needed = printable(str(path)), [change for change in group if change.before != change.after]
+        if not needed:
+            print(unchanged, place)
+        elif dry_run:
+            print("Would change", place)
+            before, after = ((text or "").splitlines() for text in (needed[0].before, needed[0].after))
+            for line in () if needed[0].folder else list(difflib.unified_diff(before, after, lineterm="", n=0))[2:]:
+                print(printable(line))
+        else:
+            for change in needed:
+                change.make()
+            print("Removed" if needed[0].after is None else "Wrote", place)
 
 
-def _index_notes(host: Host, workspace: Workspace, settings: Settings, run: Run) -> str | None:
+def _index_notes(hosts: list[Host], workspace: Workspace, settings: Settings, run: Run) -> str | None:
     """Build the index, and return a text to try the hook on if there are notes."""
     try:
         gather(settings.project, settings.config, run)
@@ -215,7 +248,8 @@ def _index_notes(host: Host, workspace: Workspace, settings: Settings, run: Run)
             f"Hints work now. The other passages are embedded in the background, for up to {background.MOST_MINUTES} "
             "minutes. To wait for that instead: memhint index"
         )
-    for advice in filter(None, [*advice_on_memory(settings), advice_on_permissions(host, settings, folders)]):
+    permissions = (advice_on_permissions(host, settings, folders) for host in hosts)
+    for advice in filter(None, [*advice_on_memory(settings), *permissions]):
         print(printable(advice))
     return max((f"{block['description']}" for block in report.blocks), key=len, default=None)
 
@@ -224,14 +258,24 @@ def _show_sample(host: str, settings: Settings, text: str) -> None:
     began = time.perf_counter()
     # Its judge has been tried already, and one that runs elsewhere is sent no note before the agent's first message.
     judge = Keyword.NONE if isinstance(settings.config.judge_spec, Server | Agent) else None
-    job = Job(str(host), str(settings.project), "sample", HintTask(State.from_text(text, Kind.COLD), []), judge)
+    job = Job(host, str(settings.project), "sample", HintTask(State.from_text(text, Kind.COLD), []), judge)
     with closing(worker := Child()):
         answer = supervise(job, began, worker)
     seconds = time.perf_counter() - began
     warn([answer.advice] if answer.outcome is Outcome.FAILED and answer.advice else [])
-    print(f'\nFor the message "{printable(text)}", the agent would get:\n{answer.text or "no hint"}\n')
+    reason = (
+        "the hook failed" if answer.outcome is Outcome.FAILED else "no note stands out for it, as is usual among few"
+    )
     print(
-        f"That took {seconds:.1f} s, with {printable(answer.record.get('judge') or 'search alone')}. The wait is never "
+        f'\nFor the message "{printable(text)}", the agent would get:\n{answer.text or f"no hint, because {reason}."}\n'
+    )
+    how = (
+        "before the judge, which is asked only for your agent"
+        if judge
+        else f"with {answer.record.get('judge') or 'search alone'}"
+    )
+    print(
+        f"That took {seconds:.1f} s, {printable(how)}. The wait is never "
         f"over {settings.default_deadline(Kind.COLD):g} s at a first message, or "
         f"{settings.default_deadline(Kind.COMPACTION):g} s after a compaction."
     )

@@ -35,12 +35,12 @@ def offer_judge(host: Host, settings: Settings) -> str | None:
         print(f"It was not contacted. A hint would cost {_USUAL_COST}, and wait for the answer.")
         print(printable(f"To try it and use it: memhint install {host.name} --judge {shlex.quote(spec)}"))
         return None
-    return spec if try_judge(offered) and typer.confirm("Use it as the judge?") else None
+    return spec if try_judge(offered, host) and typer.confirm("Use it as the judge?") else None
 
 
 def _recommended(host: Host) -> str | None:
     """Prefer the agent's model on a server of the user's own, since that gives probabilities and shares the state."""
-    if host.borrow_model:
+    if host.lends_model:
         own = host.default_server()
         return own.url if own and own.is_local else AGENT
     return next((server.url for other in HOSTS.values() for server in other.servers() if server.is_local), None)
@@ -57,10 +57,14 @@ def what_goes_where(settings: Settings) -> str:
     return f"For each hint, your message or the summary, and the paths and descriptions of {notes}, go to {place}."
 
 
-def try_judge(settings: Settings) -> bool:
+def try_judge(settings: Settings, host: Host) -> bool:
     """Fetch the judge that the hooks will use, and say what a hint costs with it. Return False if it does not work."""
     config = settings.config
-    with working(config) as (workspace, run), relay_for(settings, run) as relay:
+    if isinstance(config.judge_spec, Agent) and not host.borrow_model:
+        print(f"{host.title} lends its model only inside a session, so it was not tried.")
+        print(f"A hint will cost {_USUAL_COST}, and wait for the answer.")
+        return True
+    with working(config) as (workspace, run), relay_for(settings, run, host) as relay:
         choice = choose_judge(config, replace(AS_A_HOOK, context_is_new=True, relay=relay), on_disk=())
         if not (judge := workspace.load_judge(replace(choice, downloads=PATIENT.downloads), run)):
             return False

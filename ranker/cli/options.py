@@ -24,7 +24,9 @@ StrategyName = Annotated[
 SplitName = Annotated[Split | None, typer.Option(help="sections: a block is a section. notes: it is a whole note.")]
 Transcripts = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="[TRANSCRIPT | DIR]...", help="Of Pi or Claude Code. Default: this project's."),
+    typer.Argument(
+        metavar="[TRANSCRIPT | DIR]...", help="Of any host, or OpenCode's database. Default: this project's."
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as one web page.")]

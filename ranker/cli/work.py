@@ -8,7 +8,10 @@ from ranker.backends.relay import Relay
 from ranker.cli.streams import ProgressDisplay, warn
 from ranker.errors import ModelError
 from ranker.hosts import HOSTS
+from ranker.hosts.host import Host
+from ranker.hosts.installed import is_installed
 from ranker.hub.spec import Agent
+from ranker.records import history
 from ranker.settings.config import Config, Settings
 from ranker.workspace import Workspace
 
@@ -23,15 +26,22 @@ def working(config: Config, deadline: Deadline = NO_DEADLINE) -> Iterator[tuple[
 
 
 @contextmanager
-def relay_for(settings: Settings, run: Run) -> Iterator[Relay | None]:
-    """Open a way to the agent's model if that is the judge, or say why not."""
+def relay_for(settings: Settings, run: Run, host: Host | None = None) -> Iterator[Relay | None]:
+    """Open a way to the agent's model if that is the judge, or say why not. The default host is the last used."""
     with ExitStack() as stack:
-        relay = None
-        for host in HOSTS.values() if isinstance(settings.config.judge_spec, Agent) else ():
+        relay, reasons = None, []
+        for one in ([host] if host else _likeliest(settings)) if isinstance(settings.config.judge_spec, Agent) else ():
             try:
-                relay = relay or (
-                    stack.enter_context(host.borrow_model(settings.project)) if host.borrow_model else None
-                )
+                relay = relay or (one.borrow_model and stack.enter_context(one.borrow_model(settings.project)))
             except ModelError as error:
-                run.notify(str(error))
+                reasons.append(str(error))
+        for reason in () if relay else reasons:
+            run.notify(reason)
         yield relay
+
+
+def _likeliest(settings: Settings) -> list[Host]:
+    """List the hosts that memhint is installed in, or else all. No other agent's account is to pay."""
+    last = next((one.host for one in history.runs(Run(), settings.project)), None)
+    hosts = [host for host in HOSTS.values() if is_installed(host, settings)] or HOSTS.values()
+    return sorted(hosts, key=lambda host: host.name != last)

@@ -1,8 +1,10 @@
 """Which notes a project's past sessions read, and when. Each transcript is read on from where the last run stopped."""
 
 import json
+import math
 import os
 import re
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -12,10 +14,10 @@ from memory_index.base.text import real_path
 from memory_index.database import Database, decoding
 from memory_index.parse.hint_text import pointed_at
 from ranker.hosts import HOSTS
-from ranker.hosts.discovery import began_in
+from ranker.hosts.discovery import DATABASE, FORMATS, began_in, stored_sessions
 from ranker.state.past import PastRead
 from ranker.transcripts.branches import Format, entry_of, lines_from, time_of
-from ranker.transcripts.events import Call, Injected, Output
+from ranker.transcripts.events import Call, Injected, Output, Step
 from ranker.transcripts.reads import has_failed, notes_read
 
 VERSION = 2
@@ -26,8 +28,8 @@ CREATE TABLE reads (
     UNIQUE (transcript, at, note)
 )
 """
-# Only a line with one of these can hold a read of a note, its failure or a hint, so no other is parsed.
-_WORTH_PARSING = re.compile(rb'\.[mM](?:[dD]|arkdown)|read_memory|/\*|rror": ?true')
+# Only a line with one of these holds a read of a note, its failure, a hint or a new folder, so no other is parsed.
+_WORTH_PARSING = re.compile(rb'\.[mM](?:[dD]|arkdown)|read_memory|/\*|rror": ?true|No such file|"turn_context"')
 _COMMIT_SECONDS = 0.3
 
 
@@ -36,7 +38,7 @@ class _Bookmark:
     """What reading on from the middle of a transcript needs to know of its beginning."""
 
     inode: int
-    offset: int = 0
+    offset: int = 0  # in bytes; for a session in a database, a time in milliseconds
     cwd: str = ""
     session: str = ""
     hinted: list[str] = field(default_factory=list)
@@ -51,19 +53,25 @@ def past_reads(project: Path, cache: Path, run: Run) -> tuple[PastRead, ...]:
         return store.guarded(lambda: _Log(store, project).update(transcripts, run))
 
 
-def _transcripts(project: Path) -> dict[bytes, tuple[Format, os.stat_result]]:
-    found = {}
-    for host in HOSTS.values():
-        for folder in host.session_folders(project):
+@dataclass(frozen=True)
+class _Transcript:
+    signature: str
+    form: Format | None = None  # a session in a database has none
+    modified: float = math.inf  # unknown for such a session, which then comes first
+    inode: int = 0
+    size: float = math.inf
+
+
+def _transcripts(project: Path) -> dict[bytes, _Transcript]:
+    found = {os.fsencode(path): _Transcript(signature) for path, signature in stored_sessions(project).items()}
+    for name, form in FORMATS.items():
+        for folder in HOSTS[name].session_folders(project):
             with suppress(OSError), os.scandir(folder) as entries:
                 for entry in entries:
                     if entry.name.endswith(".jsonl") and entry.is_file():
-                        found[os.fsencode(entry.path)] = host.transcript, entry.stat()
+                        size, at = (status := entry.stat()).st_size, status.st_mtime_ns
+                        found[os.fsencode(entry.path)] = _Transcript(f"{size} {at}", form, at, status.st_ino, size)
     return found
-
-
-def _signature(status: os.stat_result) -> str:
-    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 @dataclass
@@ -71,21 +79,21 @@ class _Log:
     store: Database
     project: Path
 
-    def update(self, transcripts: dict[bytes, tuple[Format, os.stat_result]], run: Run) -> tuple[PastRead, ...]:
+    def update(self, transcripts: dict[bytes, _Transcript], run: Run) -> tuple[PastRead, ...]:
         sql = self.store.sql
         known = dict(sql.execute("SELECT path, signature FROM transcripts"))
         if gone := known.keys() - transcripts.keys():
             with self.store.transaction():
                 sql.executemany("DELETE FROM transcripts WHERE path = ?", [(path,) for path in gone])
-        stale = [path for path, (_, status) in transcripts.items() if known.get(path) != _signature(status)]
-        stale.sort(key=lambda path: transcripts[path][1].st_mtime)
+        stale = [path for path, one in transcripts.items() if known.get(path) != one.signature]
+        stale.sort(key=lambda path: transcripts[path].modified)
         total = len(stale)
         while stale and not run.deadline.passed:
             # Short transactions, so that a hook never waits long for `memhint index`.
             turn = replace(run.deadline, ends_at=min(run.deadline.ends_at, run.deadline.clock() + _COMMIT_SECONDS))
             with self.store.transaction():
                 while stale and not turn.passed:
-                    if self._read_on(stale[-1], *transcripts[stale[-1]], turn):
+                    if self._read_on(stale[-1], transcripts[stale[-1]], turn):
                         stale.pop()
             run.progress("Reading past sessions", total - len(stale), total)
         if stale:
@@ -98,21 +106,22 @@ class _Log:
         with decoding():
             return tuple(PastRead(float(at), name, os.fsdecode(note), bool(hinted)) for at, name, note, hinted in rows)
 
-    def _read_on(self, path: bytes, form: Format, status: os.stat_result, deadline: Deadline) -> bool:
+    def _read_on(self, path: bytes, transcript: _Transcript, deadline: Deadline) -> bool:
         """Log a transcript's new reads. Return False if the deadline came before its end."""
         sql, file = self.store.sql, Path(os.fsdecode(path))
         row = sql.execute("SELECT bookmark FROM transcripts WHERE path = ?", (path,)).fetchone()
         with decoding():
             mark = _Bookmark(**json.loads(row[0])) if row else None
-        if not mark or mark.inode != status.st_ino or mark.offset > status.st_size:  # it was written anew
+        if not mark or mark.inode != transcript.inode or mark.offset > transcript.size:  # it was written anew
             sql.execute("DELETE FROM transcripts WHERE path = ?", (path,))
-            mark = _Bookmark(status.st_ino, session=file.stem)
+            mark = _Bookmark(transcript.inode, session=file.stem)
         reads: list[PastRead] = []
         is_done = True
-        if mark.offset or began_in(file, self.project):
+        if not (form := transcript.form) or mark.offset or began_in(file, form, self.project):
+            steps = _steps_in_file(file, form, mark) if form else _steps_in_database(file, mark)
             with suppress(MemhintError):  # an unreadable transcript has no reads
-                is_done = _scan(file, form, mark, reads, deadline)
-        kept = (path, _signature(status) if is_done else "", json.dumps(asdict(mark)))
+                is_done = _scan(steps, mark.hinted, reads, deadline)
+        kept = (path, transcript.signature if is_done else "", json.dumps(asdict(mark)))
         update = "ON CONFLICT (path) DO UPDATE SET signature = excluded.signature, bookmark = excluded.bookmark"
         sql.execute(f"INSERT INTO transcripts VALUES (?, ?, ?) {update}", kept)
         rows = [(path, read.at, ascii(read.session)[1:-1], os.fsencode(read.note), read.was_hinted) for read in reads]
@@ -120,27 +129,40 @@ class _Log:
         return is_done
 
 
-def _scan(path: Path, form: Format, mark: _Bookmark, reads: list[PastRead], deadline: Deadline) -> bool:
-    """Add the reads after the bookmark, and move that. A read on a rewound branch counts: the agent did want it."""
-    open_calls: dict[str, tuple[Call, list[PastRead]]] = {}
+def _steps_in_file(path: Path, form: Format, mark: _Bookmark) -> Iterator[Step | None]:
+    """Yield something for each line after the bookmark, and move that."""
     for line, end in lines_from(path, mark.offset):
+        step = None
         if (not mark.cwd or _WORTH_PARSING.search(line)) and (entry := entry_of(line)):
-            mark.cwd, mark.session = str(entry.get("cwd") or mark.cwd), form.link(entry).session or mark.session
-            for event in form.events_of(entry):
-                if isinstance(event, Injected):
-                    mark.hinted += pointed_at(event.text)
-                elif isinstance(event, Call) and (notes := list(map(real_path, notes_read(event, mark.cwd)))):
-                    at = time_of(entry) or path.stat().st_mtime
-                    own = [PastRead(at, mark.session, note, note in mark.hinted) for note in notes]
-                    open_calls[event.id] = event, own
-                    reads += own
-                elif (
-                    isinstance(event, Output)
-                    and (opened := open_calls.get(event.call_id))
-                    and has_failed(opened[0], event)
-                ):
-                    reads[:] = [read for read in reads if read not in opened[1]]
+            link = form.link(entry)
+            mark.cwd, mark.session = link.cwd or mark.cwd, link.session or mark.session
+            step = Step(form.events_of(entry), mark.cwd, "", time_of(entry) or path.stat().st_mtime, mark.session)
         mark.offset = end
+        yield step
+
+
+def _steps_in_database(path: Path, mark: _Bookmark) -> Iterator[Step]:
+    """Likewise. The last message is read again the next time, as it may not be finished."""
+    for step in DATABASE.steps(path, mark.offset / 1000):
+        mark.offset = round(step.at * 1000)
+        yield step
+
+
+def _scan(steps: Iterable[Step | None], hinted: list[str], reads: list[PastRead], deadline: Deadline) -> bool:
+    """Add the reads and the hinted notes. A read on a rewound branch counts: the agent did want it."""
+    open_calls: dict[str, tuple[Call, list[PastRead]]] = {}
+    for step in steps:
+        for event in step.events if step else ():
+            if isinstance(event, Injected):
+                hinted += pointed_at(event.text)
+            elif step and isinstance(event, Call) and (notes := list(map(real_path, notes_read(event, step.cwd)))):
+                own = [PastRead(step.at, step.session, note, note in hinted) for note in notes]
+                open_calls[event.id] = event, own
+                reads += own
+            elif (
+                isinstance(event, Output) and (opened := open_calls.get(event.call_id)) and has_failed(opened[0], event)
+            ):
+                reads[:] = [read for read in reads if read not in opened[1]]
         if deadline.passed:
             return False
     return True

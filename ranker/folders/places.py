@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from memory_index.base.text import expand_home
 from memory_index.sources import is_note_name
 from ranker.hosts import HOSTS
 from ranker.hosts.host import Place
@@ -36,12 +35,8 @@ _BY_NAME = {
 
 def agent_places(checkout: Checkout) -> list[Place]:
     """List where agents may keep notes for this project. Most of these do not exist."""
-    codex_home = expand_home(os.environ.get("CODEX_HOME") or "~/.codex")
     places = [place for host in HOSTS.values() for place in host.memory_places(checkout)]
-    places += [
-        Place(codex_home / "memories", "Codex's memories"),
-        Place(Path.home() / ".serena/memories/global", "Serena's global memories"),
-    ]
+    places.append(Place(Path.home() / ".serena/memories/global", "Serena's global memories"))
     for level in checkout.levels:
         named = dict(_FIXED)
         for copy in dict.fromkeys([level, checkout.main / level.relative_to(checkout.root)]):

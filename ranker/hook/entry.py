@@ -19,6 +19,8 @@ def respond(name: str, memory: Iterable[Path] = (), judge: str | None = None) ->
     if event is None:
         print("memhint: The hook expects one JSON object on stdin.", file=sys.stderr)
         return
+    if event.get("memhint") == "handled":
+        return  # by the mod, in Claude Code
     if event.get("hook_event_name") == "UserPromptSubmit" and Mark(str(event.get("session_id"))).get() == 0:
         return  # as nearly every prompt does
 

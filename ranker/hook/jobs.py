@@ -75,9 +75,8 @@ def _hint(job: Job, task: HintTask, settings: Settings, sources: Sources, caller
     listed = (base_of(folder) / name for folder, names in sources.listed.items() for name in names if "SKILL" in name)
     state = replace(task.state, visible=task.state.visible | set(map(str, filter(HOSTS[job.host].describes, listed))))
     request = Request(state, sources, caller, _RESULTS, mode=job.host, trigger=job.trigger, past=settings.project)
-    request = replace(
-        request, session=task.session, must_be_sure=task.follows_a_hint, embeds_all=not settings.config.background
-    )
+    request = replace(request, session=task.session, embeds_all=not settings.config.background)
+    request = replace(request, must_be_sure=task.follows_a_hint or task.is_extra, is_extra=task.is_extra)
     with Workspace(settings.config) as workspace:
         report = pipeline.rank(workspace, request, run)
     ranking = report.ranking

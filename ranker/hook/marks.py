@@ -3,11 +3,12 @@
 import hashlib
 import os
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-_KEPT_MARKS = 1000
+ONLY_EXTRA = -1  # in place of a count: only the setting `later_hints` could give this context another hint
+_KEPT_MARKS = 2000  # with their locks
 
 
 class Mark:
@@ -30,6 +31,20 @@ class Mark:
             with suppress(OSError):
                 storage.write_atomically(self._path, os.fsencode("\n".join([str(left), *hinted])), durable=False)
                 storage.keep_newest(self._path.parent, _KEPT_MARKS)
+
+    @contextmanager
+    def claim(self) -> Iterator[bool]:
+        """Tell whether this hook is the session's only one at work. A host runs two installs side by side."""
+        with ExitStack() as stack:
+            is_alone = True
+            if self._path:
+                from filelock import FileLock, Timeout
+
+                try:
+                    stack.enter_context(FileLock(self._path.with_suffix(".lock"), timeout=0, mode=0o600))
+                except OSError as error:
+                    is_alone = not isinstance(error, Timeout)
+            yield is_alone
 
     def _lines(self) -> list[str]:
         with suppress(OSError):

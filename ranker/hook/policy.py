@@ -10,7 +10,7 @@ from memory_index.base.text import one_line
 from memory_index.parse.hint_text import pointed_at
 from ranker import storage
 from ranker.hook.child import Child
-from ranker.hook.marks import Mark
+from ranker.hook.marks import ONLY_EXTRA, Mark
 from ranker.hook.supervisor import EvidenceTask, HintTask, Job, PrepareTask, supervise
 from ranker.hosts.host import Answer, Host, Moment, Outcome, Trigger
 from ranker.records import history, wants_bundles
@@ -30,7 +30,7 @@ def handle(
     """Answer an event. `started` is when the host began to wait."""
     mark, is_new = Mark(trigger.session, is_kept=not host.has_plugin), trigger.context_is_new
     if trigger.moment is Moment.START:
-        mark.set(ARMED_MESSAGES if is_new else 0)
+        mark.set(ARMED_MESSAGES if is_new else ONLY_EXTRA)
     if trigger.moment is Moment.START or (trigger.moment is Moment.MESSAGE and mark.get() == 0):
         return Answer(Outcome.SILENT)
     if trigger.moment is Moment.EVIDENCE:
@@ -47,13 +47,16 @@ def handle(
         task = PrepareTask(memory, trigger.fallback_folder)
         supervise(Job(host.name, trigger.cwd, Kind.COMPACTION, task, judge), started, worker)
         return Answer(Outcome.SILENT)  # the hint's own run tells of any problem
-    return _hint(host, trigger, memory, judge, started, worker, mark)
+    with mark.claim() as is_alone:
+        return _hint(host, trigger, memory, judge, started, worker, mark) if is_alone else Answer(Outcome.SILENT)
 
 
 def _hint(
     host: Host, trigger: Trigger, memory: list[Path], judge: str | None, started: float, worker: Child, mark: Mark
 ) -> Answer:
-    is_new = trigger.context_is_new
+    is_new, config = trigger.context_is_new, None
+    with suppress(Exception):  # the worker's answer has the reason
+        config = load_settings(Path(trigger.cwd)).config
     kind = Kind.COMPACTION if trigger.moment is Moment.COMPACTION else Kind.COLD
     conversation = Conversation(trigger.steps)
     left = _messages_left(host, trigger, conversation, mark.get())
@@ -62,8 +65,10 @@ def _hint(
     state = trigger.state or conversation.state(kind)
     hinted = conversation.hinted | mark.hinted() if trigger.moment is Moment.MESSAGE else set()
     in_context = {path_from(path, trigger.cwd) for path in trigger.in_context}
-    state = replace(state, visible=state.visible | in_context | hinted)
-    task = HintTask(state, memory, trigger.fallback_folder, trigger.session, follows_a_hint=bool(hinted))
+    goes_on = bool(config and config.later_hints)
+    is_extra = goes_on and (left < 0 or bool(hinted))
+    state = replace(state, visible=state.visible.union(in_context, hinted, state.notes_read if is_extra else ()))
+    task = HintTask(state, memory, trigger.fallback_folder, trigger.session, bool(hinted), is_extra)
     job = Job(
         host.name, trigger.cwd, trigger.cause or (kind if is_new else "later"), task, judge, is_new, trigger.model
     )
@@ -71,15 +76,14 @@ def _hint(
         return supervise(job, started, worker, host.has_plugin)
 
     mark.set(0)  # first, so that a hook which is killed is not run again
-    if left < 0:
+    if left < 0 and not goes_on:
         return Answer(Outcome.PAUSED)
-    answer, config = supervise(job, started, worker, host.has_plugin), None
-    with suppress(Exception):  # the worker's answer has the reason
-        config = load_settings(Path(job.cwd)).config
+    answer = supervise(job, started, worker, host.has_plugin or trigger.is_from_mod)
     _record(job, state, trigger.session, answer, config, time.perf_counter() - started)
     # After a failure, trying again would only make the user wait again.
-    if left and (answer.is_doubtful or answer.outcome in (Outcome.SILENT, Outcome.NO_NOTES)):
-        mark.set(left, {*hinted, *pointed_at(answer.text or "")})
+    is_open = answer.is_doubtful or answer.outcome in (Outcome.SILENT, Outcome.NO_NOTES)
+    if answer.outcome != Outcome.FAILED and (goes_on or (left > 0 and is_open)):
+        mark.set(left if left > 0 else ONLY_EXTRA, {*hinted, *pointed_at(answer.text or "")})
         answer = replace(answer, stays_armed=True)
     problem = f"memhint: {one_line(answer.problem or '', 400)}" if _not_yet_shown(host.name, answer) else None
     if config and config.shadow:

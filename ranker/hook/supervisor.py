@@ -33,6 +33,7 @@ class HintTask:
     fallback_folder: Path | None = None
     session: str | None = None
     follows_a_hint: bool = False
+    is_extra: bool = False
 
 
 @dataclass(frozen=True)

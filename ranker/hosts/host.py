@@ -1,16 +1,20 @@
 """What memhint needs of an agent that it runs inside, and the terms in which a host and the hook talk."""
 
+import os
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
+from memory_index.base import MemhintError
+from ranker import storage
 from ranker.backends.relay import AgentModel, Relay
 from ranker.hub.spec import Server
-from ranker.settings.config import Config
+from ranker.settings.config import Config, read_text
 from ranker.settings.project import Checkout
 from ranker.state import State
 from ranker.transcripts.branches import Format
@@ -29,6 +33,31 @@ class Change:
     before: str | None  # None: there is no such file
     after: str | None
     is_optional: bool = False  # what is installed works without it
+    folder: Path | None = None  # of memhint's own, that this file is part of
+
+    def make(self) -> None:
+        if self.after is not None:
+            storage.write_atomically(self.path, self.after)
+            return
+        self.path.unlink()
+        with suppress(OSError):  # it is not empty yet
+            for folder in self.path.parents:
+                if self.folder and folder.is_relative_to(self.folder):
+                    folder.rmdir()
+
+
+def own_file(path: Path, mark: str, after: str | None) -> Change:
+    """Plan to write or remove a file of memhint's own, which opens with this mark."""
+    before = read_text(path) if path.exists() else None
+    if before is not None and not before.startswith(mark):
+        raise MemhintError(f"{path} was not written by memhint, so it was left as it is. Move it away first.")
+    return Change(path, before, after)
+
+
+def first_in_each(folders: Iterable[Path], names: tuple[str, ...]) -> Iterator[str]:
+    """Find the instructions of a host that loads one such file from each folder."""
+    for folder in folders:
+        yield from islice(filter(os.path.isfile, (str(folder / name) for name in names)), 1)
 
 
 @dataclass(frozen=True)
@@ -70,6 +99,7 @@ class Trigger:
     fallback_folder: Path | None = None  # the host's memory, if only this event tells where that is
     state: State | None = None  # from a caller that has only text, and no steps
     model: AgentModel | None = None  # the agent's own, where the host's plugin will put questions to it
+    is_from_mod: bool = False  # it stands in for a command hook, and like a plugin waits for the announced deadline
 
 
 class Outcome(StrEnum):
@@ -98,21 +128,54 @@ class Answer:
         return f"{self.problem} Run: memhint doctor" if self.problem and self.is_mystery else self.problem
 
 
+_SAID = {
+    Outcome.SILENT: "no note fits well enough.",
+    Outcome.NO_NOTES: "this project has no notes. Run: memhint doctor",
+}
+
+
+def reply_to_plugin(trigger: Trigger, answer: Answer) -> dict[str, Any]:
+    return {
+        "hint": answer.text,
+        "why": answer.why,
+        "evidence": answer.wants_evidence,
+        "again": answer.stays_armed,
+        "problem": answer.advice,
+        "said": _SAID.get(answer.outcome),
+    }
+
+
+@dataclass(frozen=True)
+class SessionDatabase:
+    """For a host that keeps no transcript files. A session is named like a file in the database: DATABASE/ID."""
+
+    files: Callable[[], Iterable[Path]]
+    # A database's sessions, or those of one project, each with a text that changes whenever the session does.
+    sessions: Callable[[Path, Path | None], dict[Path, str]]
+    steps: Callable[[Path, float], Iterator[Step]]  # of a session, from this time on
+
+
 @dataclass(frozen=True)
 class Host:
     name: str
+    title: str
+    program: str
+    home: Callable[[], Path]  # which exists once the host has run
     plan: Callable[[Path | None, Config | None], list[Change]]  # for a project or the user; no config uninstalls
     parse: Callable[[dict[str, Any]], Trigger | None]
     render: Callable[[Trigger, Answer], dict[str, Any]]  # the reply to print, or an empty one
-    transcript: Format
-    session_folders: Callable[[Path], Iterable[Path]]  # that may hold a project's transcripts
-    memory_places: Callable[[Checkout], Iterable[Place]]  # where it keeps its own notes for a project
+    transcript: Format | SessionDatabase
+    session_folders: Callable[[Path], Iterable[Path]] = lambda project: ()  # that may hold a project's transcripts
+    memory_places: Callable[[Checkout], Iterable[Place]] = lambda checkout: ()  # where it keeps its own notes
+    package_file: Callable[[Checkout], Path | None] = lambda checkout: None  # that enables memhint's native package
+    approval: Callable[[Checkout], str | None] = lambda checkout: None  # what the user must still allow, if anything
     skill_folders: tuple[str, ...] = ()  # whose skills it describes to the model by itself
     # What to tell the user, if it asks before it reads from some of these folders.
     permission_advice: Callable[[Checkout, list[Path]], str | None] = lambda checkout, folders: None
     servers: Callable[[], list[Server]] = list  # on which it runs its model, where it may share one with the judge
     default_server: Callable[[], Server | None] = lambda: None  # the one of them that it starts with
-    # Opens a way to its default model outside a session, for a project. Only such a host has `--judge agent`.
+    lends_model: bool = False  # to its plugins, which `--judge agent` needs
+    # Opens a way to its default model outside a session, for a project.
     borrow_model: Callable[[Path], AbstractContextManager[Relay]] | None = None
     # It has a plugin, which stores each answer in the session, stops asking when told to, and waits for a deadline that
     # the hook announces. Otherwise the hook is run at every prompt, and keeps track by itself.

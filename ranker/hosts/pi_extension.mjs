@@ -3,12 +3,12 @@
 // A hint is ranked once, stored in an entry that never reaches the model or the summariser, and spliced in after its
 // anchor before every request. So each request repeats the last one's messages, and a compaction drops the old hint.
 // Tool evidence, if the user turned it on, travels in the same entry, and so never touches the compaction itself.
-import { spawn } from "node:child_process";
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
 import { askModel, modelOf } from "./pi_judge.mjs";
+import { ask, resultsFor } from "./splice.mjs";
 
 const TYPE = "memhint";
-const SECONDS_TO_START = 5; // until the hook has announced its own deadline
-const SPARE_SECONDS = 0.3;
 // How much of the session's end is sent, and how much of each tool's output.
 const FOR_EVIDENCE = { session: 16e6, output: Infinity };
 const FOR_HINT = { session: 4e6, output: 300 };
@@ -27,7 +27,6 @@ function anchorsOf(messages) {
   return [...(summary ? [summary] : []), ...asked];
 }
 
-/** Once the model has seen an anchor without a hint, adding one would rewrite its cached prefix. */
 function wasAnswered(anchor, messages) {
   const later = messages.slice(messages.indexOf(anchor) + 1).filter((message) => message.role === "assistant");
   // The kept tail comes after a summary, but is older than it.
@@ -60,52 +59,14 @@ function branchUpTo(ctx, messages) {
 /** Tool output may hold terminal escapes. */
 const plain = (text) => text.replace(/[^\P{Cc}\n\t]|\p{Bidi_Control}/gu, "\ufffd");
 
-/** Resolves with the hook's answer, and never rejects. Meanwhile the hook may put questions to the agent's model. */
-function ask(command, job, ctx) {
-  return new Promise((resolve) => {
-    const { signal } = ctx;
-    const over = new AbortController();
-    const began = Date.now();
-    const child = spawn(command[0], [...command.slice(1), "hook", "pi"], { stdio: ["pipe", "pipe", "ignore"] });
-    let timer;
-    let output = "";
-    const send = (said) => child.stdin.write(`${JSON.stringify(said)}\n`);
-    const finish = (answer) => {
-      over.abort();
-      clearTimeout(timer);
-      signal?.removeEventListener("abort", cancel);
-      child.kill("SIGKILL");
-      resolve(answer);
-    };
-    const fail = (cause) => finish({ problem: `memhint: no hint, because the ranker ${cause}. Run: memhint doctor` });
-    const cancel = () => finish({ again: true });
-    const allow = (seconds) => {
-      clearTimeout(timer);
-      timer = setTimeout(() => fail("did not answer in time"), began + (seconds + SPARE_SECONDS) * 1000 - Date.now());
-    };
-    allow(SECONDS_TO_START);
-    signal?.addEventListener("abort", cancel);
-    child.on("error", () => fail("could not be started"));
-    child.on("close", () => fail("ended without an answer"));
-    child.stdout.setEncoding("utf8").on("data", (chunk) => {
-      const lines = (output + chunk).split("\n");
-      output = lines.pop();
-      for (const line of lines) {
-        try {
-          const said = JSON.parse(line);
-          if (said.deadline) allow(said.deadline);
-          else if (said.question) askModel(ctx, said.question, over.signal).then(send);
-          else finish(said);
-        } catch {
-          // Not ours: something in the Python environment printed it.
-        }
-      }
-    });
-    child.stdin.on("error", () => {});
-    send(job);
-    if (signal?.aborted) cancel();
-  });
-}
+const askHook = (setup, job, ctx) =>
+  ask(setup.command, "pi", job, (question, over) => askModel(ctx, question, over), ctx.signal);
+
+/** Resolves with the settings that hold in a folder, or with none. */
+const settingsIn = (cwd, [program, ...words]) =>
+  promisify(execFile)(program, [...words, "config", "show", "--json"], { cwd, timeout: 10_000, windowsHide: true })
+    .then(({ stdout }) => JSON.parse(stdout))
+    .catch(() => ({}));
 
 /** False for a second copy, as when memhint is installed both for the user and for the project. */
 function isFirstCopy(pi) {
@@ -126,7 +87,7 @@ export default function memhint(pi, setup) {
     ctx.ui.setStatus(TYPE, "memhint: ranking notes…");
     try {
       const about = { cwd: ctx.cwd, session: ctx.sessionManager.getSessionId(), model: modelOf(ctx) };
-      const answer = await ask(setup.command, { ...about, ...job }, ctx);
+      const answer = await askHook(setup, { ...about, ...job }, ctx);
       if (answer.problem && !told.has(answer.problem)) ctx.ui.notify(answer.problem, "warning");
       told.add(answer.problem);
       return answer;
@@ -138,7 +99,7 @@ export default function memhint(pi, setup) {
   const storedIn = (entries) => entries.filter((entry) => entry.type === "custom" && entry.customType === TYPE);
 
   // While Pi writes its summary, the hook gets the index and the judge ready. Nothing waits for that.
-  pi.on("session_before_compact", (_, ctx) => void ask(setup.command, { cwd: ctx.cwd, kind: "compaction", is_coming: true }, ctx));
+  pi.on("session_before_compact", (_, ctx) => void askHook(setup, { cwd: ctx.cwd, kind: "compaction", is_coming: true }, ctx));
 
   let lastCause;
   pi.on("session_compact", (event) => void (lastCause = event.reason));
@@ -157,22 +118,43 @@ export default function memhint(pi, setup) {
 
   pi.on("context_with_system", async ({ messages }, ctx) => {
     const stored = new Map(storedIn(ctx.sessionManager.getEntries()).map(({ data }) => [data?.key, data]));
-    const anchors = anchorsOf(messages);
-    let shown = messages;
-    let hasRanked = false;
-    for (const anchor of anchors) {
-      let result = stored.get(keyOf(anchor));
-      if (!result && !hasRanked && !wasAnswered(anchor, messages)) {
-        result = await prepare(ctx, anchor, messages, !wasAnswered(anchors[0], messages));
+    const results = resultsFor(anchorsOf(messages), {
+      stored: (anchor) => stored.get(keyOf(anchor)),
+      wasAnswered: (anchor) => wasAnswered(anchor, messages),
+      async rank(anchor, isNew) {
+        const result = await prepare(ctx, anchor, messages, isNew);
         pi.appendEntry(TYPE, result);
-        hasRanked = true;
-      }
-      const added = [result?.evidence, result?.text].filter(Boolean).map(hidden);
+        return result;
+      },
+    });
+    let shown = messages;
+    for await (const [anchor, { evidence, text }] of results) {
+      const added = [evidence, text].filter(Boolean).map(hidden);
       if (added.length) shown = shown.toSpliced(shown.indexOf(anchor) + 1, 0, ...added);
-      if (result && !result.again) break;
     }
     if (shown !== messages) return { messages: shown };
   });
+
+  const tool = {
+    name: "rank_memory",
+    label: "Rank notes",
+    description:
+      "Find which of your Markdown memory notes bear on a task, an error or a question. " +
+      "Returns pointers, best first: path, line range and a short description. Read the files yourself.",
+    parameters: { type: "object", properties: { text: { type: "string" } }, required: ["text"] },
+    async execute(_id, { text }, _signal, _update, ctx) {
+      const { hint, said, problem } = await rank(ctx, { kind: "cold", text, manual: true, cause: "tool" });
+      if (!hint && !said) throw new Error(problem ?? "Cancelled.");
+      return { content: [{ type: "text", text: hint ?? `memhint: ${said}` }], details: {} };
+    },
+  };
+
+  // A tool that came after the first request would change the cached prefix, so that request waits for the setting.
+  let toolsAreSet;
+  pi.on("session_start", (_, ctx) => {
+    toolsAreSet ??= settingsIn(ctx.cwd, setup.command).then(({ rank_tool }) => rank_tool && pi.registerTool(tool)).catch(() => {});
+  });
+  pi.on("input", async () => void (await toolsAreSet));
 
   pi.registerCommand("memhint", {
     description: "Show the memory hint; `why` explains it, `evidence` is a dry run, other text is ranked",

@@ -1,4 +1,4 @@
-// Puts memhint's questions to Pi's model, beside the conversation. `ranker/backends/relay.py` has their form.
+// Puts memhint's questions to Pi's model, beside the conversation.
 
 export const modelOf = ({ model }) => model && { provider: model.provider, id: model.id, url: model.baseUrl ?? "" };
 

@@ -42,7 +42,10 @@ def choose_judge(config: Config, caller: Caller, on_disk: Container[str]) -> Cho
     spec, notices = config.judge_spec, list[Notice]()
     agents = caller.relay and caller.relay.model
     if isinstance(spec, Agent) and not (agents and caller.takes_default):
-        reason = "No judge ran: the judge is the agent's own model, which is asked only for a hint inside Pi."
+        reason = (
+            "No judge ran: the judge is the agent's own model, which is asked only for a hint inside Pi, OpenCode or "
+            "Claude Code's mod."
+        )
         return Choice(notices=(Notice(reason, Code.NO_JUDGE, tell_user=caller.takes_default),))
     is_shared = config.judge_is_shared or bool(isinstance(spec, Agent) and agents and agents.is_self_hosted)
     if is_shared and not caller.context_is_new:

@@ -9,7 +9,7 @@ from ranker.scoring.candidates import Candidate, ScoredBlock
 from ranker.scoring.fusion import Fused
 from ranker.state.intent import is_routine
 
-_SURE = 0.7
+SURE = 0.7
 _MATCHED_WORDS = 3
 _SUBJECT_WEIGHT = 3.0  # of a word that says what the note or the block is about
 _LONGEST_WORD = 30
@@ -34,7 +34,7 @@ def is_sure(blocks: list[ScoredBlock], fused: Fused) -> bool:
     """Tell whether the request is a task of its own that a note clearly fits, and no chore or matter of habit."""
     query = fused.search.query
     is_task = fused.chance is None and bool(query.pasted or not query.is_routine)
-    return fused.is_requested or (is_task and any(block.result.score >= _SURE for block in blocks))
+    return fused.is_requested or (is_task and any(block.result.score >= SURE for block in blocks))
 
 
 def _reason_for(candidate: Candidate, fused: Fused) -> str:

@@ -26,6 +26,7 @@ MAX_POINTERS = 5
 MODEL_KEYS = ("judge", "embedder", "describer")
 FOLDER_KEYS = ("memory", "add_memory", "skip_memory")
 _ADDING_UP = ("add_memory", "skip_memory")  # over the layers, where any other setting is replaced
+_PERSONAL_KEYS = ("judge_shared", "history", "evidence", "evidence_budget", "later_hints", "rank_tool")
 _GLOB_KEYS = ("include", "exclude")
 _NAME, _SECONDS = {"min_length": 1}, {"gt": 0, "le": 3600}
 
@@ -55,6 +56,8 @@ class Config:
     background: bool = True
     hint_size: int = field(default=MAX_POINTERS, metadata={"ge": 1, "le": MAX_POINTERS})
     min_score: float = field(default=0.5, metadata={"ge": 0, "le": 1})
+    later_hints: bool = False
+    rank_tool: bool = False
     context: bool = True
     history: bool = True
     shadow: bool = False
@@ -242,7 +245,7 @@ def _require_harmless(config: Config, project: Path, checkout: Checkout) -> None
         **{key: getattr(config, key) not in known for key in MODEL_KEYS},
         "device": config.device == "gpu",
         "context": config.context and "context" in config.given,
-        **{key: key in config.given for key in ("judge_shared", "history", "evidence", "evidence_budget")},
+        **{key: key in config.given for key in _PERSONAL_KEYS},
     }
     if key := next((key for key, is_refused in refused.items() if is_refused), None):
         raise MemhintError(

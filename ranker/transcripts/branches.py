@@ -1,6 +1,7 @@
 """A transcript file as a stream of steps, along the branch that the session ended on and in bounded memory."""
 
 import json
+import math
 import sqlite3
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,7 +16,7 @@ from memory_index.base import MemhintError, Run
 from ranker.transcripts.events import Event, Step
 
 MAX_LINE_BYTES = 32 * 2**20
-_ODD_ENTRY = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
+ODD_ENTRY = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
 _HEADER_ENTRIES = 50
 
 RawEntry = dict[str, Any]
@@ -36,6 +37,7 @@ class Link:
     is_header: bool = False  # of the whole file, outside the tree
     is_aside: bool = False  # it belongs to a subagent
     follows_parent: bool = False  # it is live whenever its parent is, as a parallel call is
+    cwd: str = ""  # where it tells one
 
 
 @dataclass(frozen=True)
@@ -46,18 +48,21 @@ class Format:
     types: tuple[str, ...]  # of its entries
     events: Callable[[RawEntry], Iterable[Event]]
     link: Callable[[RawEntry], Link]
+    # The file that a transcript goes on from, and how many of its bytes count, by the transcript's first entry.
+    base: Callable[[Path, RawEntry], tuple[Path, int] | None] = lambda path, header: None
 
     def events_of(self, entry: RawEntry) -> list[Event]:
         events: list[Event] = []
-        with suppress(*_ODD_ENTRY):
+        with suppress(*ODD_ENTRY):
             events.extend(self.events(entry))
         return events
 
 
-def first_cwd(path: Path) -> str | None:
-    """Find the folder in which a session began."""
+def first_cwd(path: Path, form: Format) -> str | None:
+    """Find the folder in which a session began, unless it is a subagent's."""
     with suppress(MemhintError):
-        return next((str(one["cwd"]) for one in islice(_entries(path, Run()), _HEADER_ENTRIES) if "cwd" in one), None)
+        links = map(form.link, islice(_entries(path, Run()), _HEADER_ENTRIES))
+        return next((None if link.is_aside else link.cwd for link in links if link.cwd), None)
     return None
 
 
@@ -70,17 +75,35 @@ def read_steps(path: Path, formats: Sequence[Format], run: Run, last_bytes: int 
     types = {name for one in formats for name in one.types}
     known = list(islice((one for one in _entries(path, Run(), start) if one["type"] in types), _HEADER_ENTRIES))
     if size and not known:
-        hosts = " or ".join(one.title for one in formats)
+        hosts = " or ".join(one.title for one in formats).replace(" or ", ", ", max(len(formats) - 2, 0))
         raise NoTranscriptError(f"{path} is not a {hosts} transcript, which has one JSON entry on each line, in UTF-8.")
     form = max(formats, key=lambda one: sum(len(one.events_of(entry)) for entry in known))
 
     at, cwd, session = path.stat().st_mtime, "", ""
-    for entry, is_live in zip(_entries(path, run, start), _live(_entries(path, Run(), start), form), strict=False):
+    pieces = [*_bases(path, form, last_bytes and last_bytes - size), (path, start, math.inf)]
+
+    def entries(run: Run) -> Iterator[RawEntry]:
+        return (entry for file, first, end in pieces for entry in _entries(file, run, first, end))
+
+    for entry, is_live in zip(entries(run), _live(entries(Run()), form), strict=False):
         if is_live:
             link = form.link(entry)
             at = time_of(entry) or at
-            cwd, session = str(entry.get("cwd") or cwd), link.session or session
+            cwd, session = link.cwd or cwd, link.session or session
             yield Step(form.events_of(entry), cwd, link.step, at, session)
+
+
+def _bases(path: Path, form: Format, room: int | None) -> list[tuple[Path, int, float]]:
+    """List the stretches of other files that come before this one, oldest first, as far as there is room."""
+    pieces: list[tuple[Path, int, float]] = []
+    with suppress(MemhintError, OSError, *ODD_ENTRY):
+        while (room is None or room > 0) and (base := form.base(path, next(_entries(path, Run()), {}))):
+            path, end = base
+            if any(path == file for file, _, _ in pieces):
+                break
+            pieces.insert(0, (path, max(0, end - (room or end)), end))
+            room = room and room - end
+    return pieces
 
 
 def _live(entries: Iterable[RawEntry], form: Format) -> bytearray:
@@ -112,7 +135,7 @@ def _live(entries: Iterable[RawEntry], form: Format) -> bytearray:
 
 
 def time_of(entry: RawEntry) -> float | None:
-    with suppress(*_ODD_ENTRY):
+    with suppress(*ODD_ENTRY):
         return datetime.fromisoformat(entry["timestamp"]).timestamp()
     return None
 
@@ -126,9 +149,11 @@ def entry_of(line: bytes) -> RawEntry | None:
     return entry if isinstance(entry, dict) and isinstance(entry.get("type"), str) else {}
 
 
-def _entries(path: Path, run: Run, start: int = 0) -> Iterator[RawEntry]:
+def _entries(path: Path, run: Run, start: int = 0, end: float = math.inf) -> Iterator[RawEntry]:
     has_told = False
-    for number, (line, _) in enumerate(lines_from(path, start), 1):
+    for number, (line, offset) in enumerate(lines_from(path, start), 1):
+        if offset > end:
+            return
         if entry := entry_of(line):
             yield entry
         elif entry is None and len(line) == MAX_LINE_BYTES:

@@ -1,15 +1,19 @@
 """What happened in a session, in the same terms for every host."""
 
+import re
+import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 Action = Literal["read", "edit", "write", "shell", "other"]
 _ACTIONS: dict[str, Action] = {
     **dict.fromkeys(("read", "read_file", "view"), "read"),
-    **dict.fromkeys(("bash", "shell", "powershell"), "shell"),
+    **dict.fromkeys(("bash", "shell", "powershell", "exec_command", "shell_command"), "shell"),
     **dict.fromkeys(("edit", "multiedit"), "edit"),
     "write": "write",
 }
+_PATCHED = re.compile(r"^\*\*\* (Add|Update) File: (.+?)\r?$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -79,5 +83,17 @@ def text_of(content: object) -> str:
 def call_of(call_id: object, tool: object, arguments: object) -> Call:
     """Make a call of a tool that has one of the usual names. A host with other tools makes its own."""
     given = arguments if isinstance(arguments, dict) else {}
-    path, action = str(given.get("path") or given.get("file_path") or ""), _ACTIONS.get(str(tool).lower(), "other")
-    return Call(str(call_id), str(tool), given, action, path, str(given.get("command", "")))
+    path = str(given.get("path") or given.get("file_path") or given.get("filePath") or "")
+    command = given.get("command") or given.get("cmd") or ""
+    if isinstance(command, list):  # most often a shell, its flag and a script
+        words = list(map(str, command))
+        command = words[-1] if words[1:2] in (["-c"], ["-lc"], ["-Command"]) else shlex.join(words)
+    if command and given.get("workdir"):
+        command = f"cd {shlex.quote(str(given['workdir']))} && {command}"
+    return Call(str(call_id), str(tool), given, _ACTIONS.get(str(tool).lower(), "other"), path, str(command))
+
+
+def calls_of_patch(call_id: object, patch: str) -> Iterator[Call]:
+    """Make a call for each file of a patch, in the form that OpenAI's models write."""
+    for verb, path in _PATCHED.findall(patch):
+        yield Call(str(call_id), "apply_patch", {"path": path}, "write" if verb == "Add" else "edit", path)

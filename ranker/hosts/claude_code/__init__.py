@@ -1,38 +1,46 @@
-"""Claude Code, through its command hooks: their events, and the replies that it takes."""
+"""Claude Code, through command hooks or `../plugin/claude_code.mjs`, which sends the same events with more in them."""
 
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from memory_index.base import MemhintError, Run
+from ranker.backends.relay import AgentModel
+from ranker.hosts.borrowing import Lender
 from ranker.hosts.claude_code import folders, install
 from ranker.hosts.claude_code.commands import expanded
 from ranker.hosts.claude_code.loaded import always_loaded
 from ranker.hosts.claude_code.transcript import FORMAT, compaction, is_from_the_user
-from ranker.hosts.host import Answer, Host, Moment, Trigger
+from ranker.hosts.command_hooks import render
+from ranker.hosts.host import Host, Moment, Trigger
 from ranker.settings.project import find_checkout
 from ranker.transcripts.branches import read_steps
 from ranker.transcripts.events import Event, Said, Step
 
 _TAIL_BYTES = 8 * 2**20
+_HEADLESS = (
+    "-p --input-format stream-json --output-format stream-json --verbose --no-session-persistence --strict-mcp-config"
+)
 
 
 def parse(event: dict[str, Any]) -> Trigger | None:
     name, source, prompt = event.get("hook_event_name"), event.get("source"), event.get("prompt") or ""
     cwd, session = event.get("cwd") or str(Path.cwd()), str(event.get("session_id"))
     start = _project_folder(cwd)
+    mod = event.get("mod") or {}
     latest: Event
     if event.get("agent_id"):
         return None
     if name == "SessionStart" and source == "compact":
-        moment, latest = Moment.COMPACTION, compaction("")
+        moment, latest = Moment.COMPACTION, compaction(mod.get("summary", ""), is_late="summary" not in mod)
     elif name == "UserPromptSubmit" and is_from_the_user(prompt):
         moment, latest = Moment.MESSAGE, Said("user", expanded(prompt, start))
     elif name == "PreCompact":
-        moment, latest = Moment.BEFORE_COMPACTION, compaction("")
+        moment, latest = Moment.BEFORE_COMPACTION, compaction("", is_late=True)
     elif name == "SessionStart" and source != "resume":
         # The transcript cannot tell: a fork has none yet, and a cleared session's already holds lines.
         return Trigger(Moment.START, start, session, context_is_new=source in ("startup", "clear"))
@@ -43,15 +51,8 @@ def parse(event: dict[str, Any]) -> Trigger | None:
     beside = path.parent / "memory" if path.is_absolute() and not os.path.lexists(memory) else None
     steps = chain(_steps(path), [Step([latest], cwd)])
     loaded = always_loaded(Path(start), beside or memory)
-    return Trigger(moment, start, session, steps, in_context=loaded, fallback_folder=beside)
-
-
-def render(trigger: Trigger, answer: Answer) -> dict[str, Any]:
-    reply: dict[str, Any] = {"systemMessage": answer.advice} if answer.advice else {}
-    if answer.text:
-        name = "SessionStart" if trigger.moment is Moment.COMPACTION else "UserPromptSubmit"
-        reply["hookSpecificOutput"] = {"hookEventName": name, "additionalContext": answer.text}
-    return reply
+    trigger = Trigger(moment, start, session, steps, mod.get("cause"), in_context=loaded, fallback_folder=beside)
+    return replace(trigger, model=AgentModel(**mod["model"]), is_from_mod=True) if mod else trigger
 
 
 def _steps(path: Path) -> Iterator[Step]:
@@ -70,6 +71,9 @@ def _project_folder(cwd: str) -> str:
 
 HOST = Host(
     name="claude-code",
+    title="Claude Code",
+    program="claude",
+    home=folders.claude_code_home,
     plan=install.plan,
     parse=parse,
     render=render,
@@ -78,4 +82,13 @@ HOST = Host(
     memory_places=folders.memory_places,
     skill_folders=(".claude/skills",),
     permission_advice=folders.permission_advice,
+    package_file=folders.package_file,
+    lends_model=True,
+    borrow_model=Lender(
+        "Claude Code",
+        ("claude", *_HEADLESS.split(), "--tools", "", "--plugin-dir", str(install.PLUGIN)),
+        lambda question: {"type": "user", "message": {"role": "user", "content": question}},
+        notice="text",
+        environment={"MEMHINT_LENDS_MODEL": "1"},
+    ),
 )

@@ -14,10 +14,12 @@ from memory_index.base.text import absolute, expand_home
 from ranker.hosts.host import Place
 from ranker.settings.config import read_text
 from ranker.settings.project import Checkout
-from ranker.transcripts.branches import first_cwd
+from ranker.transcripts.branches import Format, Link, first_cwd
 
 _LONGEST_SLUG = 200
 _ITS_MEMORY = "Claude Code's memory"
+# The whole format depends on this module.
+_ANY_ENTRY = Format("", (), lambda entry: (), lambda entry: Link("", "", "", cwd=str(entry.get("cwd") or "")))
 
 
 def claude_code_home() -> Path:
@@ -45,6 +47,13 @@ def session_folders(project: Path) -> Iterator[Path]:
     if named := _named_folder():
         yield named
     yield from (claude_code_home() / "projects").glob(f"{_slug(project)[:_LONGEST_SLUG]}*")
+
+
+def package_file(checkout: Checkout) -> Path | None:
+    for file, settings in _settings(checkout):
+        with suppress(LookupError, TypeError):
+            return file if settings["enabledPlugins"]["memhint@memhint"] else None
+    return None
 
 
 def permission_advice(checkout: Checkout, folders: list[Path]) -> str | None:
@@ -90,7 +99,7 @@ def _project_folder(project: Path) -> Path:
         if re.fullmatch("[0-9a-z]+", suffix := folder.name[_LONGEST_SLUG + 1 :]) and int(suffix, 36) == abs(hashed):
             return folder
     for folder in alike:
-        began = [Path(cwd) for path in folder.glob("*.jsonl") if (cwd := first_cwd(path))]
+        began = [Path(cwd) for path in folder.glob("*.jsonl") if (cwd := first_cwd(path, _ANY_ENTRY))]
         if project in began or (len(alike) == 1 and not began):
             return folder
     return projects / slug[:_LONGEST_SLUG]

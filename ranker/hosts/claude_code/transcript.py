@@ -1,5 +1,6 @@
 """The entries of a Claude Code transcript."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -18,24 +19,26 @@ _NOT_THE_USER = (
     "<bash-",
     "[Request interrupted",
 )
+_FIRST_TO_RUN_THE_MOD = [2, 1, 358]
 
 
 def is_from_the_user(text: str) -> bool:
     return not text.lstrip().startswith(_NOT_THE_USER)
 
 
-def compaction(summary: str) -> Compacted:
-    return Compacted(summary, keeps_last_reply=True, is_late=True)
+def compaction(summary: str, is_late: bool) -> Compacted:
+    return Compacted(summary, keeps_last_reply=True, is_late=is_late)
 
 
 def _events(entry: RawEntry) -> Iterator[Event]:
-    if entry["type"] == "attachment" and entry["attachment"]["type"] == "hook_additional_context":
+    if entry["type"] == "attachment" and entry["attachment"]["type"] in ("hook_additional_context", "plugin_note"):
         yield Injected(text_of(entry["attachment"]["content"]))
     if entry["type"] not in ("user", "assistant") or entry.get("isSidechain"):
         return
     role, content = entry["type"], entry["message"]["content"]
     if entry.get("isCompactSummary"):
-        yield compaction(text_of(content))
+        build = [int(number) for number in re.findall(r"\d{1,9}", str(entry.get("version")))]
+        yield compaction(text_of(content), is_late=build < _FIRST_TO_RUN_THE_MOD)
         return
     parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
     texts = [text for part in parts if part["type"] == "text" and is_from_the_user(text := part["text"])]
@@ -63,6 +66,7 @@ def _link(entry: RawEntry) -> Link:
         is_aside=bool(entry.get("isSidechain")),
         # Parallel calls and their results hang beside the main line. A real branch opens with a prompt.
         follows_parent=bool(own) and not is_prompt,
+        cwd=str(entry.get("cwd") or ""),
     )
 
 

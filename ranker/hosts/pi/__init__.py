@@ -5,17 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from ranker.backends.relay import AgentModel
-from ranker.hosts.host import Answer, Host, Moment, Outcome, Trigger
+from ranker.hosts.borrowing import Lender
+from ranker.hosts.host import Host, Moment, Trigger, reply_to_plugin
 from ranker.hosts.pi import folders, install
-from ranker.hosts.pi.model import borrow_model
 from ranker.hosts.pi.transcript import FORMAT
 from ranker.state import Kind, State
 from ranker.transcripts.events import Step
 
-_SAID = {
-    Outcome.SILENT: "no note fits well enough.",
-    Outcome.NO_NOTES: "this project has no notes. Run: memhint doctor",
-}
+_JUDGE = Path(__file__).parent.with_name("pi_judge.mjs")
 
 
 def parse(event: dict[str, Any]) -> Trigger:
@@ -43,29 +40,28 @@ def parse(event: dict[str, Any]) -> Trigger:
     )
 
 
-def render(trigger: Trigger, answer: Answer) -> dict[str, Any]:
-    return {
-        "hint": answer.text,
-        "why": answer.why,
-        "evidence": answer.wants_evidence,
-        "again": answer.stays_armed,
-        "problem": answer.advice,
-        "said": _SAID.get(answer.outcome),
-    }
-
-
 HOST = Host(
     name="pi",
+    title="Pi",
+    program="pi",
+    home=folders.pi_home,
     plan=install.plan,
     parse=parse,
-    render=render,
+    render=reply_to_plugin,
     transcript=FORMAT,
     session_folders=folders.session_folders,
     memory_places=folders.memory_places,
     skill_folders=(".pi/skills", ".agents/skills"),
     servers=folders.configured_servers,
     default_server=folders.default_server,
-    borrow_model=borrow_model,
+    package_file=folders.package_file,
+    lends_model=True,
+    borrow_model=Lender(
+        "Pi",
+        ("pi", "--mode", "rpc", "--no-session", "--no-tools", "--offline", "-e", str(_JUDGE)),
+        lambda question: {"type": "prompt", "message": f"/memhint-ask {question}"},
+        notice="message",
+    ),
     has_plugin=True,
     keeps_evidence=True,
 )

@@ -5,19 +5,19 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from memory_index.base import MemhintError
 from memory_index.base.text import absolute, expand_home
-from ranker.hosts.host import Place
+from ranker.hosts.host import Place, first_in_each
 from ranker.hub.spec import Server, parse_spec
 from ranker.settings.config import read_text
 from ranker.settings.project import Checkout
 
 _LLAMA = "llama.cpp"
-_INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")  # of which it loads the first in each folder
+_PACKAGE = "ranker/hosts/pi_package.js"
+_INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")
 
 
 def pi_home() -> Path:
@@ -31,8 +31,7 @@ def memory_places(checkout: Checkout) -> Iterator[Place]:
 
 
 def always_loaded(start: Path) -> Iterator[str]:
-    for folder in (pi_home(), start, *start.parents):
-        yield from islice(filter(os.path.isfile, (str(folder / name) for name in _INSTRUCTIONS)), 1)
+    yield from first_in_each([pi_home(), start, *start.parents], _INSTRUCTIONS)
     yield from filter(os.path.isfile, (str(start / ".pi" / name) for name in ("SYSTEM.md", "APPEND_SYSTEM.md")))
 
 
@@ -40,6 +39,17 @@ def session_folders(project: Path) -> Iterator[Path]:
     """Find those of the project and its subfolders, and of others whose paths begin alike."""
     prefix = "--" + re.sub(r"[/\\:]", "-", str(project).lstrip("/\\")) + "-"
     return (folder for folder in (pi_home() / "sessions").glob("*") if folder.name.startswith(prefix))
+
+
+def package_file(checkout: Checkout) -> Path | None:
+    """Find the settings that list a copy of memhint's repository as a package."""
+    for file in (checkout.root / ".pi/settings.json", pi_home() / "settings.json"):
+        with suppress(TypeError, LookupError):
+            for package in _read(file)["packages"]:
+                source = package if isinstance(package, str) else package["source"]
+                if "memhint" in source or os.path.exists(file.parent / source / _PACKAGE):  # noqa: PTH110 - never raises
+                    return file
+    return None
 
 
 def configured_servers() -> list[Server]:
@@ -65,7 +75,7 @@ def _servers() -> dict[str, Server]:
     return {name: spec for name, url in urls.items() if isinstance(spec := parse_spec(str(url)), Server)}
 
 
-def _read(name: str) -> dict[str, Any]:
+def _read(name: str | Path) -> dict[str, Any]:
     import json5  # Pi allows comments and trailing commas
 
     with suppress(MemhintError, ValueError, RecursionError):

@@ -3,10 +3,9 @@
 import json
 from pathlib import Path
 
-from memory_index.base import MemhintError
-from ranker.hosts.host import COMMAND, Change
+from ranker.hosts.host import COMMAND, Change, own_file
 from ranker.hosts.pi.folders import pi_home
-from ranker.settings.config import Config, read_text
+from ranker.settings.config import Config
 
 _MARK = "// Written by `memhint install pi`"
 _LOADER = """{mark}, and removed by `memhint uninstall pi`.
@@ -30,15 +29,10 @@ def _settings_file(project: Path | None) -> Path:
 def plan(project: Path | None, config: Config | None) -> list[Change]:
     """Plan to install the extension for this config, or to remove it for None."""
     path = _settings_file(project)
-    before = read_text(path) if path.exists() else None
-    if before is not None and not before.startswith(_MARK):
-        raise MemhintError(f"{path} was not written by memhint, so it was left as it is. Move it away first.")
-    if config is None:
-        return [Change(path, before, None)]
     setup = {
         "version": 1,
         "loader": str(path),
         "extension": Path(__file__).parent.with_name("pi_extension.mjs").as_uri(),
         "command": COMMAND,
     }
-    return [Change(path, before, _LOADER.format(mark=_MARK, setup=json.dumps(setup, indent=2)))]
+    return [own_file(path, _MARK, _LOADER.format(mark=_MARK, setup=json.dumps(setup, indent=2)) if config else None)]

@@ -1,0 +1,81 @@
+"""memhint's hooks in Codex's settings, and whether the user has approved them. memhint never does that for them."""
+
+import hashlib
+import json
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from memory_index.base import MemhintError
+from ranker.hosts.codex.folders import codex_home
+from ranker.hosts.command_hooks import EARLY, HookFile
+from ranker.hosts.host import Change
+from ranker.settings.config import Config, read_text
+from ranker.settings.project import Checkout
+
+_PACKAGE = "memhint@memhint"
+_NEEDED = ("SessionStart", "UserPromptSubmit")
+_DEFAULTS = {"timeout": 600, "async": False}
+
+
+def _hook_file(project: Path | None) -> HookFile:
+    return HookFile((project / ".codex" if project else codex_home()) / "hooks.json", "codex", keeps_places=True)
+
+
+def plan(project: Path | None, config: Config | None) -> list[Change]:
+    """Plan to install, or to remove for None. No setting goes into the hooks, as any change voids their approval."""
+    file = _hook_file(project)
+    return [file.plan(file.groups() if config else {})]
+
+
+def package_file(checkout: Checkout) -> Path | None:
+    return codex_home() / "config.toml" if _setting("plugins", _PACKAGE, "enabled") else None
+
+
+def approval(checkout: Checkout) -> str | None:
+    if _setting("features", "hooks") is False:
+        return f"Codex runs no hook while {codex_home() / 'config.toml'} sets `hooks = false` under [features]."
+    approved = {event for own in (None, checkout.root) for event in _approved_events(_hook_file(own))}
+    if package_file(checkout):
+        approved |= {event for event in _NEEDED if _trusted_hash(f"{_PACKAGE}:codex.json", event, 0, 0)}
+    if approved.issuperset(_NEEDED):
+        return None
+    return (
+        "Codex skips memhint's hooks until you approve them. When it next starts, it asks you to review three: "
+        f"{', '.join(_NEEDED)} and {EARLY}. Trust them there, or later with /hooks."
+    )
+
+
+def _approved_events(file: HookFile) -> Iterator[str]:
+    for event in _NEEDED:
+        with suppress(MemhintError, ValueError, LookupError, TypeError, AttributeError):
+            groups = json.loads(read_text(file.path))["hooks"][event]
+            for number, at in file.ours(groups):
+                # Codex stores this hash of what the user saw.
+                seen = groups[number] | {"event_name": _name(event), "hooks": [_DEFAULTS | groups[number]["hooks"][at]]}
+                text = json.dumps(seen, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+                sources = (file.path, file.path.parent.resolve() / file.path.name)
+                stored = [_trusted_hash(str(source), event, number, at) for source in sources]
+                if f"sha256:{hashlib.sha256(text.encode()).hexdigest()}" in stored:
+                    yield event
+
+
+def _trusted_hash(source: str, event: str, group: int, at: int) -> object:
+    keys = ("hooks", "state", f"{source}:{_name(event)}:{group}:{at}")
+    return _setting(*keys, "enabled") is not False and _setting(*keys, "trusted_hash")
+
+
+def _name(event: str) -> str:
+    return re.sub(r"\B(?=[A-Z])", "_", event).lower()
+
+
+def _setting(*keys: str) -> Any:
+    with suppress(MemhintError, ValueError, LookupError, TypeError, RecursionError):
+        value = tomllib.loads(read_text(codex_home() / "config.toml"))
+        for key in keys:
+            value = value[key]
+        return value
+    return None

@@ -1,0 +1,80 @@
+"""The entries of a Codex rollout."""
+
+import glob
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from memory_index.parse.hint_text import OPENING
+from ranker.hosts.codex.folders import session_folders
+from ranker.transcripts.branches import Format, Link, RawEntry
+from ranker.transcripts.events import Compacted, Event, Injected, Output, Said, call_of, calls_of_patch, text_of
+
+_TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
+_PREAMBLE = re.compile(r"\AAnother language model started [^\n]*\n")
+# What Codex sends in the user's name. Newer builds say so in an entry, but not to a hook.
+_NOT_THE_USER = re.compile(
+    r"\s*(?:# AGENTS\.md instructions"
+    r"|<(?:environment_context|user_instructions|user_shell_command|turn_aborted|skill|subagent_notification)>)"
+)
+_FAILED = re.compile(r"^(?:Process exited with code|Exit code:) -?[1-9]", re.MULTILINE)
+
+
+def is_from_the_user(text: str) -> bool:
+    return not _NOT_THE_USER.match(text)
+
+
+def _events(entry: RawEntry) -> Iterator[Event]:
+    item = entry["payload"]
+    if entry["type"] == "compacted":
+        # OpenAI's own service encrypts the summary, which leaves the message empty.
+        summary = _PREAMBLE.sub("", text_of(item.get("message")))
+        yield Compacted(summary, is_late=not summary.strip())
+    elif entry["type"] != "response_item" or (entry.get("metadata") or {}).get("compaction_output"):
+        return
+    elif item["type"] == "message":
+        yield from _message_events(item)
+    elif item["type"] == "function_call":
+        yield call_of(item["call_id"], item["name"], json.loads(item["arguments"]))
+    elif item["type"] == "custom_tool_call":
+        yield from calls_of_patch(item["call_id"], item["input"])
+    elif item["type"] in ("function_call_output", "custom_tool_call_output"):
+        text = text_of(item["output"])
+        yield Output(str(item["call_id"]), text, bool(_FAILED.search(text.partition("\nOutput:")[0])))
+
+
+def _message_events(item: dict[str, Any]) -> Iterator[Event]:
+    role, texts = item["role"], [text_of([part]) for part in item["content"]]
+    if role == "assistant":
+        yield Said(role, "\n".join(texts))
+    elif role == "developer":
+        yield from (Injected(text) for text in texts if OPENING in text)
+    elif role == "user":
+        about = item.get("internal_chat_message_metadata_passthrough") or {}
+        kinds = about.get("content_item_kinds") or ["user."] * len(texts)
+        own = (text for text, kind in zip(texts, kinds, strict=False) if kind.startswith(("user.", "unknown")))
+        if said := "\n".join(filter(is_from_the_user, own)):
+            yield Said(role, said)
+
+
+def _link(entry: RawEntry) -> Link:
+    """A rollout has no branches: a rewind or a fork begins a new file."""
+    about = entry.get("payload")
+    if entry.get("type") not in ("session_meta", "turn_context") or not isinstance(about, dict):
+        return Link("", "", "")
+    is_aside = isinstance(source := about.get("source"), dict) and "subagent" in source
+    return Link(
+        "", "", "", str(about.get("id") or ""), is_header=True, is_aside=is_aside, cwd=str(about.get("cwd") or "")
+    )
+
+
+def _base(path: Path, header: RawEntry) -> tuple[Path, int] | None:
+    base = header["payload"]["history_base"]
+    name = f"rollout-*{glob.escape(Path(base['thread_id']).name)}.jsonl"
+    found = (file for folder in (path.parent, *session_folders()) for file in folder.glob(name) if file.is_file())
+    return next(((file, int(base["end_byte_offset"])) for file in found), None)
+
+
+FORMAT = Format("Codex", _TYPES, _events, _link, _base)

@@ -1,0 +1,53 @@
+"""OpenCode 1 and 2, through `../opencode_plugin.mjs`. Installed loaders name its path."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from memory_index.base import MemhintError
+from ranker.backends.relay import AgentModel
+from ranker.hosts.host import Host, Moment, SessionDatabase, Trigger, reply_to_plugin
+from ranker.hosts.opencode import database, folders, install
+from ranker.state import Kind
+from ranker.transcripts.events import Compacted, Said, Step
+
+_TAIL_MESSAGES = 1000
+
+
+def parse(event: dict[str, Any]) -> Trigger:
+    """Read an event. Its `text`, the message or the summary, stands in for a session that cannot be read."""
+    cwd, kind, session, text = event["cwd"], Kind(event["kind"]), str(event.get("session")), event.get("text") or ""
+    if event.get("is_coming"):
+        return Trigger(Moment.BEFORE_COMPACTION, cwd)
+    latest = Said("user", text) if kind is Kind.COLD else Compacted(text)
+    return Trigger(
+        Moment.MESSAGE if kind is Kind.COLD else Moment.COMPACTION,
+        cwd,
+        session,
+        _steps(session, event.get("line") == 1) or [Step([latest], cwd)],
+        context_is_new=bool(event.get("context_is_new")),
+        in_context=folders.always_loaded(Path(cwd)),
+        model=AgentModel(**event["model"]) if event.get("model") else None,
+    )
+
+
+def _steps(session: str, is_old: bool) -> list[Step]:
+    for file in folders.databases():
+        with suppress(MemhintError):
+            return list(database.steps(file / session, most=_TAIL_MESSAGES, prefers_old=is_old))
+    return []
+
+
+HOST = Host(
+    name="opencode",
+    title="OpenCode",
+    program="opencode",
+    home=folders.opencode_home,
+    plan=install.plan,
+    parse=parse,
+    render=reply_to_plugin,
+    transcript=SessionDatabase(folders.databases, database.sessions, database.steps),
+    skill_folders=(".opencode/skills", "opencode/skills", ".claude/skills", ".agents/skills"),
+    lends_model=True,
+    has_plugin=True,
+)

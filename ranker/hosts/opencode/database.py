@@ -1,0 +1,125 @@
+"""OpenCode's sessions, from its database, which is only read. Version 1's messages get the shape of version 2's."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from memory_index.base.text import real_path
+from ranker.hosts.opencode.messages import Message, events_of
+from ranker.transcripts.branches import ODD_ENTRY, NoTranscriptError
+from ranker.transcripts.events import Step
+
+_BUSY_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class _Tables:
+    sessions: str
+    messages: str
+    kind: str  # of a message, where that is a column
+    order: tuple[str, ...]
+
+
+_NEW = _Tables("session_v2", "session_message", "type", ("seq",))
+_OLD = _Tables("session", "message", "NULL", ("time_created", "id"))
+
+
+def sessions(database: Path, project: Path | None) -> dict[Path, str]:
+    """List them without the subagents'. One that version 2 has taken over counts once."""
+    found: dict[str, tuple[str, str]] = {}
+    with _opened(database) as (sql, lines):
+        for tables in reversed(lines):
+            last = (
+                f"SELECT id || ' ' || time_updated FROM {tables.messages} WHERE session_id = own.id {_newest(tables)} 1"
+            )
+            rows = sql.execute(f"SELECT id, directory, ({last}) FROM {tables.sessions} own WHERE parent_id IS NULL")
+            found |= {name: (str(folder), state) for name, folder, state in rows if state}
+    folders = {folder for folder, _ in found.values()}
+    own = {folder for folder in folders if not project or Path(real_path(folder)).is_relative_to(project)}
+    return {database / str(name): state for name, (folder, state) in found.items() if folder in own}
+
+
+def steps(session: Path, since: float = 0, most: int = -1, prefers_old: bool = False) -> Iterator[Step]:
+    """Yield a step for each message from this time on, or for the last of them, without those that the user undid."""
+    with _opened(session.parent) as (sql, lines):
+        for tables in reversed(lines) if prefers_old else lines:
+            query = f"SELECT directory, revert FROM {tables.sessions} WHERE id = ?"
+            for cwd, revert in sql.execute(query, [session.name]).fetchall():
+                yield from _steps(sql, tables, session.name, str(cwd), revert, since, most)
+                return
+    raise NoTranscriptError(f"{session.parent} has no session {session.name}.")
+
+
+def _steps(
+    sql: sqlite3.Connection, tables: _Tables, session: str, cwd: str, revert: str, since: float, most: int
+) -> Iterator[Step]:
+    undone = None
+    with suppress(*ODD_ENTRY):
+        undone = json.loads(revert)["messageID"]
+    query = (
+        f"SELECT id, time_created FROM {tables.messages} WHERE session_id = ? AND time_created >= ? {_newest(tables)} ?"
+    )
+    for name, created in reversed(sql.execute(query, (session, round(since * 1000), most)).fetchall()):
+        if name == undone:
+            return
+        with suppress(*ODD_ENTRY):
+            kind, data = sql.execute(
+                f"SELECT {tables.kind}, data FROM {tables.messages} WHERE id = ?", [name]
+            ).fetchone()
+            message = json.loads(data) | {"type": kind} if kind else _as_version_2(sql, name, json.loads(data))
+            yield Step(list(events_of(message)), cwd, str(name), created / 1000, session)
+
+
+def _as_version_2(sql: sqlite3.Connection, name: str, info: dict[str, Any]) -> Message:
+    parts = _parts(sql, name)
+    text = "\n".join(part["text"] for part in parts if part["type"] == "text" and not part.get("synthetic"))
+    if info["role"] == "user":
+        return {"type": "user", "time": info["time"], "text": text}
+    if info.get("summary"):
+        kept = next((part.get("tail_start_id") for part in _parts(sql, info["parentID"])), None)
+        status = "completed" if info.get("finish") and not info.get("error") else "failed"
+        return {
+            "type": "compaction",
+            "time": info["time"],
+            "status": status,
+            "summary": text,
+            "metadata": {"keepID": kept},
+        }
+    calls = [
+        part
+        | {
+            "id": part["callID"],
+            "name": part["tool"],
+            "state": part["state"] | {"content": part["state"].get("output")},
+        }
+        for part in parts
+        if part["type"] == "tool"
+    ]
+    return {"type": "assistant", "content": [{"type": "text", "text": text}, *calls]}
+
+
+def _parts(sql: sqlite3.Connection, message: str) -> list[dict[str, Any]]:
+    return [
+        json.loads(data) for (data,) in sql.execute("SELECT data FROM part WHERE message_id = ? ORDER BY id", [message])
+    ]
+
+
+def _newest(tables: _Tables) -> str:
+    return f"ORDER BY {', '.join(f'{column} DESC' for column in tables.order)} LIMIT"
+
+
+@contextmanager
+def _opened(database: Path) -> Iterator[tuple[sqlite3.Connection, list[_Tables]]]:
+    """Open it read-only, and tell which versions of OpenCode have written to it."""
+    try:
+        with closing(sqlite3.connect(f"{database.absolute().as_uri()}?mode=ro", _BUSY_SECONDS, uri=True)) as sql:
+            names = {name for (name,) in sql.execute("SELECT name FROM sqlite_master")}
+            if not (lines := [tables for tables in (_NEW, _OLD) if {tables.sessions, tables.messages} <= names]):
+                raise NoTranscriptError(f"{database} is not OpenCode's database.")
+            yield sql, lines
+    except sqlite3.Error as error:
+        raise NoTranscriptError(f"Cannot read OpenCode's sessions in {database}: {error}.") from error

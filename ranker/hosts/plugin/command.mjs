@@ -1,0 +1,2 @@
+// The native package has to find memhint. `memhint install` writes the command here.
+export default null;

@@ -1,0 +1,131 @@
+"""A model server on loopback that speaks each host's protocol, and keeps the requests."""
+
+import json
+from contextlib import contextmanager
+
+from helpers import loopback_server
+
+LONG_ANSWER = "Understood, and it is all in hand. " * 12
+# How Claude Code, Codex and OpenCode 2 ask for a summary. The others ask without tools.
+ASKS_FOR_A_SUMMARY = (
+    "TEXT ONLY",
+    "CONTEXT CHECKPOINT COMPACTION",
+    "You MUST summarize",
+    "existing checkpoint",
+)
+ASKS_FOR_A_TITLE = ("title generator", "You name conversations")
+
+
+class ModelServer:
+    """Answers from `script`, whose steps may have `read` (a path), `call`, `tokens` (to report) or `overflow`.
+
+    A judge's list goes to `rate`, which gives a step too, perhaps with a `status`, and is kept in `ratings`.
+    """
+
+    def __init__(self, summary):
+        self.requests, self.summary_requests, self.script, self.summary = [], [], [], summary
+        self.on_request, self.on_summary = lambda body: None, lambda: None
+        self.ratings, self.rate = [], None
+
+    @property
+    def provider(self):
+        """As Pi is told of this server."""
+        cost = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
+        about = {"contextWindow": 32768, "maxTokens": 2048, "input": ["text"], "cost": cost}
+        models = [{"id": name} | about for name in ("mock", "cheap")]
+        return {"baseUrl": f"{self.url}/v1", "api": "openai-completions", "apiKey": "x", "models": models}
+
+    @staticmethod
+    def prompt_of(body):
+        content = body["messages"][-1]["content"]
+        return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+
+    def handle(self, request):
+        body = json.loads(request.rfile.read(int(request.headers.get("Content-Length", 0))) or "{}")
+        is_claude, is_codex = "/messages" in request.path, "/responses" in request.path
+        if is_codex:
+            body["messages"] = body.pop("input")
+        if "messages" not in body or "count_tokens" in request.path:
+            return request.reply({"input_tokens": 10})
+        last = json.dumps(body["messages"][-1])
+        if any(map(json.dumps(body["messages"][0]).count, ASKS_FOR_A_TITLE)):
+            step = {"text": "A title"}
+        elif "NUMBER: DIGIT" in last:
+            self.ratings.append((body, request.headers["Authorization"]))
+            if "status" in (step := self.rate(self.prompt_of(body))):
+                return request.reply(
+                    {"error": {"message": "Wrong key sk-123" * (step["status"] == 401)}}, step["status"]
+                )
+        elif not body.get("tools") or any(map(last.count, ASKS_FOR_A_SUMMARY)):
+            self.on_summary()
+            self.summary_requests.append(body)
+            step = {"text": f"<summary>{self.summary}</summary>" if is_claude else self.summary}
+        else:
+            self.requests.append(body)
+            self.on_request(body)
+            step = {"text": LONG_ANSWER} | (self.script.pop(0) if self.script else {})
+        if step.get("overflow"):
+            message = (
+                "prompt is too long: 210000 tokens > 200000 maximum"
+                if is_claude
+                else "exceeds the available context size"
+            )
+            return request.reply({"type": "error", "error": {"type": "invalid_request_error", "message": message}}, 400)
+        speak = _anthropic if is_claude else _responses if is_codex else _openai
+        events = speak(step, f"call_{len(self.requests)}_{len(self.summary_requests)}", body)
+        return request.reply("".join(events).encode(), headers={"Content-Type": "text/event-stream"})
+
+
+def _openai(step, name, body):
+    delta = {"role": "assistant", "content": step["text"]}
+    if "read" in step:
+        read = next(tool["function"] for tool in body["tools"] if tool["function"]["name"] == "read")
+        step = step | {"call": ("read", {read["parameters"]["required"][0]: step["read"]})}
+    if "call" in step:
+        call = {"name": step["call"][0], "arguments": json.dumps(step["call"][1])}
+        delta["tool_calls"] = [{"index": 0, "id": name, "type": "function", "function": call}]
+    usage = {"prompt_tokens": step.get("tokens", 100), "completion_tokens": 5}
+    end = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if "call" in step else "stop"}
+    for chunk in ({"choices": [{"index": 0, "delta": delta}]}, {"choices": [end], "usage": usage}):
+        yield f"data: {json.dumps(chunk)}\n\n"
+    yield "data: [DONE]\n\n"
+
+
+def _anthropic(step, name, body):
+    block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": step["text"]}
+    if "read" in step:
+        block = {"type": "tool_use", "id": name, "name": "Read", "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps({"file_path": step["read"]})}
+    usage = {"input_tokens": step.get("tokens", 100), "output_tokens": 5}
+    message = {"id": name, "type": "message", "role": "assistant", "model": "claude-sonnet-4-5", "content": []}
+    for kind, fields in {
+        "message_start": {"message": message | {"usage": usage}},
+        "content_block_start": {"index": 0, "content_block": block},
+        "content_block_delta": {"index": 0, "delta": delta},
+        "content_block_stop": {"index": 0},
+        "message_delta": {"delta": {"stop_reason": "tool_use" if "read" in step else "end_turn"}, "usage": usage},
+        "message_stop": {},
+    }.items():
+        yield f"event: {kind}\ndata: {json.dumps({'type': kind} | fields)}\n\n"
+
+
+def _responses(step, name, body):
+    item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": step["text"]}]}
+    if "read" in step:
+        command = json.dumps({"cmd": f"cat {step['read']}", "login": False})
+        item = {"type": "function_call", "name": "exec_command", "call_id": name, "arguments": command}
+    tokens = step.get("tokens", 100)
+    usage = {"input_tokens": tokens, "output_tokens": 5, "total_tokens": tokens + 5}
+    for kind, fields in {
+        "response.created": {"response": {"id": name}},
+        "response.output_item.done": {"item": item | {"id": name}},
+        "response.completed": {"response": {"id": name, "usage": usage}},
+    }.items():
+        yield f"event: {kind}\ndata: {json.dumps({'type': kind} | fields)}\n\n"
+
+
+@contextmanager
+def model_server(summary):
+    server = ModelServer(summary)
+    with loopback_server(server.handle) as server.url:
+        yield server
