@@ -47,6 +47,23 @@ def memhint_json(*arguments, **options):
     return json.loads(memhint(*arguments, "--json", **options).stdout)
 
 
+def on_a_terminal(*arguments):
+    """The lines that the real command shows on a terminal of 80 by 24."""
+    import pty
+    import termios
+
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
+    env, shown = os.environ | {"TERM": "dumb", "COLUMNS": "", "LINES": ""}, b""
+    with subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=theirs, env=env):
+        os.close(theirs)
+        with suppress(OSError):
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+    os.close(ours)
+    return shown.decode().splitlines()
+
+
 def write(folder, files):
     for name, content in files.items():
         path = folder / name

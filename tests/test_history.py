@@ -30,7 +30,7 @@ def test_explain_shows_the_passage_the_terms_and_each_signals_share(memory, tiny
     assert "judge" in reason["shares"]
     printed = memhint("rank", AIR, "--explain").stdout
     assert "terms: " in printed
-    assert "note_keywords +" in printed
+    assert "words in the whole note +" in printed
     assert "\x1b" not in printed
 
 
@@ -64,10 +64,8 @@ def test_why_not_names_the_stage_and_the_margin(memory, home, tiny, note, flags,
 def test_each_hook_run_is_recorded_privately_and_can_be_shown_turned_off_and_cleared(memory, home, tmp_path):
     hook_prompt(AIR, session_id="a", env=DEBUG)
     hook_prompt("write a sonnet about glaciers\x1b[2J", session_id="b")
-    assert [line.split()[4:6] for line in memhint("log").stdout.splitlines()] == [
-        ["cold", "silent"],
-        ["cold", "hinted"],
-    ]
+    listed = [line.split() for line in memhint("log").stdout.splitlines()[1:3]]
+    assert [(cells[4], cells[-1]) for cells in listed] == [("message", "(silent)"), ("message", "air.md")]
     run = memhint_json("log", "2")
     assert run["state"] == AIR
     assert run["results"][0]["hinted"]

@@ -187,8 +187,8 @@ def test_by_default_it_reads_this_projects_sessions_and_baselines_know_only_the_
     report = memhint_json("replay")
     assert report["arms"]["most-read"]["groups"]["unhinted"]["hit@1"]["mean"] == pytest.approx(2 / 3)
     assert report["read_but_missed"] == [{"path": str(memory / "tabs.md"), "times": 3, "of": 3}]
-    assert report["hinted_but_ignored"] == [{"path": str(memory / "air.md"), "times": 3, "of": 3}]
-    assert re.search(r"3 cold starts.*Unhinted.*most-read.*Often read", memhint("replay").stdout, re.DOTALL)
+    assert report["hinted_but_ignored"] == []  # memhint never ran in these sessions
+    assert re.search(r"3 first messages.*Without a hint.*most read.*Often read", memhint("replay").stdout, re.DOTALL)
 
 
 @pytest.mark.slow

@@ -12,9 +12,9 @@ import typer
 from memory_index.base import NO_DEADLINE, Code, MemhintError, NoMemoryError, Run
 from ranker.backends.embedder import LocalEmbedder
 from ranker.cli.folders import advice_on_memory, advice_on_permissions
-from ranker.cli.history import run_cells
 from ranker.cli.options import Json
-from ranker.cli.streams import print_json, print_table
+from ranker.cli.runs import outcome_of, run_cells
+from ranker.cli.streams import print_json, print_table, terminal_width
 from ranker.folders import Finder, find_sources
 from ranker.hook import background
 from ranker.hosts import HOSTS
@@ -51,10 +51,11 @@ def doctor(as_json: Json = False) -> None:
         runs = [{name: getattr(run, name) for name in _RUN_FIELDS} for run in last]
         print_json({"findings": [asdict(finding) for finding in findings], "runs": runs})
     else:
-        print_table([(one.status, one.topic, " ".join(one.message.split())) for one in findings])
-        rows = [(*run_cells(run), run.problem or "") for run in last]
+        width = terminal_width()
+        print_table([(one.status, one.topic, " ".join(one.message.split())) for one in findings], width=width)
+        rows = [(*run_cells(run), f"{outcome_of(run)}. {run.problem or ''}") for run in last]
         print("\nLast hook runs:" if rows else "\nNo hook run is recorded.")
-        print_table(rows)
+        print_table(rows, width=width)
     if any(finding.status == "problem" for finding in findings):
         raise typer.Exit(1)
 
@@ -107,9 +108,11 @@ def _judge(judge: CheckedJudge | None, settings: Settings, run: Run) -> Iterator
             yield Finding("server", "problem", f"{error} Start it, or {_ANOTHER}")
     if judge:
         yield _canaries(judge.judge)
+    elif config.judge_is_shared:
+        pass  # the hooks ask the server, so nobody needs the local judge that could stand in for it
     elif failure := next((notice for notice in run.notices if notice.code is not Code.OTHER), None):
         yield Finding("judge", "problem" if failure.tell_user else "note", failure.message)
-    elif not config.judge_is_shared:
+    else:
         yield Finding("judge", "ok", "none")
     yield from (_proof(name, settings) for name in dict.fromkeys(names))
 

@@ -1,7 +1,7 @@
 """`memhint eval`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +15,7 @@ from ranker.cli.options import Html, Json
 from ranker.cli.streams import print_json, print_table
 from ranker.cli.work import working
 from ranker.evaluate import page
+from ranker.evaluate.metrics import interval
 from ranker.evaluate.recorded import RECORDED
 from ranker.evaluate.run import compare, rankings, suite_arms
 from ranker.evaluate.sessions import MEASURES, session_measures
@@ -22,7 +23,9 @@ from ranker.evaluate.suite import CASES, CHANGES, READS, VERDICTS, load_suite, w
 from ranker.hub.spec import require_model
 from ranker.settings.config import Config, load_settings
 
-_COLUMNS = dict.fromkeys(("hit@3", "mrr", "hint_hit", "hint_precision", "silence", "seconds"), ".2f")
+_COLUMNS = dict.fromkeys(("hit@3", "mrr", "hint_hit", "hint_precision", "silence", "seconds"), ".2f") | {
+    "tokens": ".0f"
+}
 _Judges = Annotated[
     list[str] | None, typer.Option(metavar="SPEC", help="A judge, none, or the suite's recorded one; repeat for more.")
 ]
@@ -103,8 +106,7 @@ def _print_sessions(measures: dict[str, Any]) -> None:
         for arm, labels in ((arm, labels) for labels in ("all", "unedited") for arm in measures):
             figures = measures[arm][part][labels]
             cells = (
-                "{mean:.3f} [{low:.2f}, {high:.2f}]".format(**figures[name]) if name in figures else "-"
-                for name in MEASURES
+                f"{figures[name]['mean']:.3f}{interval(figures[name])}" if name in figures else "-" for name in MEASURES
             )
             rows.append([arm, labels, *cells, str(figures["unjudged"])])
         print_table(rows, numbers_from=2)
@@ -116,18 +118,17 @@ def print_report(arms: dict[str, Any], against: str) -> None:
     for group in [*groups, None] if len(groups) > 1 else [None]:
         print(printable(group or "Overall: the plain mean of the groups, with 95% intervals"))
         figures = {name: arm["groups"][group] if group else arm["overall"] for name, arm in arms.items()}
-        print_figures(figures, ("ndcg@5",), _COLUMNS | {"tokens": ".0f"}, against)
+        _print_figures(figures, against)
     for name, arm in arms.items():
         if arm["fell_back"]:
             print_table([(f"{name} fell back on {arm['fell_back']} cases, which are not scored.",)])
 
 
-def print_figures(arms: dict[str, Any], with_intervals: Sequence[str], plain: dict[str, str], against: str) -> None:
-    rows = [["arm", *with_intervals, *plain, f"ndcg@5 - {against}", "win/loss/tie"]]
-    for arm, figures in arms.items():
-        styles = [(name, "{mean:.3f} [{low:.2f}, {high:.2f}]") for name in with_intervals]
-        styles += [(name, f"{{mean:{style}}}") for name, style in plain.items()]
-        styles += [("paired", "{mean:+.3f} [{low:+.3f}, {high:+.3f}]"), ("paired", "{wins}/{losses}/{ties}")]
-        rows.append([arm, *(style.format(**figures[name]) if name in figures else "-" for name, style in styles)])
-    print_table(rows, numbers_from=1)
+def _print_figures(arms: dict[str, Any], against: str) -> None:
+    styles: list[tuple[str, Callable[[Any], str]]] = [("ndcg@5", lambda one: f"{one['mean']:.3f}{interval(one)}")]
+    styles += [(name, f"{{mean:{style}}}".format_map) for name, style in _COLUMNS.items()]
+    styles += [("paired", lambda one: f"{one['mean']:+.3f}{interval(one, '+.3f')}")]
+    styles += [("paired", "{wins}/{losses}/{ties}".format_map)]
+    rows = [[arm, *(spell(own[name]) if name in own else "-" for name, spell in styles)] for arm, own in arms.items()]
+    print_table([["arm", "ndcg@5", *_COLUMNS, f"ndcg@5 - {against}", "win/loss/tie"], *rows], numbers_from=1)
     print()

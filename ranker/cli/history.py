@@ -4,22 +4,25 @@ import os
 import shutil
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from memory_index.base import MemhintError, Run, UsageError
-from memory_index.base.text import one_line, printable
-from memory_index.sources import base_of, is_note_name
+from memory_index.base.text import one_line
+from memory_index.sources import Sources, base_of, is_note_name
 from ranker import context
 from ranker.cli.options import Json
-from ranker.cli.streams import print_json, print_table, warn
+from ranker.cli.runs import outcome_of, run_table
+from ranker.cli.streams import print_json, print_table, print_text, short_path, terminal_width, warn
+from ranker.evaluate.uptake import notes_read_after
 from ranker.records import debug, history
 from ranker.records.history import HookRun
 from ranker.scoring.explain import locate_note
 from ranker.settings.project import project_root
 
 _LISTED_RUNS = 20
+_BESIDE_A_PATH = len("hinted, not read  0.00  ")
 _RUN_HELP = "A run's number in the list, where 1 is the last, or its id."
 
 
@@ -29,7 +32,7 @@ def log(
     clear: Annotated[bool, typer.Option("--clear", help="Delete all runs, feedback, bundles and context.")] = False,
     as_json: Json = False,
 ) -> None:
-    """List this project's last hook runs, or show one.
+    """List this project's last hook runs, and whether the agent read the notes that they hinted. Or show one.
 
     \b
       memhint log
@@ -45,18 +48,27 @@ def log(
         print_json({"deleted": deleted}) if as_json else print(f"Deleted {deleted} entries, and any debug bundles.")
     elif run:
         found = _find(run, everything)
-        print_json(found.model_dump()) if as_json else _print_run(found)
-    elif as_json:
-        print_json({"runs": [one.model_dump() for one in _runs(everything, _LISTED_RUNS)]})
-    elif runs := _runs(everything, _LISTED_RUNS):
-        print_table([(str(number), *run_cells(one), _gist(one)) for number, one in enumerate(runs, 1)])
+        read = notes_read_after(list(history.runs(Run(), Path(found.project)))).get(found.id)
+        print_json(found.model_dump() | {"read": read}) if as_json else _print_run(found, read)
+    else:
+        _list(_runs(everything, _LISTED_RUNS), everything, as_json)
+
+
+def _list(runs: list[HookRun], everything: bool, as_json: bool) -> None:
+    read = notes_read_after(runs)
+    if as_json:
+        print_json({"runs": [one.model_dump() | {"read": read.get(one.id)} for one in runs]})
+    elif runs:
+        print("\n".join(run_table(runs, read, terminal_width())))
+        print("\nRead: how many of the hinted notes the agent then opened; ? if that is unknown.")
+        print(f"For one run in full: memhint log 1{' --all' * everything}")
     else:
         print("No hook run is recorded" + ("." if everything else " for this project. --all lists every project's."))
 
 
 def feedback(
-    wrong: Annotated[list[str] | None, typer.Option(metavar="PATH", help="A note that did not help.")] = None,
-    wanted: Annotated[list[str] | None, typer.Option(metavar="PATH", help="A note that would have helped.")] = None,
+    wrong: Annotated[list[str] | None, typer.Option(metavar="NOTE", help="A note that did not help.")] = None,
+    wanted: Annotated[list[str] | None, typer.Option(metavar="NOTE", help="A note that would have helped.")] = None,
     run: Annotated[str, typer.Option("--run", metavar="RUN", help=_RUN_HELP)] = "1",
 ) -> None:
     """Turn the last hook run into a labelled case, for `replay` and `tune`. Repeat an option for more notes.
@@ -77,11 +89,6 @@ def feedback(
     print_table([*(("  wanted", path) for path in said.wanted), *(("  wrong", path) for path in said.wrong)])
 
 
-def run_cells(run: HookRun) -> tuple[str, ...]:
-    outcome = f"{run.outcome} (shadow)" if run.shadow else run.outcome
-    return run.time, run.host, run.trigger, outcome, f"{run.seconds:.1f} s", run.judge or "no judge"
-
-
 def _runs(everything: bool, limit: int | None) -> list[HookRun]:
     reading = Run()
     runs = history.runs(reading, None if everything else project_root(Path.cwd().resolve()))
@@ -99,34 +106,34 @@ def _find(name: str, everything: bool) -> HookRun:
 
 
 def _note(name: str, run: HookRun) -> str:
-    folders = tuple(base_of(Path(folder)) for folder in run.folders)
-    path = locate_note(name, folders)
+    places = tuple(place for place in map(Path, run.folders) if os.path.exists(base_of(place)))  # noqa: PTH110
+    path, folders = locate_note(name, Sources(places)), map(base_of, places)
     for folder in folders if path.is_file() and is_note_name(path.name) else ():
         if (real := Path(os.path.realpath(path))).is_relative_to(folder.resolve()):
             return str(folder / real.relative_to(folder.resolve()))
     raise MemhintError(f"{name} is not a note in {', '.join(run.folders)}.")
 
 
-def _gist(run: HookRun) -> str:
-    return ", ".join(Path(path).name for path in run.hinted) or run.problem or ""
-
-
-def _print_run(run: HookRun) -> None:
+def _print_run(run: HookRun, read: list[str] | None) -> None:
     changed = {True: ", which changed the hint", False: ", which left the hint as it was", None: ""}
+    steps = (f"{step} {seconds}" for step, seconds in run.timings.items() if step != "total")
     rows = [
-        ("Run", f"{run.id}: {', '.join(run_cells(run))}{changed[run.judge_changed_hint]}"),
+        ("Run", run.id),
+        ("When", f"{run.time}, in {run.host} ({run.trigger})"),
+        ("Outcome", f"{outcome_of(run)}{changed[run.judge_changed_hint]}"),
         ("Folder", run.cwd),
-        ("Seconds", ", ".join(f"{step} {seconds}" for step, seconds in run.timings.items())),
+        ("Seconds", ", ".join([f"{run.seconds:g} in all", *steps])),
         ("State", ("…" if len(run.state) > 400 else "") + one_line(run.state[-400:], 400)),
         ("Problem", run.problem or ""),
         *(("Warning", warning) for warning in run.warnings),
     ]
-    print_table([row for row in rows if row[1]])
+    print_table([row for row in rows if row[1]], width=(width := terminal_width()))
     print()
-    print_table(
-        [
-            ("*" if one["hinted"] else "", f"{one['score']:.2f}", "{path}:{start_line}-{end_line}".format(**one))
-            for one in run.results
-        ]
-    )
-    print("\n" + "\n".join(map(printable, (run.hint or "No hint.").split("\n"))))
+    print_table([_result_cells(one, run, read, width and width - _BESIDE_A_PATH) for one in run.results])
+    print_text(f"\n{run.hint or 'No hint.'}", width)
+
+
+def _result_cells(result: dict[str, Any], run: HookRun, read: list[str] | None, room: int | None) -> tuple[str, ...]:
+    then = "" if read is None else ", read" if result["path"] in read else ", not read"
+    mark = "" if not result["hinted"] else "would be hinted" if run.shadow else f"hinted{then}"
+    return mark, f"{result['score']:.2f}", short_path("{path}:{start_line}-{end_line}".format(**result), room)

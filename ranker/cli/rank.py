@@ -1,5 +1,6 @@
 """`memhint rank` and `memhint hint`."""
 
+import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -8,19 +9,20 @@ from typing import Annotated, Any
 import typer
 
 import ranker
-from memory_index.base import NO_DEADLINE, Deadline, NoStateError, Share, UsageError
+from memory_index.base import NO_DEADLINE, Code, Deadline, NoStateError, Notice, Run, Share, UsageError
 from memory_index.base.text import WRONG_ENCODING, decode, printable
-from ranker import pipeline
+from ranker import pipeline, storage
 from ranker.cli.options import Json, JudgeSpec, Memory, SplitName, StrategyName
-from ranker.cli.streams import print_json, say
+from ranker.cli.streams import print_json, print_text, say, terminal_width, warn, wrapped
 from ranker.cli.work import working
 from ranker.folders import find_sources
-from ranker.judges.policy import Caller
+from ranker.hub.fetch import judges_on_disk
+from ranker.judges.policy import Caller, choose_judge
 from ranker.request import Request, require_seconds, state_of
 from ranker.results import Ranking
 from ranker.scoring.explain import Reason, explain_fate, locate_note
 from ranker.scoring.retrieve import POOL_NOTES
-from ranker.settings.config import settings_with
+from ranker.settings.config import Config, settings_with
 from ranker.state import Kind, State
 from ranker.stdin import read_stdin
 
@@ -28,14 +30,16 @@ _BAR_CELLS = 10
 _SECONDS_TO_FINISH = 0.15  # printing, freeing the models and leaving the interpreter
 
 
-_Text = Annotated[str, typer.Argument(metavar="[TEXT | -]", help="The agent's state; - reads it from stdin.")]
+_Words = Annotated[
+    list[str] | None, typer.Argument(metavar="[TEXT | -]", help="The agent's state. - or nothing reads it from stdin.")
+]
 _Kind = Annotated[Kind, typer.Option(help="cold: a user's message. compaction: a summary.")]
 _Top = Annotated[int, typer.Option(min=1, metavar="N", help="How many blocks to list.")]
 _Seconds = Annotated[float | None, typer.Option(metavar="SECONDS", help="Return the best ranking by then.")]
 
 
 def rank(
-    text: _Text = "-",
+    words: _Words = None,
     memory: Memory = None,
     kind: _Kind = Kind.COLD,
     judge: JudgeSpec = None,
@@ -44,7 +48,7 @@ def rank(
     top: _Top = 10,
     deadline: _Seconds = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show what matched in each block.")] = False,
-    why_not: Annotated[str | None, typer.Option(metavar="PATH", help="Say where this note fell out.")] = None,
+    why_not: Annotated[str | None, typer.Option(metavar="NOTE", help="Say why this note is not hinted.")] = None,
     as_json: Json = False,
 ) -> None:
     """Rank the notes against a state, and show the ranking and the hint.
@@ -57,10 +61,14 @@ def rank(
     settings = settings_with(judge, strategy=strategy, split=split)
     sources = find_sources(settings, memory, deadline=(ends := _deadline(deadline)))
     caller, depth = Caller(may_download=deadline is None), 2 * POOL_NOTES if why_not else 0
-    request = Request(_read_state(text, kind, ends), sources, caller, top, depth, mode="rank", past=settings.project)
+    state, note = (
+        _read_state(_text(words, memory), kind, ends),
+        None if why_not is None else locate_note(why_not, sources),
+    )
+    request = Request(state, sources, caller, top, depth, mode="rank", past=settings.project)
     with working(settings.config, ends) as (workspace, run):
         report = pipeline.rank(workspace, request, run)
-    fate = None if why_not is None else explain_fate(locate_note(why_not, sources.folders), sources, report, run)
+    fate = note and explain_fate(note, sources, report, run)
     reasons = report.reasons() if explain else []
     if as_json:
         printed: dict[str, Any] = asdict(report.ranking) | ({"why_not": asdict(fate)} if fate else {})
@@ -69,12 +77,12 @@ def rank(
         print_json(printed)
         return
     _print_ranking(report.ranking, reasons)
-    if fate:
-        print(f"\n{printable(f'{why_not} ({fate.stage}): {fate.message}')}")
+    if note and fate:
+        print_text("\n" + printable(f"{_shortened(str(note))}: {fate.message}"), terminal_width())
 
 
 def hint(
-    text: _Text = "-",
+    words: _Words = None,
     memory: Memory = None,
     kind: _Kind = Kind.COLD,
     judge: JudgeSpec = None,
@@ -93,11 +101,13 @@ def hint(
     ends = _deadline(settings.default_deadline(kind) if deadline is None else deadline)
     sources = find_sources(settings, memory, deadline=ends)
     try:
-        state = _read_state(text, kind, ends)
+        state = _read_state(_text(words, memory), kind, ends)
         caller = Caller(is_waiting=True, insists=bool(judge))
         request = Request(state, sources, caller, top, mode="hint", past=settings.project)
         with working(settings.config, ends) as (workspace, run):
             ranking = pipeline.rank(workspace, request, run).ranking
+            if not judge:  # whoever names one wants to hear each time that it did not run
+                _drop_told(run, settings.config, caller, ranking)
     except NoStateError as error:
         say(str(error))
         ranking = Ranking([], None, None, {}, [str(error)])
@@ -105,6 +115,33 @@ def hint(
         print_json(asdict(ranking))
     elif ranking.hint:
         print(ranking.hint)
+
+
+def _drop_told(run: Run, config: Config, caller: Caller, ranking: Ranking) -> None:
+    """Let a model's absence be told once, and again only if it comes back after a hint without it."""
+    of_the_choice = choose_judge(config, caller, judges_on_disk()).notices
+
+    def lasts(notice: Notice) -> bool:
+        is_about_a_model = notice.code is Code.NO_JUDGE or (notice.tell_user and notice.code is Code.OTHER)
+        return is_about_a_model or notice in of_the_choice
+
+    memo, key = storage.Memo(storage.cache(), "told"), ["hint", config.judge, config.embedder]
+    told, lasting = set(memo.get(key) or []), {notice.message for notice in run.notices if lasts(notice)}
+    # A run without a hint may never have needed the models.
+    if (known := lasting if ranking.hint else told | lasting) != told:
+        memo.set(key, sorted(known))
+    run.notices[:] = [notice for notice in run.notices if notice.message not in told]
+
+
+def _text(words: list[str] | None, memory: list[Path] | None) -> str:
+    """Join words that were typed without quotes."""
+    words = words or ["-"]
+    if words[0] == "-" and words[1:]:
+        raise UsageError("Give the state as words, or as - to read stdin, but not both.")
+    if memory:  # the shell turns a bare glob into several words
+        folders = filter(os.path.isdir, words[1:])
+        warn(f"{word} is taken as a word of the state. For another folder, repeat --memory." for word in folders)
+    return " ".join(words)
 
 
 def _deadline(seconds: float | None) -> Deadline:
@@ -128,6 +165,7 @@ def _print_ranking(ranking: Ranking, reasons: list[Reason]) -> None:
     from rich.text import Text
 
     console = Console(highlight=False, soft_wrap=True)
+    width, indent = terminal_width(), " " * (_BAR_CELLS + 9)
     for at, result in enumerate(ranking.results):
         filled = round(result.score * _BAR_CELLS)
         place = f"{printable(_shortened(result.path))}:{result.start_line}-{result.end_line}"
@@ -140,11 +178,12 @@ def _print_ranking(ranking: Ranking, reasons: list[Reason]) -> None:
                 f"  {result.heading.rpartition(' > ')[2]}".rstrip(),
             )
         )
-        about = Text(" " * (_BAR_CELLS + 9) + result.description, "dim")
-        about.truncate(max(console.width, 100), overflow="ellipsis")
+        about = Text(indent + result.description, "dim")
+        about.truncate(width or 100, overflow="ellipsis")
         console.print(about)
         for line in reasons[at].lines() if reasons else []:
-            console.print(Text(" " * (_BAR_CELLS + 9) + line))
+            for at_part, part in enumerate(wrapped(line, width and width - len(indent) - 2)):
+                print(indent + "  " * bool(at_part) + part)
 
     if run := ranking.judge:
         judged = (
@@ -154,8 +193,8 @@ def _print_ranking(ranking: Ranking, reasons: list[Reason]) -> None:
         judged += f"; the {run.prefix_tokens}-token prefix was shared" if run.prefix_tokens else ""
     else:
         judged = "none"
-    print(f"\nJudge: {printable(judged)}. Total: {ranking.timings['total']:.1f} s.\n")
-    print(f"The hint (* above):\n{ranking.hint}" if ranking.hint else "No hint: no note fits well enough.")
+    print_text(f"\nJudge: {printable(judged)}. Total: {ranking.timings['total']:.1f} s.\n", width)
+    print_text(f"The hint (* above):\n{ranking.hint}" if ranking.hint else "No hint: no note fits well enough.", width)
 
 
 def _shortened(path: str) -> str:

@@ -5,22 +5,30 @@ from typing import Annotated, Any
 
 import typer
 
-from ranker.cli.evaluate import print_figures
 from ranker.cli.options import Html, Json, JudgeSpec, Memory, Transcripts
-from ranker.cli.streams import print_json, print_table, say
+from ranker.cli.streams import (
+    USUAL_WIDTH,
+    counted,
+    print_json,
+    print_table,
+    print_text,
+    say,
+    short_path,
+    terminal_width,
+)
 from ranker.cli.work import working
 from ranker.evaluate import page
+from ranker.evaluate.metrics import interval
+from ranker.evaluate.plain import MISSES, ranker_name, scored_groups
 from ranker.evaluate.replay import rank_history, read_history, require_room, write_suite
 from ranker.folders import find_sources
 from ranker.settings.config import settings_with
 
-_COLUMNS = ("hit@1", "hit@3", "hit@5", "precision@3")
-_GROUPS = {
-    "unhinted": "Unhinted checkpoints",
-    "shadow": "Shadow checkpoints: ranked at the time, but not shown",
-    "hinted": "Hinted checkpoints: a hint causes reads, so these flatter it",
-    "feedback": "Your feedback",
-}
+_COLUMNS = {"hit@1": "Top 1", "hit@3": "Top 3", "hit@5": "Top 5", "hint_precision": "On target", "silence": "Quiet"}
+_LEGEND = (
+    "Top N: how often a note that was read is among the first N, with a 95% interval where there are enough cases. "
+    "On target: the share of a hint's notes that were read. Quiet: how often there is no hint when no note was read."
+)
 
 
 def replay(
@@ -58,17 +66,32 @@ def replay(
 
 
 def _print_replay(report: dict[str, Any]) -> None:
-    checkpoints = report["checkpoints"]
+    width, checkpoints = terminal_width() or USUAL_WIDTH, report["checkpoints"]
+
+    def paragraph(text: str) -> None:
+        print_text(f"\n{text}", width)
+
+    print_text(report["verdict"], width)
     cold, with_read = sum(one["kind"] == "cold" for one in checkpoints), sum(bool(one["read"]) for one in checkpoints)
-    print(f"{cold} cold starts and {len(checkpoints) - cold} compactions. A note was read after {with_read} of them.\n")
-    for group, heading in _GROUPS.items():
-        figures = {name: arm["groups"][group] for name, arm in report["arms"].items() if group in arm["groups"]}
-        if cases := max((one["hit@3"]["cases"] for one in figures.values() if "hit@3" in one), default=0):
-            print(f"{heading} ({cases} with a note; 95% intervals)")
-            print_figures(figures, _COLUMNS, {"hint_precision": ".2f", "silence": ".2f"}, report["against"])
+    replayed = f"{counted(cold, 'first message')} and {counted(len(checkpoints) - cold, 'compaction')}"
+    paragraph(f"Replayed {replayed}. A note was read after {with_read} of them.")
+    groups = scored_groups(report["arms"])
+    for heading, arms in groups.items():
+        cases = max(arm["hit@3"]["cases"] for arm in arms.values() if "hit@3" in arm)
+        paragraph(f"{heading} ({counted(cases, 'case')})")
+        rows = [[ranker_name(name), *(_cell(arm, column) for column in _COLUMNS)] for name, arm in arms.items()]
+        print_table([["", *_COLUMNS.values()], *rows], numbers_from=1)
+    if groups:
+        paragraph(_LEGEND + "".join(f" The judge is {arm.partition(':')[2]}." for arm in report["arms"] if ":" in arm))
     if later := sum(bool(set(one["read"]) & set(one["written_later"])) for one in checkpoints):
-        print(f"After {later} checkpoints, a note that was read has been written since. It may match by hindsight.\n")
-    for key, heading in (("read_but_missed", "read, but not hinted"), ("hinted_but_ignored", "hinted, but not read")):
+        paragraph(f"In {counted(later, 'case')}, a note that was read has changed since. It may match by hindsight.")
+    for key, heading in MISSES.items():
         if report[key]:
-            print(f"Often {heading}:")
-            print_table([(f"  {note['times']} of {note['of']}", note["path"]) for note in report[key]])
+            paragraph(f"{heading}:")
+            counts = [f"  {note['times']} of {note['of']}" for note in report[key]]
+            paths = (short_path(note["path"], width - max(map(len, counts)) - 2) for note in report[key])
+            print_table(list(zip(counts, paths, strict=True)))
+
+
+def _cell(arm: dict[str, Any], column: str) -> str:
+    return f"{arm[column]['mean']:.2f}{interval(arm[column]) if column == 'hit@3' else ''}" if column in arm else "-"

@@ -2,19 +2,24 @@
 
 import json
 import re
+import shutil
 import sys
+import textwrap
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memory_index.base import Closing
-from memory_index.base.text import UNPRINTABLE, printable
+from memory_index.base.text import UNPRINTABLE, expand_home, printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
 _LEFT_RAW = re.compile(f"(?!\n){UNPRINTABLE.pattern}")  # by JSON: C1 controls and direction overrides
+USUAL_WIDTH = 80
+_NARROWEST = 20
 _QUIET_SECONDS = 0.5
 _PLAIN_INTERVAL_SECONDS = 10
 
@@ -35,13 +40,63 @@ def print_json(value: object) -> None:
     print()
 
 
-def print_table(rows: Sequence[Sequence[str]], numbers_from: int = 99) -> None:
-    """Print aligned columns that are never wrapped or cut. Those from `numbers_from` on align right."""
+def terminal_width() -> int | None:
+    """Return None for a pipe, whose reader wants each line whole."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+
+
+def wrapped(text: str, width: int | None, most_lines: int | None = None) -> list[str]:
+    """Break text at spaces. Only the limit on its lines splits a word, so a path can still be copied."""
+    if width is None:
+        return [printable(text)]
+    from rich.cells import cell_len, set_cell_size
+
+    width = max(width, _NARROWEST)
+    lines = textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False) or [""]
+    if most_lines is None:
+        return lines
+    kept = [*lines[: most_lines - 1], " ".join(lines[most_lines - 1 :])][: len(lines)]
+    return [line if cell_len(line) <= width else set_cell_size(line, width - 1).rstrip() + "…" for line in kept]
+
+
+def print_text(text: str, width: int | None) -> None:
+    for line in text.split("\n"):
+        print(*wrapped(line, width), sep="\n")
+
+
+def table(
+    rows: Sequence[Sequence[str]], numbers_from: int = 99, width: int | None = None, most_lines: int | None = None
+) -> Iterator[str]:
+    """Align the columns, those from `numbers_from` on to the right. The last one is wrapped into any `width`."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        padded = ((cell.rjust if at >= numbers_from else cell.ljust)(widths[at]) for at, cell in enumerate(row))
-        print("  ".join(padded).rstrip())
+        *padded, last = ((cell.rjust if at >= numbers_from else cell.ljust)(widths[at]) for at, cell in enumerate(row))
+        lead = "".join(f"{cell}  " for cell in padded)
+        for at, line in enumerate(wrapped(last, width and width - len(lead), most_lines)):
+            yield ((" " * len(lead) if at else lead) + line).rstrip()
+
+
+def print_table(
+    rows: Sequence[Sequence[str]], numbers_from: int = 99, width: int | None = None, most_lines: int | None = None
+) -> None:
+    for line in table(rows, numbers_from, width, most_lines):
+        print(line)
+
+
+def short_path(path: str, room: int | None = None) -> str:
+    """Spell a path from here, or else from the user's home. Short of room, its end tells most."""
+    for start, folder in (("", Path.cwd()), ("~/", expand_home("~"))):
+        if folder in Path(path).parents:
+            path = f"{start}{Path(path).relative_to(folder)}"
+            break
+    if room is None or len(path) <= (room := max(room, _NARROWEST)):
+        return path
+    return f"…{path[1 - room :]}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 class ProgressDisplay(Closing):

@@ -8,10 +8,12 @@ import typer
 from memory_index.base import Run
 from memory_index.base.text import printable
 from ranker.cli.options import DryRun, Json, JudgeSpec, Memory, Transcripts
+from ranker.cli.standing import note_tuning
 from ranker.cli.streams import print_json, say
 from ranker.cli.work import relay_for, working
 from ranker.context import gather
 from ranker.evaluate.arms import Pinned, pin
+from ranker.evaluate.metrics import interval
 from ranker.evaluate.proof import prove
 from ranker.evaluate.replay import read_history
 from ranker.evaluate.run import hook_judge
@@ -74,6 +76,8 @@ def tune(
     proofs = {heard.judge: heard.proof} if heard and heard.proof else {}
     if is_adopted := bool(fit.winner or proofs) and not dry_run:
         tuning.adopt(sources, replace(held, proofs=stored.proofs | proofs))
+    if fit.tried and not dry_run:
+        note_tuning(sources, settings.config)
     if as_json:
         print_json({"adopted": is_adopted} | _as_json(fit, heard) | {"warnings": run.warnings})
     elif not fit.tried:
@@ -129,7 +133,7 @@ def _fit_lines(fit: Fit, tried: Tuning) -> list[str]:
         if test is None:
             lines.append(f"{name}: the earlier checkpoints suggest no change.")
         else:
-            gain = "{mean:+.3f} [{low:+.3f}, {high:+.3f}] on {cases} later checkpoints".format(**test.gain)
+            gain = f"{test.gain['mean']:+.3f}{interval(test.gain, '+.3f')} on {test.gain['cases']} later checkpoints"
             lines.append(f"{name}: {measure} {gain}, which {'wins' if test.won else 'does not beat the noise'}.")
     return lines
 

@@ -8,6 +8,7 @@ import numpy as np
 
 DEPTHS = (1, 2, 3, 5, 10)
 RESAMPLES = 2000
+FEWEST_TO_TELL = 10  # cases, for an interval or a verdict that a person is shown
 _CHANCE = 0.02  # of calling noise a gain
 _TIE = 1e-9
 
@@ -23,6 +24,13 @@ class Paired(Estimate):
     wins: int
     losses: int
     ties: int
+
+
+def interval(figure: Estimate, style: str = ".2f") -> str:
+    """Spell it for a person. Resampling a few cases, or cases that all agree, would claim a false certainty."""
+    if figure["cases"] < FEWEST_TO_TELL or figure["high"] - figure["low"] < _TIE:
+        return ""
+    return f" [{figure['low']:{style}}, {figure['high']:{style}}]"
 
 
 def ndcg(gains: Iterable[float], grades: Iterable[float], depth: int = 5) -> float:

@@ -9,8 +9,10 @@ from memory_index.base import MemhintError
 from memory_index.base.text import one_line, printable
 from memory_index.sources import base_of, is_note_name
 from ranker import storage
-from ranker.evaluate.metrics import DEPTHS
+from ranker.evaluate.metrics import DEPTHS, interval
+from ranker.evaluate.plain import MISSES, ranker_name, scored_groups
 from ranker.evaluate.run import Comparison
+from ranker.state import Kind
 
 _COLOURS = ("#8a8f98", "#c98a2b", "#8e6bbf", "#2f9e8f", "#2b6fd6", "#d1495b", "#3d9a3d", "#b3559b")
 _STATE_CHARACTERS = 400
@@ -25,15 +27,21 @@ def require_page_name(path: Path) -> None:
 def write_page(path: Path, title: str, report: dict[str, Any], comparison: Comparison) -> None:
     arms = report["arms"]
     groups = {name: {arm: arms[arm]["groups"][name] for arm in arms} for name in next(iter(arms.values()))["groups"]}
-    if "checkpoints" in report:  # the groups that test the ranking come first
-        groups = dict(reversed(groups.items()))
+    if is_replay := "checkpoints" in report:
+        groups = scored_groups(arms)
     elif len(groups) > 1:
         groups = {"Overall": {name: arm["overall"] for name, arm in arms.items()}} | groups
     templates = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    templates.filters["printable"] = printable
+    templates.filters |= {
+        "printable": printable,
+        "interval": interval,
+        "named": ranker_name if is_replay else printable,
+    }
     page = templates.from_string(Path(__file__).with_name("page.html.jinja").read_text(encoding="utf-8")).render(
         title=title,
         report=report,
+        is_replay=is_replay,
+        misses=MISSES,
         groups=groups,
         depths=DEPTHS,
         colours={name: _COLOURS[at % len(_COLOURS)] for at, name in enumerate(arms)},
@@ -70,7 +78,7 @@ def _case(comparison: Comparison, at: int, report: dict[str, Any]) -> dict[str, 
 
     return {
         "label": f"{case.date:%Y-%m-%d %H:%M}" if collection.is_own else case.id,
-        "about": f"{case.state.kind}, {case.labels}",
+        "about": f"{'message' if case.state.kind is Kind.COLD else case.state.kind}, {case.labels}",
         "state": one_line(case.state.text[-_STATE_CHARACTERS:], _STATE_CHARACTERS),
         "ranked": [note(key) for key in dict.fromkeys([*outcome.hinted, *outcome.notes[:_SHOWN_NOTES]])],
         "delivered": [note(key) for key in case.hinted],

@@ -22,6 +22,7 @@ from ranker.context import commits_of
 from ranker.evaluate import arms
 from ranker.evaluate.arms import ArmResult, Pinned
 from ranker.evaluate.checkpoints import Checkpoint, find_checkpoints
+from ranker.evaluate.plain import TUNED, verdict
 from ranker.evaluate.run import Comparison, compare, hook_judge
 from ranker.evaluate.suite import CASES, CHANGES, READS, Case, Collection
 from ranker.hosts.discovery import find_transcripts
@@ -92,12 +93,13 @@ def rank_history(workspace: Workspace, past: LabelledHistory, run: Run) -> tuple
     if judge := hook_judge(workspace, run) if cases else None:
         compared[f"{config.strategy}:{judge.judge.name}"] = arms.Product(run, judge, config.strategy)
     if (tuning := stored_tuning(past.collection.sources, run)) is not UNTUNED:
-        compared["tuned"] = arms.Product(run, judge, config.strategy, tuning)
+        compared[TUNED] = arms.Product(run, judge, config.strategy, tuning)
     comparison = compare(workspace, [past.collection] if cases else [], compared, run)
 
     figures = comparison.figures("most-read")
     ranked = [comparison.best(at) for at in range(len(past.checkpoints))]
     report = {
+        "verdict": verdict(comparison),
         "checkpoints": [_described(*row, past) for row in zip(past.checkpoints, cases, ranked, strict=False)],
         "against": "most-read",
         # Never overall: a hint causes reads, so the groups do not measure the same thing.
@@ -136,9 +138,9 @@ def _misses(cases: list[Case], ranked: list[ArmResult]) -> dict[str, list[dict[s
     for case, outcome in zip(cases, ranked, strict=False):
         offered = case.hinted or outcome.hinted
         read.update(list(case.relevant))
-        hinted.update(offered)
+        hinted.update(case.hinted)  # the agent cannot ignore a hint that it never got
         missed.update(path for path in case.relevant if path not in offered)
-        ignored.update(path for path in offered if path not in case.relevant)
+        ignored.update(path for path in case.hinted if path not in case.relevant)
 
     def often(some: Counter[str], every: Counter[str]) -> list[dict[str, Any]]:
         listed = some.most_common(_LISTED_NOTES)

@@ -22,6 +22,7 @@ CHAT = "/chat/completions"
 GENERAL_KEY = "MEMHINT_API_KEY"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _REPOSITORY = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<file>[\w./-]+))?")
+_ADDRESS = re.compile(r"(?:localhost|\d+(?:\.\d+){3}|(?:[\w.-]+|\[[\w:]+\]):\d{2,5})(?:[/#]\S*)?")
 _SIZE = re.compile(r"(?<![\d.])(?:(\d+)x)?(\d+(?:\.\d+)?)([bm])(?![a-z\d])", re.IGNORECASE)
 _NO_SECRETS = f"A server's URL needs a host, and no password or query. A key goes in {GENERAL_KEY}."
 
@@ -171,9 +172,11 @@ def parse_spec(text: str, may_hold_login: bool = False) -> ModelSpec:
     named = _REPOSITORY.fullmatch(text)
     if named and not named["repository"].lower().endswith(".gguf"):
         return ModelSource(text, named["repository"], file=named["file"])
+    if _ADDRESS.fullmatch(text):
+        return Unusable(f"There is no model '{text}'. For a server, give its whole URL: http://{text}")
     return Unusable(
-        f"There is no model '{text}'. Name a GGUF file, a Hugging Face repository (owner/name), a checkpoint folder, "
-        f"or one of: {', '.join(catalogue().judges)}."
+        f"There is no model '{text}'. Name a server's URL (http://127.0.0.1:8080), a GGUF file, a Hugging Face "
+        f"repository (owner/name), a checkpoint folder, or one of: {', '.join(catalogue().judges)}."
     )
 
 

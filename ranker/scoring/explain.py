@@ -1,15 +1,15 @@
 """What a ranking found out: why each block ranked where it did, and where a note fell out."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from memory_index.base import Code, Run
-from memory_index.base.text import expand_home, one_line, printable
-from memory_index.sources import SHALLOW, Sources, base_of, is_note_name, is_stale_copy
+from memory_index.base import Code, Run, UsageError
+from memory_index.base.text import expand_home, one_line, path_key, printable
+from memory_index.sources import SHALLOW, Sources, base_of, is_note_name, is_stale_copy, scan
 from memory_index.terms import matched_words
 from ranker.results import Ranking
 from ranker.scoring.candidates import RankedNote, ScoredBlock, best_blocks
@@ -23,6 +23,30 @@ from ranker.state.query import Query
 
 _TERMS = 8
 _PASSAGE_TOKENS = 60
+_LISTED_NOTES = 10
+# What a person is told in place of a signal's name, which JSON keeps.
+_PLAIN_WORDS = {
+    "meaning": "closeness in meaning",
+    "note_keywords": "words in the whole note",
+    "passage_keywords": "words in its best passage",
+    "card_keywords": "words in its title and description",
+    "neighbours": "likeness to the other top notes",
+    "prior": "reading habits learnt by tune",
+    "cited": "its date or number in the request",
+    "named": "mentions in the conversation",
+    "read_earlier": "reads in this session",
+    "read_lately": "recent reads",
+    "read_often": "frequent reads",
+    "changes_with_files": "commits with the files in use",
+    "just_changed": "recent changes",
+    "linked": "links from the top notes",
+    "name_words": "words in its file name",
+    "judge": "the judge's opinion",
+}
+
+
+def _plain(signal: str) -> str:
+    return _PLAIN_WORDS.get(signal, signal.replace("_", " "))
 
 
 @dataclass(frozen=True)
@@ -33,11 +57,15 @@ class Reason:
     judge: float | None  # its raw score
 
     def lines(self) -> list[str]:
-        shares = ", ".join(f"{name} {share:+.0%}" for name, share in self.shares.items() if round(share, 2))
+        shown = [(name, share) for name, share in self.shares.items() if round(share, 2)]
+        helped = [f"{_plain(name)} {share:+.0%}" for name, share in shown if share > 0]
+        hindered = [f"{_plain(name)} {share:+.0%}" for name, share in reversed(shown) if share < 0]
         return [
             f"passage: {one_line(self.passage, 300)}",
             f"terms: {printable(', '.join(self.terms)) or 'none'}",
-            f"signals: {shares or 'none'}" + ("" if self.judge is None else f"; the judge said {self.judge:.2f}"),
+            f"helped by: {', '.join(helped) or 'nothing'}",
+            *([f"held back by: {', '.join(hindered)}"] if hindered else []),
+            *([] if self.judge is None else [f"the judge said {self.judge:.2f}"]),
         ]
 
 
@@ -97,11 +125,23 @@ class WhyNot:
     message: str
 
 
-def locate_note(name: str, folders: tuple[Path, ...]) -> Path:
-    """Find a path as the user types it: from here, or from inside a memory folder."""
-    typed = expand_home(name)
-    places = (typed, *(base_of(folder) / typed for folder in folders))
-    return next((place for place in places if place.exists()), typed).absolute()
+def locate_note(name: str, sources: Sources) -> Path:
+    """Find a path as the user types it: from here, from inside a memory folder, or by the end of a note's path."""
+    if os.path.exists(typed := expand_home(name)):  # noqa: PTH110 - Path.exists raises for some names
+        return typed.absolute()
+    inside = (base_of(folder) / typed for folder in sources.folders)
+    found = list({os.path.realpath(path): path for path in inside if os.path.exists(path)}.values())  # noqa: PTH110
+    # A note that the settings leave out can be asked about too, but gives way to one that counts.
+    found = found or _ending_in(typed, sources) or _ending_in(typed, replace(sources, include=(), exclude=()))
+    if len(found) > 1:
+        listed = [*map(printable, map(str, found[:_LISTED_NOTES])), *["…"] * (len(found) > _LISTED_NOTES)]
+        raise UsageError("\n  ".join([f"{name} could be any of {len(found)} notes. Give more of its path:", *listed]))
+    return found[0] if found else typed.absolute()
+
+
+def _ending_in(typed: Path, sources: Sources) -> list[Path]:
+    end, notes = os.sep + path_key(typed), (Path(file.path) for file in scan(sources, Run()))
+    return [note for note in notes if any(path_key(one).endswith(end) for one in (note, note.with_suffix("")))]
 
 
 def explain_fate(note: Path, sources: Sources, report: Report, run: Run) -> WhyNot:
@@ -143,7 +183,11 @@ def _not_hinted(number: int, report: Report) -> WhyNot:
         order = np.argsort(-search.note_scores, kind="stable")
         margin = float(search.note_scores[order[:POOL_NOTES][-1]] - search.note_scores[number])
         place = f"place {order.tolist().index(number) + 1} of {len(order)}"
-        return WhyNot("pool", margin, f"Search put it in {place}, {margin:.2f} short of the pool of {POOL_NOTES}.")
+        return WhyNot(
+            "pool",
+            margin,
+            f"Search put it in {place}, {margin:.2f} short of the pool of {POOL_NOTES} notes that get a closer look.",
+        )
 
     score, note = best.result.score, best.note
     place = f"It is in place {notes.index(own) + 1}, with {score:.2f}"
@@ -151,11 +195,11 @@ def _not_hinted(number: int, report: Report) -> WhyNot:
         margin = min(other.relevance for other in report.judged.notes if other.verdict is not None) - note.relevance
         return WhyNot("shortlist", margin, f"{place}. Search put it {margin:.2f} short of what the judge was shown.")
     if score < bar:
-        under = f"{place}: {bar - score:.2f} under the bar of {bar:g}."
+        under = f"{place}: {bar - score:.2f} under the bar of {bar:g} for a hint."
         if report.judged and report.judged.decides and note.verdict is not None:
             return WhyNot("judge", bar - score, f"{under} The judge said {note.verdict:.2f}.")
-        weakest = min(note.parts, key=note.parts.__getitem__)
-        return WhyNot("bar", bar - score, f"{under} Its weakest signal is {weakest}.")
+        weakest = min(note.parts, key=lambda name: note.parts[name] or np.inf)  # at 0, a signal had nothing to say
+        return WhyNot("bar", bar - score, f"{under} Its weakest point is: {_plain(weakest)}.")
     if all(result.path != own for result in results):
         return WhyNot("top", results[-1].score - score, f"{place}, over the bar but beyond --top {len(results)}.")
     margin = min((result.score for result in results if result.hinted), default=score) - score

@@ -1,0 +1,50 @@
+"""Which hinted notes the agent went on to read: the hooks' history, joined to the read log."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from memory_index.base import Code, Deadline, MemhintError, Run
+from memory_index.base.text import path_key, real_path
+from ranker.context import reads_of
+from ranker.hosts.discovery import find_transcripts
+from ranker.records.history import HookRun
+from ranker.settings.config import load_settings
+from ranker.state import Kind
+from ranker.state.past import PastRead
+
+_SECONDS = 2  # for catching up with the transcripts
+
+
+def notes_read_after(runs: list[HookRun]) -> dict[str, list[str]]:
+    """Give them by the run's id. A run that delivered no hint is left out, as is one of which it cannot be known."""
+    found: dict[str, list[str]] = {}
+    deadline = Deadline.after(_SECONDS)
+    for project in dict.fromkeys(run.project for run in runs if _was_delivered(run)):
+        with suppress(MemhintError, OSError):  # a config that cannot be read may be one that forbids looking
+            if load_settings(Path(project)).config.uses_context:
+                found.update(_joined([run for run in runs if run.project == project], Path(project), Run(deadline)))
+    return found
+
+
+def _was_delivered(run: HookRun) -> bool:
+    return bool(run.hinted) and not run.shadow
+
+
+def _joined(runs: list[HookRun], project: Path, reading: Run) -> Iterator[tuple[str, list[str]]]:
+    reads: dict[str, list[PastRead]] = defaultdict(list)
+    for read in reads_of(project, reading):
+        reads[read.session].append(read)
+    if reading.noticed(Code.PAST_PENDING):
+        return
+    # The log has no trace of a session that read nothing, but the hosts put its id into its transcript's name.
+    transcripts = "\n".join(path.stem for path in find_transcripts([], project))
+    for run in filter(_was_delivered, runs):
+        if not run.session or (run.session not in reads and run.session not in transcripts):
+            continue
+        compactions = (one.at for one in runs if one.session == run.session and one.kind == Kind.COMPACTION)
+        forgotten_at = min((at for at in compactions if at > run.at), default=math.inf)
+        opened = {path_key(read.note) for read in reads[run.session] if run.at <= read.at < forgotten_at}
+        yield run.id, [note for note in dict.fromkeys(run.hinted) if path_key(real_path(note)) in opened]
