@@ -109,6 +109,23 @@ def test_nothing_is_called_unread_where_that_cannot_be_known(memory, home, cause
         assert not any(claim in shown for claim in ("not read", "0/1", "0 of 1"))
 
 
+def test_a_read_that_the_log_files_under_a_fork_is_not_called_unread(memory):
+    record(1, memory / "air.md")
+    log = ClaudeTranscript(1).say(AIR).hint(memory / "air.md").read(memory / "air.md")
+    keep(log, "session-1")
+    assert read_after() == [["air.md"]]
+    log.entries = [entry | {"sessionId": "a-fork"} for entry in log.entries]
+    keep(log, "a-fork")
+    assert read_after() != [[]]
+
+
+def test_the_runs_of_other_projects_are_joined_to_their_own_transcripts(memory, tmp_path):
+    record(1, memory / "air.md", project=str(tmp_path / "deleted"))
+    record(2, memory / "air.md")
+    keep(PiTranscript(2).say(AIR).read(memory / "air.md"))
+    assert [run["read"] for run in memhint_json("log", "--all", cwd=memory)["runs"]] == [[str(memory / "air.md")], None]
+
+
 def test_a_broken_config_is_the_next_step_and_the_runs_still_show(memory, home):
     record(1, memory / "air.md")
     write(home, {"config.toml": "hint_sise = 3"})

@@ -48,7 +48,7 @@ def log(
         print_json({"deleted": deleted}) if as_json else print(f"Deleted {deleted} entries, and any debug bundles.")
     elif run:
         found = _find(run, everything)
-        read = notes_read_after(list(history.runs(Run(), Path(found.project)))).get(found.id)
+        read = notes_read_after([found]).get(found.id)
         print_json(found.model_dump() | {"read": read}) if as_json else _print_run(found, read)
     else:
         _list(_runs(everything, _LISTED_RUNS), everything, as_json)

@@ -10,6 +10,7 @@ from memory_index.base import Code, Deadline, MemhintError, Run
 from memory_index.base.text import path_key, real_path
 from ranker.context import reads_of
 from ranker.hosts.discovery import find_transcripts
+from ranker.records import history
 from ranker.records.history import HookRun
 from ranker.settings.config import load_settings
 from ranker.state import Kind
@@ -25,26 +26,35 @@ def notes_read_after(runs: list[HookRun]) -> dict[str, list[str]]:
     for project in dict.fromkeys(run.project for run in runs if _was_delivered(run)):
         with suppress(MemhintError, OSError):  # a config that cannot be read may be one that forbids looking
             if load_settings(Path(project)).config.uses_context:
-                found.update(_joined([run for run in runs if run.project == project], Path(project), Run(deadline)))
-    return found
+                found.update(_joined(Path(project), Run(deadline)))
+    return {run.id: found[run.id] for run in runs if run.id in found}
 
 
 def _was_delivered(run: HookRun) -> bool:
     return bool(run.hinted) and not run.shadow
 
 
-def _joined(runs: list[HookRun], project: Path, reading: Run) -> Iterator[tuple[str, list[str]]]:
-    reads: dict[str, list[PastRead]] = defaultdict(list)
-    for read in reads_of(project, reading):
-        reads[read.session].append(read)
+def _joined(project: Path, reading: Run) -> Iterator[tuple[str, list[str]]]:
+    runs, log = list(history.runs(reading, project)), reads_of(project, reading)
     if reading.noticed(Code.PAST_PENDING):
         return
+    reads: dict[str, list[PastRead]] = defaultdict(list)
+    for read in log:
+        reads[read.session].append(read)
     # The log has no trace of a session that read nothing, but the hosts put its id into its transcript's name.
     transcripts = "\n".join(path.stem for path in find_transcripts([], project))
+    # A fork repeats its parent's hint and reads, and the log may file those under the fork, before any run of its own.
+    began = {run.session: run.at for run in runs}
+    inherited = [read for read in log if read.was_hinted and read.at < began.get(read.session, math.inf)]
     for run in filter(_was_delivered, runs):
-        if not run.session or (run.session not in reads and run.session not in transcripts):
-            continue
-        compactions = (one.at for one in runs if one.session == run.session and one.kind == Kind.COMPACTION)
-        forgotten_at = min((at for at in compactions if at > run.at), default=math.inf)
-        opened = {path_key(read.note) for read in reads[run.session] if run.at <= read.at < forgotten_at}
-        yield run.id, [note for note in dict.fromkeys(run.hinted) if path_key(real_path(note)) in opened]
+        if run.session and (run.session in reads or run.session in transcripts):
+            compactions = (one.at for one in runs if one.session == run.session and one.kind == Kind.COMPACTION)
+            forgotten_at = min((at for at in compactions if at > run.at), default=math.inf)
+            notes = _opened(run, forgotten_at, reads.get(run.session, []))
+            if set(_opened(run, forgotten_at, inherited)) <= set(notes):
+                yield run.id, notes
+
+
+def _opened(run: HookRun, until: float, reads: list[PastRead]) -> list[str]:
+    opened = {path_key(read.note) for read in reads if run.at <= read.at < until}
+    return [note for note in dict.fromkeys(run.hinted) if opened and path_key(real_path(note)) in opened]
