@@ -9,7 +9,6 @@ import re
 import shutil
 import socket
 import subprocess
-import sys
 import tarfile
 import venv
 import zipfile
@@ -89,7 +88,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.setenv("MEMHINT_WHEEL_INDEX", "")
     monkeypatch.setenv("BUILD_OUTPUT", "[1/2] g++\n[2/2] g++")
 
-    # Linking this pip in saves the seconds that installing one takes.
+    # Linking this pip in saves the seconds that installing one takes. A real venv.create would write through the link.
     venv.create(project / ".venv", symlinks=True)
     (next(project.glob(".venv/lib/*/site-packages")) / "pip").symlink_to(Path(pip.__file__).parent)
     monkeypatch.setattr(venv, "create", lambda *_, **__: None)
@@ -226,9 +225,8 @@ def test_a_terminal_gets_one_line_that_updates(run, monkeypatch):
 
 def test_a_failed_compile_shows_its_end_and_the_advice(run, monkeypatch):
     monkeypatch.setenv("BUILD_OUTPUT", "the beginning\n" + "warning\n" * 200 + "ggml.c:1: error: no such header")
-    done = subprocess.run([sys.executable, run.__file__, "setup"], capture_output=True, text=True)
-    assert done.returncode == 1
-    assert "ggml.c:1: error: no such header" in done.stderr
-    assert "the beginning" not in done.stderr
-    assert done.stderr.endswith("docs/install.md names the compiler or wheel to get.\n")
+    with pytest.raises(SystemExit, match=r"docs/install\.md names the compiler or wheel to get\.$") as failure:
+        run.set_up()
+    assert "ggml.c:1: error: no such header" in failure.value.code
+    assert "the beginning" not in failure.value.code
     assert not run.STAMP.exists()
