@@ -71,6 +71,10 @@ class ModelServer:
                 else "exceeds the available context size"
             )
             return request.reply({"type": "error", "error": {"type": "invalid_request_error", "message": message}}, 400)
+        if is_claude and not body.get("stream"):
+            content, usage = [{"type": "text", "text": step["text"]}], {"input_tokens": 100, "output_tokens": 5}
+            message = {"type": "message", "role": "assistant", "content": content, "usage": usage}
+            return request.reply(message, headers={"Content-Type": "application/json"})
         speak = _anthropic if is_claude else _responses if is_codex else _openai
         events = speak(step, f"call_{len(self.requests)}_{len(self.summary_requests)}", body)
         return request.reply("".join(events).encode(), headers={"Content-Type": "text/event-stream"})

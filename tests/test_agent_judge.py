@@ -1,4 +1,4 @@
-"""`--judge agent`: the real Pi asks its own provider for memhint."""
+"""`--judge agent`: the real Pi asks its own provider for memhint. `test_every_host.py` has the other hosts' hints."""
 
 import json
 import os
@@ -9,7 +9,17 @@ import threading
 from pathlib import Path
 
 import pytest
-from agents import HOSTS, SEA, Pi, assert_each_extends_the_last, hints, pi_command, pi_environment
+from agents import (
+    HOSTS,
+    SEA,
+    Pi,
+    assert_each_extends_the_last,
+    claude_command,
+    claude_environment,
+    hints,
+    pi_command,
+    pi_environment,
+)
 from helpers import COMMAND, hook_prompt, memhint, memhint_json, rank, recorded, write
 from stand_ins import digits_for, listed_in
 from transcripts import TOPICS, sessions
@@ -126,7 +136,7 @@ def test_outside_pi_the_ranking_runs_without_it_and_says_so(server, memory, pi_o
     answer = json.dumps(hook_prompt(VALVE))
     assert "sea.md" in answer
     assert "inside Pi" in answer
-    assert "only in Pi" in memhint("install", "claude-code", "--judge", "agent", status=2).stderr
+    assert "lets no hook ask" in memhint("install", "codex", "--judge", "agent", status=2).stderr
     write(Path.cwd(), {".memhint.toml": 'judge = "agent"'})
     assert "only you can allow" in memhint("rank", VALVE, status=1).stderr
     assert server.ratings == []
@@ -151,6 +161,19 @@ def test_install_tries_it_on_made_up_notes_and_says_what_it_costs(server, pi_on_
     assert memhint_json("models", "check")["passed"] == 6
     assert server.requests == []
     assert not list(Path.home().glob(".pi/agent/sessions/**/*.jsonl"))
+
+
+def test_claude_code_lends_its_model_to_install_too_and_opencode_only_to_a_session(server, monkeypatch):
+    for name, value in claude_environment(server).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("PATH", os.pathsep.join([str(Path(claude_command()[0]).parent), os.defpath]))
+    assert "was not tried" in memhint("install", "opencode", "--judge", "agent").stdout
+    assert server.ratings == []
+    said = memhint("install", "claude-code", "--judge", "agent").stdout
+    assert re.search(r"Tried anthropic/claude\S+ through the agent .* 20 of 20 notes in [\d.]+ s, for 105 tokens", said)
+    assert memhint_json("models", "check")["passed"] == 6
+    assert (server.requests, server.summary_requests, recorded()) == ([], [], [])
+    assert not list(Path.home().glob(".claude/projects/**/*.jsonl"))
 
 
 @pytest.mark.parametrize(("answer", "judge"), [(None, "default"), (b"n\n", "default"), (b"y\n", "agent")])

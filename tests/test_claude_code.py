@@ -2,7 +2,9 @@
 
 import json
 import re
+import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -13,13 +15,13 @@ from helpers import (
     commit,
     eventually,
     is_gone,
-    is_indexed,
     memhint,
     memhint_json,
     recorded,
     worker_id,
     write,
 )
+from stand_ins import digits_for
 
 from ranker.hosts.claude_code.loaded import always_loaded
 from ranker.settings.edit import set_value
@@ -33,6 +35,14 @@ PLENTY = "Nothing to add. " * 120
 def settings_file(memory):
     memhint("install", "claude-code")
     return Path.home() / ".claude/settings.json"
+
+
+@pytest.fixture(params=["mod", "command hooks"])
+def has_mod(request, settings_file):
+    """Without the mod, it is an install from before there was one."""
+    if request.param != "mod":
+        shutil.rmtree(settings_file.with_name("skills"))
+    return request.param == "mod"
 
 
 def test_the_first_prompt_gets_one_hint_from_the_auto_memory_folder(server):
@@ -54,7 +64,7 @@ def test_the_first_prompt_gets_one_hint_from_the_auto_memory_folder(server):
     ("trigger", "script"),
     [("manual", []), ("auto", [{"read": "x", "tokens": 95000}]), ("overflow", [{"overflow": True}])],
 )
-def test_the_hint_is_in_the_first_request_after_each_kind_of_compaction(server, trigger, script):
+def test_the_hint_is_in_the_first_request_after_each_kind_of_compaction(server, has_mod, trigger, script):
     server.summary, server.script = "Work went on.", [{"text": PLENTY}, {"text": PLENTY}, {"text": "Yes."}, *script]
     with Claude(server, "--autocompact", "100k") as claude:
         for text in (AIR, "ok", SEA):
@@ -70,31 +80,23 @@ def test_the_hint_is_in_the_first_request_after_each_kind_of_compaction(server, 
         claude.say("and on")
     assert_each_extends_the_last([after, server.requests[-1]])
     assert [run.kind for run in recorded()] == ["cold", "compaction"]
+    assert ("Work went on." in recorded()[-1].state) == has_mod
     assert "hook claude-code" not in json.dumps([server.requests, server.summary_requests])
 
 
-def test_the_notes_are_indexed_while_an_automatic_compaction_is_written(server, memory):
-    server.script = [{"text": PLENTY}, {"text": PLENTY}, {"read": "x", "tokens": 95000}]
-    server.on_summary = lambda: eventually(lambda: is_indexed("new.md"))
-    with Claude(server, "--autocompact", "100k") as claude:
-        claude.say(AIR)
-        write(memory, {"new.md": "Written during the session.\n"})
-        claude.say("ok")
-        assert not is_indexed("new.md")
-        claude.say(SEA)
-    assert server.summary_requests
-
-
-def test_an_install_without_the_early_hook_is_no_problem_and_gains_it_when_repeated(settings_file):
+def test_an_install_without_the_newer_hooks_is_no_problem_and_gains_them_when_repeated(settings_file, has_mod):
     settings = json.loads(whole := settings_file.read_text())
     del settings["hooks"]["PreCompact"]
     settings_file.write_text(json.dumps(settings, indent=2))
     assert "without the newest hook" in memhint("doctor").stdout
     memhint("install", "claude-code")
     assert settings_file.read_text() == whole
+    assert "without the newest hook" not in memhint("doctor").stdout
+    memhint("uninstall", "claude-code")
+    assert not list(settings_file.parent.glob("skills/*"))
 
 
-def test_a_note_in_the_kept_tail_is_left_out_and_clear_starts_afresh(server, memory):
+def test_a_note_in_the_kept_tail_is_left_out_and_clear_starts_afresh(server, memory, has_mod):
     server.summary, server.script = "Work went on.", [{}, {}, {"read": str(memory / "air.md"), "tokens": 95000}]
     with Claude(server, "--autocompact", "100k") as claude:
         for text in (SEA, "ok", f"{SEA} {AIR}"):
@@ -120,21 +122,21 @@ def test_a_note_in_the_kept_tail_is_left_out_and_clear_starts_afresh(server, mem
     ("fault", "said"),
     [("os.abort()", "ranker crashed"), ("time.sleep(3600)", "took over 4 s"), ("uninstalled", "no longer where")],
 )
-def test_the_turn_completes_whatever_happens_to_the_ranker(server, settings_file, sabotage, fault, said):
+def test_the_turn_completes_whatever_happens_to_the_ranker(server, settings_file, has_mod, sabotage, fault, said):
     set_value("deadline_cold", ["4" if "sleep" in fault else "60"])
-    if fault == "uninstalled":
-        settings_file.write_text(settings_file.read_text().replace(COMMAND[0], f"{COMMAND[0]}-gone"))
+    for file in (settings_file, *settings_file.parent.rglob("command.mjs")) if fault == "uninstalled" else ():
+        file.write_text(file.read_text().replace(COMMAND[0], f"{COMMAND[0]}-gone"))
     with Claude(server, env=None if fault == "uninstalled" else sabotage(fault)) as claude:
         assert not claude.say(AIR)["is_error"]
         assert not claude.say(SEA)["is_error"]
     (transcript,) = (Path.home() / ".claude/projects").rglob("*.jsonl")
     shown = [line for line in transcript.read_text().splitlines() if '"hook_system_message"' in line]
-    assert [said in line for line in shown] == [True]
+    assert [said in line for line in shown + claude.notices] == [True]
     assert len(server.requests) == 2
     assert said not in json.dumps(server.requests)
 
 
-def test_no_process_outlives_the_host(server, sabotage, tmp_path):
+def test_no_process_outlives_the_host(server, has_mod, sabotage, tmp_path):
     set_value("deadline_cold", ["3000"])
     with Claude(server, env=sabotage("time.sleep(3600)")) as claude:
         claude.send({"type": "user", "message": {"role": "user", "content": AIR}})
@@ -184,3 +186,12 @@ def test_the_files_that_count_as_loaded_are_those_that_it_sends(server):
     sent = {str(Path.cwd() / name) for at, name in enumerate(files) if f"Marker{at}x" in json.dumps(server.requests[0])}
     assert len(sent) == 5
     assert set(always_loaded(Path.cwd(), Path("none"))) == sent
+
+
+def test_the_mod_waits_for_a_judge_beyond_the_ten_seconds_that_a_mod_may_compute(server):
+    set_value("judge", ["agent"])
+    set_value("deadline_named_judge", ["120"])
+    server.rate = lambda prompt: (time.sleep(12), {"text": digits_for(prompt, lambda card: 9 * ("air.md" in card))})[1]
+    with Claude(server) as claude:
+        claude.say(AIR)
+    assert (hinted(server.requests[0]), bool(recorded()[-1].judge)) == (["air.md"], True)

@@ -23,7 +23,7 @@ from helpers import (
     write,
 )
 from stand_ins import report_on
-from transcripts import HOSTS, TODAY, ClaudeTranscript, PiTranscript, habit, keep
+from transcripts import EVERY_HOST, HOSTS, TODAY, ClaudeTranscript, PiTranscript, habit, keep
 
 from memory_index.base import Code, Deadline, Run
 from ranker.context import commits, gather, read_log
@@ -46,7 +46,7 @@ def notes_read():
     return [Path(read.note).name for read in gathered().reads]
 
 
-@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("host", EVERY_HOST)
 def test_a_habit_wins_a_vague_request_but_no_topical_one_and_no_small_talk(memory, host):
     assert not any(rank(memory, text).hint for text in VAGUE)
     habit(memory / "tabs.md", host=host)
@@ -119,7 +119,7 @@ def test_a_habit_that_goes_on_is_still_hinted_most_of_the_time(memory):
     assert simulate(memory, lambda _: ["tabs.md"], 120)[60:].count(["tabs.md"]) > 40
 
 
-@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("host", EVERY_HOST)
 def test_the_log_has_paths_and_times_and_knows_which_reads_followed_a_hint(memory, home, host):
     log = host(TODAY - 1).say("the secret plan").hint(memory / "air.md").read(memory / "air.md", output="secret text")
     log.run(f"cd {memory} && cat sea.md").run(f"grep secret {memory}/tabs.md").read("code.py")
@@ -135,7 +135,7 @@ def test_the_log_has_paths_and_times_and_knows_which_reads_followed_a_hint(memor
 def test_a_fork_counts_once_and_another_projects_sessions_not_at_all(memory):
     log = PiTranscript(TODAY - 1).say("go").read(memory / "air.md")
     keep(log), keep(log.read(memory / "sea.md"), "fork")
-    for host in HOSTS:
+    for host in EVERY_HOST:
         keep(host(TODAY - 2, cwd=f"{Path.cwd()}-other").say("go").read(memory / "tabs.md"))
     assert notes_read() == ["air.md", "sea.md"]
 

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 from agents import AIR, SEA
-from helpers import COMMAND, hook_event, hook_prompt, memhint, memhint_json, write
+from helpers import COMMAND, EXAMPLES, hook_event, hook_prompt, memhint, memhint_json, on_a_terminal, write
 from hypothesis import given
 from hypothesis import strategies as st
 from mcp import Client, StdioServerParameters
 
+from ranker.hook.marks import ONLY_EXTRA, Mark
 from ranker.hosts import HOSTS
 from ranker.settings.config import load_settings
 from ranker.settings.edit import set_value
@@ -152,6 +153,9 @@ def test_install_keeps_other_settings_can_be_repeated_and_is_undone(memory, tmp_
         ("claude-code", ".claude/settings.json", '{"model": "x",}'),
         ("claude-code", ".claude/settings.json", "[]"),
         ("claude-code", ".claude/settings.json", '{"hooks": {"SessionStart": "ls"}}'),
+        ("claude-code", ".claude/skills/memhint/.claude-plugin/plugin.json", '{"name": "memhint"}'),
+        ("codex", ".codex/hooks.json", '{"hooks": []}'),
+        ("opencode", ".config/opencode/plugins/memhint.js", "// mine"),
         ("pi", ".pi/agent/extensions/memhint.js", "// mine"),
     ],
 )
@@ -164,7 +168,13 @@ def test_a_file_that_is_not_understood_is_refused_and_nothing_changes(notes, hos
 
 
 @pytest.mark.parametrize(
-    ("host", "name"), [("pi", ".pi/extensions/memhint.js"), ("claude-code", ".claude/settings.local.json")]
+    ("host", "name"),
+    [
+        ("pi", ".pi/extensions/memhint.js"),
+        ("claude-code", ".claude/settings.local.json"),
+        ("codex", ".codex/hooks.json"),
+        ("opencode", ".opencode/plugins/memhint.js"),
+    ],
 )
 def test_a_project_install_saves_for_the_project_and_needs_no_notes_yet(tmp_path, host, name):
     assert "no notes yet" in memhint("install", host, "--project", "--memory", "later", "--judge", "none").stderr
@@ -174,6 +184,61 @@ def test_a_project_install_saves_for_the_project_and_needs_no_notes_yet(tmp_path
     assert not Path.home().exists()
     memhint("uninstall", host, "--project")
     assert not Path(name).exists() or json.loads(Path(name).read_text()) == {}
+
+
+def files_at_home():
+    return {path: path.read_bytes() for path in Path.home().rglob("*") if path.is_file()}
+
+
+@pytest.mark.slow
+def test_without_a_name_install_finds_the_hosts_and_uninstall_leaves_them_as_they_were(memory, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    assert "No agent was found" in memhint("install", status=1).stderr
+    (write(tmp_path / "bin", {"opencode": ""}) / "opencode").chmod(0o755)
+    theirs = json.dumps(THEIRS, indent=2, ensure_ascii=False) + "\n"
+    write(Path.home(), {".claude/settings.json": theirs, ".codex/hooks.json": theirs, ".codex/config.toml": "# Mine\n"})
+    before = files_at_home()
+    shown = on_a_terminal("install")
+    assert shown[0] == "Found Claude Code, Codex and OpenCode."
+    assert [line for line in shown if len(line) > 80 and str(tmp_path) not in line] == []
+    once = files_at_home()
+    assert {one["topic"] for one in memhint_json("status")["hosts"]} == {"claude-code", "codex", "opencode"}
+    assert "Wrote" not in memhint("install").stdout
+    assert files_at_home() == once
+    for _ in range(2):
+        memhint("uninstall")
+        assert files_at_home() == before
+
+
+def test_a_sample_without_a_hint_says_why_and_one_without_the_judge_too(home, tmp_path):
+    folder = write(tmp_path / "few", {"a.md": "Thanks.\n"})
+    said = memhint("install", "opencode", "--memory", folder, "--judge", "agent").stdout
+    assert "no hint, because no note stands out" in said
+    assert "before your judge" in said
+
+
+@pytest.mark.slow
+def test_a_later_hint_needs_its_setting_and_a_higher_score_than_a_first(examples):
+    requests = [case["query"] for case in map(json.loads, (EXAMPLES / "cases.jsonl").read_text().splitlines())][:6]
+
+    def scores(is_later):
+        found = []
+        for at, text in enumerate(requests):
+            Mark(name := f"{is_later}{at}").set(ONLY_EXTRA if is_later else 3)
+            found += map(float, re.findall(r"\((\d\.\d\d)\)", context(hook_prompt(text, session_id=name))))
+        return found
+
+    assert context(hook_prompt(requests[1]))
+    assert hook_prompt(requests[0]) == {}
+    set_value("later_hints", ["true"])
+    set_value("min_score", ["0.1"])
+    assert min(scores(is_later=False)) < 0.7 <= min(scores(is_later=True))
+
+
+@pytest.mark.parametrize("key", ["later_hints", "rank_tool"])
+def test_only_the_user_lets_the_agent_ask_again(memory, key):
+    write(Path.cwd(), {".memhint.toml": f"{key} = true\n"})
+    assert "only you can allow" in memhint("rank", AIR, status=1).stderr
 
 
 def test_doctor_names_a_fix_for_each_problem(home):

@@ -9,12 +9,18 @@ A new host adds a line to ADAPTERS. To record its transcript, or the others' aga
 
 import json
 import os
+import shutil
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
-from agents import AIR, SEA, Claude, Pi
+from agents import AIR, SEA, Claude, Codex, OpenCode, Pi
 from helpers import ROOT, memhint, recorded, write
-from transcripts import ClaudeTranscript, PiTranscript
+from transcripts import ClaudeTranscript, CodexTranscript, OpenCode1Transcript, OpenCode2Transcript, PiTranscript
 
 from memory_index.base import Run
 from ranker.evaluate.checkpoints import checkpoints_of
@@ -44,6 +50,58 @@ def rewind_claude_code(server, ask):
         ask(claude, SEA)
 
 
+def rewind_codex(server, ask):
+    with Codex(server) as codex:
+        codex.call("thread/revert", threadId=codex.thread, beforeTurnId=ask(codex, AIR, LUNCH))
+        ask(codex, SEA)
+
+
+def rewind_opencode(line, server, ask):
+    with OpenCode(server, line) as opencode:
+        opencode.undo(ask(opencode, AIR, LUNCH))
+        ask(opencode, SEA)
+
+
+def lines_of(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def record_tree(path):
+    """What the host adds for its model is its own text, and of no use here."""
+    entries = (entry for entry in lines_of(path) if "cwd" in entry or "parentId" in entry)
+    kept = [
+        entry if is_conversation(entry) else {key: entry[key] for key in LINKS if key in entry} for entry in entries
+    ]
+    assert "canteen" in json.dumps(kept)
+    return kept
+
+
+def record_codex(first, second):
+    """The second file goes on from the middle of the first. As one file, they must read the same."""
+    end = lines_of(second)[0]["payload"]["history_base"]["end_ordinal_exclusive"]
+    kept = []
+    for entry in [*(entry for entry in lines_of(first) if entry["ordinal"] < end), *lines_of(second)]:
+        if entry["type"] == "session_meta":
+            kept.append(entry | {"payload": {key: entry["payload"][key] for key in ("id", "cwd")}})
+        elif entry["type"] == "response_item" and entry["payload"].get("role") != "developer":
+            kept.append(entry)
+    joined = write(first.parent, {"joined.jsonl": "\n".join(map(json.dumps, kept))}) / "joined.jsonl"
+    assert "canteen" in first.read_text()
+    assert (
+        len({Conversation(read_transcript(path, Run())).state(Kind.COMPACTION).text for path in (second, joined)}) == 1
+    )
+    assert names_of(Conversation(read_transcript(second, Run())).state(Kind.COLD).notes_read) == ["air.md"]
+    return kept
+
+
+def record_database(tables, session):
+    with closing(sqlite3.connect(session.parent)) as database:
+        database.row_factory = sqlite3.Row
+        columns = ["id, directory, parent_id, revert", "*", "*"]
+        queries = {table: f"SELECT {own} FROM {table}" for table, own in zip(tables, columns, strict=False)}
+        return [{"table": table} | dict(row) for table, query in queries.items() for row in database.execute(query)]
+
+
 def pi_event(log, path, message):
     """The extension sends the live branch, which Pi itself follows."""
     log.say(message) if message else log.compact("Work went on.")
@@ -53,7 +111,7 @@ def pi_event(log, path, message):
     return [{"cwd": log.cwd, "kind": "cold" if message else "compaction", "branch": branch}]
 
 
-def claude_code_event(log, path, message):
+def hook_event(log, path, message):
     common = {"cwd": log.cwd, "session_id": "s", "transcript_path": str(log.save(path))}
     if message:
         start = {"hook_event_name": "SessionStart", "source": "startup"}
@@ -62,22 +120,68 @@ def claude_code_event(log, path, message):
     return [common | {"hook_event_name": "SessionStart", "source": "compact"}]
 
 
-# How to add to the host's transcript, how to rewind it, and its events for a message or, without one, a compaction.
+def mod_event(log, path, message):
+    *others, last = hook_event(log, path, message)
+    mod = {"model": {"provider": "anthropic", "id": "mock", "url": ""}}
+    if not message:
+        mod["summary"], log.entries[-1]["version"] = "Work went on.", "2.1.358"
+    return [*others, last | {"mod": mod}]
+
+
+def codex_event(log, path, message):
+    """Codex writes the summary before the hook runs."""
+    events = hook_event(log, path, message)
+    log.save(path)
+    return events
+
+
+def opencode_event(log, path, message):
+    (log.say(message) if message else log.compact("Work went on.")).save()
+    return [{"cwd": log.cwd, "session": log.session, "kind": "cold" if message else "compaction"}]
+
+
+@dataclass(frozen=True)
+class Adapter:
+    host: str
+    log: type  # adds to its transcript
+    rewind: Callable
+    record: Callable  # from its transcripts, the entries to store
+    events: Callable  # for a message or, without one, a compaction
+    recording: str = ""
+
+
 ADAPTERS = {
-    "pi": (PiTranscript, rewind_pi, pi_event),
-    "claude-code": (ClaudeTranscript, rewind_claude_code, claude_code_event),
+    "pi": Adapter("pi", PiTranscript, rewind_pi, record_tree, pi_event),
+    "claude-code": Adapter("claude-code", ClaudeTranscript, rewind_claude_code, record_tree, hook_event),
+    "mod": Adapter("claude-code", ClaudeTranscript, rewind_claude_code, record_tree, mod_event, "claude-code"),
+    "codex": Adapter("codex", CodexTranscript, rewind_codex, record_codex, codex_event),
+    **{
+        f"opencode-{line}": Adapter(
+            "opencode", log, partial(rewind_opencode, line), partial(record_database, tables), opencode_event
+        )
+        for line, log, tables in (
+            (1, OpenCode1Transcript, ["session", "message", "part"]),
+            (2, OpenCode2Transcript, ["session_v2", "session_message"]),
+        )
+    },
 }
-pytestmark = pytest.mark.parametrize("host", HOSTS)
+assert {adapter.host for adapter in ADAPTERS.values()} == set(HOSTS)
+pytestmark = pytest.mark.parametrize("host", ADAPTERS)
+
+
+def recording_of(host):
+    return RECORDED / f"{ADAPTERS[host].recording or host}.jsonl"
 
 
 class Session:
     def __init__(self, host, transcript, folder):
-        self.host, self.path, self.log = host, folder / "session.jsonl", ADAPTERS[host][0](day=999)
+        self.adapter, self.path = ADAPTERS[host], folder / "session.jsonl"
+        self.host, self.log = self.adapter.host, self.adapter.log(day=9999)
         self.log.entries = [json.loads(line) for line in transcript.replace("/srv", str(folder)).splitlines()]
-        self.log.leaf = next(name for entry in self.log.entries[::-1] if (name := entry.get("uuid") or entry.get("id")))
+        self.log.leaf = next(filter(None, (one.get("uuid") or one.get("id") for one in self.log.entries[::-1])), None)
 
     def events(self, message=None):
-        return ADAPTERS[self.host][2](self.log, self.path, message)
+        return self.adapter.events(self.log, self.path, message)
 
     def hook(self, message=None):
         """Run the real hook, and return its record."""
@@ -92,7 +196,7 @@ class Session:
 
 @pytest.fixture
 def session(host, memory, tmp_path):
-    return Session(host, (RECORDED / f"{host}.jsonl").read_text(), tmp_path)
+    return Session(host, recording_of(host).read_text(), tmp_path)
 
 
 def is_conversation(entry):
@@ -168,20 +272,17 @@ def test_a_new_recording_reads_as_the_stored_one(host, server, memory, tmp_path)
     def ask(agent, *messages):
         for message in messages:
             server.script = [{"read": str(path), "text": "Reading."} for path in reads[message]] + [{"text": "Done."}]
-            agent.say(message)
+            asked = agent.say(message)
+        return asked
 
-    ADAPTERS[host][1](server, ask)
-    (path,) = find_transcripts([], Path.cwd())
-    # What the host adds for its model is its own text, and of no use here.
-    entries = [json.loads(line) for line in path.read_text().replace(str(tmp_path), "/srv").splitlines()]
-    entries = [
-        entry if is_conversation(entry) else {key: entry[key] for key in LINKS if key in entry} for entry in entries
-    ]
-    transcript = "".join(json.dumps(entry) + "\n" for entry in entries if "cwd" in entry or "parentId" in entry)
-    assert "canteen" in transcript
+    ADAPTERS[host].rewind(server, ask)
+    entries = ADAPTERS[host].record(*find_transcripts([], Path.cwd()))
+    transcript = "".join(json.dumps(entry).replace(str(tmp_path), "/srv") + "\n" for entry in entries)
     if os.environ.get("RECORD"):
-        write(RECORDED, {f"{host}.jsonl": transcript})
-    assert (
-        Session(host, transcript, tmp_path).state()
-        == Session(host, (RECORDED / f"{host}.jsonl").read_text(), tmp_path).state()
-    )
+        recording_of(host).write_text(transcript)
+    states = []
+    for text in (transcript, recording_of(host).read_text()):
+        shutil.rmtree(Path.home())
+        states.append(Session(host, text, tmp_path).state())
+        Path.home().mkdir(exist_ok=True)
+    assert states[0] == states[1]

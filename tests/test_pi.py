@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from agents import AIR, SEA, Pi, assert_each_extends_the_last, hinted, hints
-from helpers import COMMAND, eventually, is_gone, is_indexed, memhint, memhint_json, recorded, worker_id, write
+from helpers import COMMAND, eventually, is_gone, memhint, memhint_json, recorded, worker_id
 
 from ranker.settings.edit import set_value
 
@@ -260,14 +260,17 @@ def test_evidence_is_off_by_default_and_its_failure_leaves_the_compaction_alone(
     assert "No evidence, because the ranker crashed" in pi.notices[-1]
 
 
-def test_the_notes_are_indexed_while_the_summary_is_written(server, memory):
-    server.on_summary = lambda: eventually(lambda: is_indexed("new.md"))
+def test_the_agent_has_a_tool_to_rank_its_notes_only_if_the_user_gives_it_one(server):
     with Pi(server) as pi:
         pi.say(AIR)
-        write(memory, {"new.md": "Written during the session.\n"})
-        for text in ("ok", "ok"):
-            pi.say(text)
-        assert not is_indexed("new.md")
-        pi.call("compact")
-    assert server.summary_requests
-    assert not pi.notices
+    assert "rank_memory" not in json.dumps(server.requests.pop())
+    set_value("rank_tool", ["true"])
+    server.script = [{"call": ("rank_memory", {"text": text})} for text in (SEA, "thanks")]
+    with Pi(server) as pi:
+        pi.say(AIR)
+    with Pi(server, "--continue") as pi:
+        pi.say("ok")
+    found, silent = (message["content"] for message in server.requests[-1]["messages"] if message["role"] == "tool")
+    assert ("sea.md" in found, "air.md" in found, silent) == (True, False, "memhint: no note fits well enough.")
+    assert_each_extends_the_last(server.requests)
+    assert len(recorded()) == 2

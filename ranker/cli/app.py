@@ -9,7 +9,7 @@ from typer.core import TyperGroup
 # Each command's module under ranker.cli with its name there (a function or a group), and its line in --help.
 _GROUPS = {
     "Every day": {
-        "install": ("install.install", "Add memhint to an agent."),
+        "install": ("install.install", "Add memhint to your agents."),
         "status": ("status.status", "See whether it works and helps, and what to do next."),
         "rank": ("rank.rank", "See which notes a message would be given, and why."),
         "log": ("history.log", "List the last hints, and whether the agent read them."),
@@ -25,7 +25,7 @@ _GROUPS = {
         "models": ("models.app", "List, download and check models."),
         "index": ("index.index", "Build or refresh the index."),
         "watch": ("index.watch", "Keep the index current while notes change."),
-        "uninstall": ("install.uninstall", "Remove memhint from an agent."),
+        "uninstall": ("install.uninstall", "Remove memhint from your agents."),
     },
     "For agents and scripts": {
         "hint": ("rank.hint", "Print the hint for a message or a summary, or nothing."),
@@ -63,7 +63,7 @@ def _memhint(
     """Rank a coding agent's Markdown notes against its state, and say where to look.
 
     \b
-      memhint install pi
+      memhint install
       memhint status
       memhint rank "the webhook fires twice" --memory notes
     """

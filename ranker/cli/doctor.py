@@ -118,7 +118,7 @@ def _judge(judge: CheckedJudge | None, settings: Settings, run: Run) -> Iterator
 
 
 def _agent(settings: Settings) -> Iterator[Finding]:
-    yield Finding("judge", "ok", "the agent's own model, asked through Pi. To try it: memhint models check")
+    yield Finding("judge", "ok", "the agent's own model, asked through the agent. To try it: memhint models check")
     # Which model that is, only a session knows.
     names = [name for name in _proofs(settings) if name.endswith(THROUGH_THE_AGENT)]
     yield from (_proof(name, settings) for name in names or ["The agent's model"])

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import typer
 
-from memory_index.base.text import absolute, printable
+from memory_index.base.text import absolute
 from memory_index.sources import base_of
-from ranker.cli.streams import print_table
+from ranker.cli.streams import print_table, tell
 from ranker.folders import Finder, Folder, matches
 from ranker.folders.offers import Offer, offers
 from ranker.folders.places import has_notes
@@ -62,21 +62,21 @@ def offer_folders(host: Host, settings: Settings) -> None:
     if settings.config.memory or not (found := offers(finder, finder.folders(), host)):
         return
     shown, rest = found[:_SHOWN_OFFERS], found[_SHOWN_OFFERS:]
-    print("This project has other Markdown. A folder that past sessions read from is ticked, and is in.")
+    tell("This project has other Markdown. A folder that past sessions read from is ticked, and is in.")
     rows = [
         (f"{at:3} [{'x' if one.is_in else ' '}]", one.name, str(one.notes), str(one.sessions))
         for at, one in enumerate(shown, 1)
     ]
     print_table([("", "Folder", "Notes", "Sessions"), *rows], numbers_from=2)
     if rest:
-        print(f"There are {len(rest)} smaller ones, with {sum(one.notes for one in rest)} notes in all.")
+        tell(f"There are {len(rest)} smaller ones, with {sum(one.notes for one in rest)} notes in all.")
     if sys.stdin and sys.stdin.isatty():
         _save([shown[number - 1] for number in _ask(len(shown))], settings.checkout)
     elif others := [one.name for one in shown if not one.is_in]:
         checkout = settings.checkout
         paths = [*map(checkout.locate, saved_list("add_memory", checkout)), *(checkout.root / name for name in others)]
         words = shlex.join(re.sub("^(?=[-~])", "./", os.path.relpath(path)) for path in paths)
-        print(printable(f"To add them, or some of them: memhint config set --project add_memory {words}"))
+        tell(f"To add them, or some of them: memhint config set --project add_memory {words}")
 
 
 def _ask(count: int) -> list[int]:
@@ -86,7 +86,7 @@ def _ask(count: int) -> list[int]:
         words = said.replace(",", " ").split()
         if not (wrong := [word for word in words if word not in numbers]):
             return [numbers[word] for word in dict.fromkeys(words)]
-        print(printable(f"{wrong[0]} is not a number from 1 to {count}."))
+        tell(f"{wrong[0]} is not a number from 1 to {count}.")
 
 
 def _save(toggled: list[Offer], checkout: Checkout) -> None:
@@ -95,7 +95,7 @@ def _save(toggled: list[Offer], checkout: Checkout) -> None:
         paths = [checkout.root / one.name for one in toggled if one.is_in is was_in]
         for names, scope in scoped(key, paths, checkout, for_project=True, adding=True):
             set_value(key, names, scope)
-            print(printable(f"Saved {key} = {', '.join(names)} in {place_of(scope)}"))
+            tell(f"Saved {key} = {', '.join(names)} in {place_of(scope)}")
 
 
 def stop_skipping(paths: list[Path], checkout: Checkout) -> None:

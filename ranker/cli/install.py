@@ -1,24 +1,22 @@
 """`memhint install` and `memhint uninstall`."""
 
-import difflib
 import sys
 import time
 from contextlib import closing, suppress
-from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from memory_index.base import Code, MemhintError, NoMemoryError, Run, UsageError
-from memory_index.base.text import printable
 from memory_index.languages import languages_of
 from memory_index.sources import read_note, scan
 from ranker.cli.folders import advice_on_memory, advice_on_permissions, offer_folders, place_of, scoped, stop_skipping
+from ranker.cli.host_files import apply, chosen_hosts, plan_for, titles
 from ranker.cli.hosts import AnyHostName
 from ranker.cli.offer_judge import offer_judge, try_judge, what_goes_where
 from ranker.cli.options import DryRun, JudgeSpec, Memory, SplitName, StrategyName, durable_spec
-from ranker.cli.streams import print_table, say, warn
+from ranker.cli.streams import print_table, print_text, say, tell, terminal_width, warn
 from ranker.cli.work import working
 from ranker.context import gather
 from ranker.folders import Finder, find_sources
@@ -26,9 +24,8 @@ from ranker.hook import background
 from ranker.hook.child import Child
 from ranker.hook.supervisor import HintTask, Job, supervise
 from ranker.hosts import HOSTS
-from ranker.hosts.host import Change, Host, Outcome
-from ranker.hosts.installed import has_own_files, is_on_the_path, present_hosts
-from ranker.hub.spec import Agent, Keyword, ModelSpec, Server, catalogue, parse_spec, require_model, same_server
+from ranker.hosts.host import Host, Outcome
+from ranker.hub.spec import Agent, Keyword, ModelSpec, Server, catalogue, parse_spec, same_server
 from ranker.indexing import build_index
 from ranker.judges.policy import PATIENT
 from ranker.settings.config import Config, Settings, load_settings, user_file
@@ -76,12 +73,12 @@ def install(
       memhint install pi --project --add-memory docs
       memhint install pi --judge http://127.0.0.1:8080 --shared
     """
-    hosts = _chosen_hosts(host, judge, evidence)
+    hosts = chosen_hosts(host, judge, evidence)
     lender = min(hosts, key=lambda one: (not one.borrow_model, not one.lends_model))
     settings = load_settings().overridden(strategy=strategy)
     checkout = settings.checkout
     scope = checkout if project else None
-    changes = {one.name: _plan(one, checkout.root if project else None, settings) for one in hosts}
+    changes = {one.name: plan_for(one, checkout.root if project else None, settings) for one in hosts}
     offered = None if judge or dry_run else offer_judge(lender, settings)
     judge = judge or offered
     shared = _is_shared(shared, parse_spec(judge or settings.config.judge), settings.config)
@@ -100,15 +97,11 @@ def install(
     for key, words, own in saved:
         if not dry_run:
             set_value(key, words, own, is_implied=not project)
-        print(
-            printable(
-                f"{'Would save' if dry_run else 'Saved'} {key} = {', '.join(words) or 'the default'} in {place_of(own)}"
-            )
-        )
+        tell(f"{'Would save' if dry_run else 'Saved'} {key} = {', '.join(words) or 'the default'} in {place_of(own)}")
     for name, planned in changes.items():
-        _apply(planned, dry_run, "Already installed in")
+        apply(planned, dry_run, "Already installed in")
         if not planned:
-            print(f"{HOSTS[name].title} has memhint's package, and needs nothing else.")
+            tell(f"{HOSTS[name].title} has memhint's package, and needs nothing else.")
     if dry_run:
         return
 
@@ -120,7 +113,7 @@ def install(
     is_elsewhere = isinstance(settings.config.judge_spec, Server | Agent)
     if not offered and (judge or not is_elsewhere):
         if settings.config.judge_is_named:
-            print(printable(what_goes_where(settings)))
+            tell(what_goes_where(settings))
         try_judge(settings, lender)
     with working(settings.config) as (workspace, run):
         workspace.embedder(PATIENT, run)
@@ -128,8 +121,8 @@ def install(
     if sample:
         _show_sample(hosts[0].name, settings, sample)
     for advice in filter(None, (one.approval(checkout) for one in hosts)):
-        print(printable(advice))
-    print(f"Restart {_titles(hosts)} to begin. `memhint status` shows how it goes.")
+        tell(advice)
+    tell(f"Restart {titles(hosts)} to begin. `memhint status` shows how it goes.")
 
 
 def uninstall(host: AnyHostName = None, project: _Project = False, dry_run: DryRun = False) -> None:
@@ -141,37 +134,12 @@ def uninstall(host: AnyHostName = None, project: _Project = False, dry_run: DryR
     checkout = find_checkout(Path.cwd())
     hosts = [HOSTS[host]] if host else list(HOSTS.values())
     for changes in [one.plan(checkout.root if project else None, None) for one in hosts]:
-        _apply(changes, dry_run, "Not installed in")
+        apply(changes, dry_run, "Not installed in")
     for one in hosts:
         if file := one.package_file(checkout):
-            print(printable(f"{file} enables memhint's package. Remove that with {one.title}'s own command."))
+            tell(f"{file} enables memhint's package. Remove that with {one.title}'s own command.")
     if not dry_run:
         background.stop_all()
-
-
-def _chosen_hosts(name: str | None, judge: str | None, evidence: bool | None) -> list[Host]:
-    if not (hosts := [HOSTS[name]] if name else present_hosts()):
-        raise MemhintError(f"No agent was found here. Install one, or name it: memhint install {'|'.join(HOSTS)}")
-    if evidence is not None and not any(host.keeps_evidence for host in hosts):
-        raise UsageError("--evidence works only in Pi. For another transcript, run: memhint evidence TRANSCRIPT")
-    require_model(judge)
-    if judge and isinstance(parse_spec(judge), Agent) and not any(host.lends_model for host in hosts):
-        raise UsageError(f"{_titles(hosts)} lets no hook ask its model. Name a server or a model as the judge instead.")
-    if not name:
-        print(f"Found {_titles(hosts)}.")
-    return hosts
-
-
-def _titles(hosts: list[Host]) -> str:
-    *others, last = (host.title for host in hosts)
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def _plan(host: Host, project: Path | None, settings: Settings) -> list[Change]:
-    """Add nothing beside a native package that will find this memhint."""
-    if host.package_file(settings.checkout) and is_on_the_path() and not has_own_files(host, project):
-        return []
-    return host.plan(project, settings.config)
 
 
 def _is_shared(given: bool | None, spec: ModelSpec, before: Config) -> bool | None:
@@ -188,17 +156,17 @@ def _is_shared(given: bool | None, spec: ModelSpec, before: Config) -> bool | No
 def _offer_embedder(settings: Settings, scope: Checkout | None) -> None:
     if settings.config.embedder != Keyword.DEFAULT or (share := _foreign_share(settings)) < _FOREIGN_SHARE:
         return
-    print(
-        f"About {share:.0%} of the notes are not in English, which is all that the default embedder knows.\n"
+    tell(
+        f"About {share:.0%} of the notes are not in English, which is all that the default embedder knows. "
         f"A multilingual one is a download of {catalogue().embedders[_MULTILINGUAL_EMBEDDER].megabytes} MB, and takes "
         "twice as long."
     )
     if not (sys.stdin and sys.stdin.isatty()):
         flag = " --project" if scope else ""
-        print(f"To use it: memhint config set{flag} embedder {_MULTILINGUAL_EMBEDDER} && memhint index")
+        tell(f"To use it: memhint config set{flag} embedder {_MULTILINGUAL_EMBEDDER} && memhint index")
     elif typer.confirm("Use the multilingual embedder?"):
         set_value("embedder", [_MULTILINGUAL_EMBEDDER], scope)
-        print(printable(f"Saved embedder = {_MULTILINGUAL_EMBEDDER} in {user_file()}"))
+        tell(f"Saved embedder = {_MULTILINGUAL_EMBEDDER} in {user_file()}")
 
 
 def _foreign_share(settings: Settings) -> float:
@@ -212,23 +180,6 @@ def _foreign_share(settings: Settings) -> float:
     return sum(is_foreign) / max(len(is_foreign), 1)
 
 
-def _apply(changes: list[Change], dry_run: bool, unchanged: str) -> None:
-    """Make the changes, and tell of each file, or of each folder that is memhint's own."""
-    for path, group in groupby(changes, lambda change: change.folder or change.path):
-        place, needed = printable(str(path)), [change for change in group if change.before != change.after]
-        if not needed:
-            print(unchanged, place)
-        elif dry_run:
-            print("Would change", place)
-            before, after = ((text or "").splitlines() for text in (needed[0].before, needed[0].after))
-            for line in () if needed[0].folder else list(difflib.unified_diff(before, after, lineterm="", n=0))[2:]:
-                print(printable(line))
-        else:
-            for change in needed:
-                change.make()
-            print("Removed" if needed[0].after is None else "Wrote", place)
-
-
 def _index_notes(hosts: list[Host], workspace: Workspace, settings: Settings, run: Run) -> str | None:
     """Build the index, and return a text to try the hook on if there are notes."""
     try:
@@ -240,17 +191,17 @@ def _index_notes(hosts: list[Host], workspace: Workspace, settings: Settings, ru
         waiting = "there are no notes yet; hints begin when there are. " if isinstance(error, NoMemoryError) else ""
         say(f"warning: {waiting}{error}")
         return None
-    print("Memory:")
+    tell("Memory:")
     print_table([("", str(folder.path), folder.reason) for folder in folders if folder.path in sources.folders])
-    print(report.summary())
+    tell(report.summary())
     if run.noticed(Code.VECTORS_PENDING) and background.start(settings, sources):
-        print(
+        tell(
             f"Hints work now. The other passages are embedded in the background, for up to {background.MOST_MINUTES} "
             "minutes. To wait for that instead: memhint index"
         )
     permissions = (advice_on_permissions(host, settings, folders) for host in hosts)
     for advice in filter(None, [*advice_on_memory(settings), *permissions]):
-        print(printable(advice))
+        tell(advice)
     return max((f"{block['description']}" for block in report.blocks), key=len, default=None)
 
 
@@ -263,19 +214,14 @@ def _show_sample(host: str, settings: Settings, text: str) -> None:
         answer = supervise(job, began, worker)
     seconds = time.perf_counter() - began
     warn([answer.advice] if answer.outcome is Outcome.FAILED and answer.advice else [])
-    reason = (
-        "the hook failed" if answer.outcome is Outcome.FAILED else "no note stands out for it, as is usual among few"
-    )
-    print(
-        f'\nFor the message "{printable(text)}", the agent would get:\n{answer.text or f"no hint, because {reason}."}\n'
-    )
-    how = (
-        "before the judge, which is asked only for your agent"
-        if judge
-        else f"with {answer.record.get('judge') or 'search alone'}"
-    )
-    print(
-        f"That took {seconds:.1f} s, {printable(how)}. The wait is never "
+    reason = "the hook failed" if answer.outcome is Outcome.FAILED else "no note stands out from the others for it"
+    print()
+    tell(f'For the message "{text}", the agent would get:')
+    print_text(f"{answer.text or f'no hint, because {reason}.'}\n", terminal_width())
+    ranker = answer.record.get("judge") or "search alone"
+    how = "before your judge, which only the agent's own messages go to" if judge else f"with {ranker}"
+    tell(
+        f"That took {seconds:.1f} s, {how}. The wait is never "
         f"over {settings.default_deadline(Kind.COLD):g} s at a first message, or "
         f"{settings.default_deadline(Kind.COMPACTION):g} s after a compaction."
     )

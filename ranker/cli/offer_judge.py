@@ -8,7 +8,7 @@ from dataclasses import replace
 import typer
 
 from memory_index.base import Deadline, Run
-from memory_index.base.text import printable
+from ranker.cli.streams import tell
 from ranker.cli.work import relay_for, working
 from ranker.hosts import HOSTS
 from ranker.hosts.host import Host
@@ -29,11 +29,11 @@ def offer_judge(host: Host, settings: Settings) -> str | None:
     if settings.config.judge != Keyword.DEFAULT or not (spec := _recommended(host)):
         return None
     offered = settings.overridden(judge=spec)
-    print("A strong model as the judge gives better hints, and you already have one.")
-    print(printable(f"Recommended: --judge {spec}. {what_goes_where(offered)}"))
+    tell("A strong model as the judge gives better hints, and you already have one.")
+    tell(f"Recommended: --judge {spec}. {what_goes_where(offered)}")
     if not (sys.stdin and sys.stdin.isatty()):
-        print(f"It was not contacted. A hint would cost {_USUAL_COST}, and wait for the answer.")
-        print(printable(f"To try it and use it: memhint install {host.name} --judge {shlex.quote(spec)}"))
+        tell(f"It was not contacted. A hint would cost {_USUAL_COST}, and wait for the answer.")
+        tell(f"To try it and use it: memhint install {host.name} --judge {shlex.quote(spec)}")
         return None
     return spec if try_judge(offered, host) and typer.confirm("Use it as the judge?") else None
 
@@ -61,8 +61,8 @@ def try_judge(settings: Settings, host: Host) -> bool:
     """Fetch the judge that the hooks will use, and say what a hint costs with it. Return False if it does not work."""
     config = settings.config
     if isinstance(config.judge_spec, Agent) and not host.borrow_model:
-        print(f"{host.title} lends its model only inside a session, so it was not tried.")
-        print(f"A hint will cost {_USUAL_COST}, and wait for the answer.")
+        tell(f"{host.title} lends its model only inside a session, so it was not tried.")
+        tell(f"A hint will cost {_USUAL_COST}, and wait for the answer.")
         return True
     with working(config) as (workspace, run), relay_for(settings, run, host) as relay:
         choice = choose_judge(config, replace(AS_A_HOOK, context_is_new=True, relay=relay), on_disk=())
@@ -72,10 +72,10 @@ def try_judge(settings: Settings, host: Host) -> bool:
         if not _time_a_hint(judge, seconds, run):
             return False
     if config.strategy is Strategy.CASCADE:
-        print(f"A hint waits about that long, and never over {seconds:g} s.")
-        print("The judge has a cautious weight until `memhint tune` has measured it on your sessions.")
+        tell(f"A hint waits about that long, and never over {seconds:g} s.")
+        tell("The judge has a cautious weight until `memhint tune` has measured it on your sessions.")
     else:
-        print(f"A hint asks about every description, the likeliest first, and waits up to {seconds:g} s.")
+        tell(f"A hint asks about every description, the likeliest first, and waits up to {seconds:g} s.")
     return True
 
 
@@ -90,8 +90,8 @@ def _time_a_hint(judge: CheckedJudge, seconds: float, run: Run) -> bool:
         return False
     cost = f"{verdict.decoded_tokens:,} tokens" if verdict.decoded_tokens else _USUAL_COST
     judged = len(cards) - verdict.scores.count(None)
-    print(
-        printable(f"Tried {judge.judge.name} on a made-up compaction: it judged {judged} of {len(cards)} notes")
-        + f" in {time.perf_counter() - began:.1f} s, for {cost}."
+    tell(
+        f"Tried {judge.judge.name} on a made-up compaction: it judged {judged} of {len(cards)} notes"
+        f" in {time.perf_counter() - began:.1f} s, for {cost}."
     )
     return True

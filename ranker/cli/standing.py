@@ -99,8 +99,7 @@ def _told(name: str, message: str, verdict: str = "") -> Step:
 def _host_steps(findings: list[Finding]) -> Iterator[Step]:
     for one in findings:
         if one.topic == "hooks":
-            message = f"Install memhint in your agent. HOST is one of: {', '.join(HOSTS)}."
-            yield Step("install", message, "memhint install HOST", _SILENT)
+            yield Step("install", "Install memhint in your agents.", "memhint install", _SILENT)
         elif one.status == "problem":
             yield _told("fix_host", f"Fix {one.topic}: {one.message}", _TROUBLED)
         elif one.status == "note":
@@ -174,7 +173,7 @@ def _judge_of(config: Config) -> tuple[str | None, bool]:
 def _judge_step(settings: Settings) -> Step:
     message, spec = "Choose a strong judge, which weeds out notes that only look relevant.", settings.config.judge_spec
     default = catalogue().default_judges[0]
-    lend = all(host.borrow_model for host in HOSTS.values() if is_installed(host, settings))
+    lend = all(host.lends_model for host in HOSTS.values() if is_installed(host, settings))
     if lend and not isinstance(spec, Agent):
         cost = "Your agent's own model is usually the best. Each hint then costs a request to it."
         return Step("choose_judge", f"{message} {cost}", "memhint config set judge agent")

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
 _LEFT_RAW = re.compile(f"(?!\n){UNPRINTABLE.pattern}")  # by JSON: C1 controls and direction overrides
+_TO_PASTE = re.compile(r'(?<=:) (?=memhint \w|"\w+": )')
 USUAL_WIDTH = 80
 _NARROWEST = 20
 _QUIET_SECONDS = 0.5
@@ -62,6 +63,15 @@ def wrapped(text: str, width: int | None, most_lines: int | None = None) -> list
 def print_text(text: str, width: int | None) -> None:
     for line in text.split("\n"):
         print(*wrapped(line, width), sep="\n")
+
+
+def tell(text: str) -> None:
+    """Print prose to fit the terminal. What it ends with for pasting gets a line of its own, and is never broken."""
+    width, (prose, *pasted) = terminal_width(), _TO_PASTE.split(text, 1)
+    if width is None or len(text) <= width:
+        print(printable(text))
+    else:
+        print(*wrapped(prose, width), *(f"  {printable(one)}" for one in pasted), sep="\n")
 
 
 def table(

@@ -41,7 +41,7 @@ def _joined(project: Path, reading: Run) -> Iterator[tuple[str, list[str]]]:
     reads: dict[str, list[PastRead]] = defaultdict(list)
     for read in log:
         reads[read.session].append(read)
-    # The log has no trace of a session that read nothing, but the hosts put its id into its transcript's name.
+    # The log has no trace of a session that read nothing, but its id is in its transcript's name.
     transcripts = "\n".join(path.stem for path in find_transcripts([], project))
     # A fork repeats its parent's hint and reads, and the log may file those under the fork, before any run of its own.
     began = {run.session: run.at for run in runs}

@@ -12,7 +12,7 @@ from memory_index.sources import is_note_name
 from ranker.state import Kind, Role, State, Turn
 from ranker.state.clean import MAX_STATE_CHARACTERS, clean
 from ranker.transcripts.events import Call, Compacted, Event, Injected, Output, Said, Step, is_from_the_model
-from ranker.transcripts.reads import has_failed, notes_read, path_from, reads_whole
+from ranker.transcripts.reads import files_read, has_failed, notes_read, path_from, reads_whole
 
 # A context may earn its hint at this many user messages, as long as the ranker is silent or in doubt.
 ARMED_MESSAGES = 3
@@ -110,6 +110,11 @@ class Conversation:
             touched[path] = None
             if call.action == "write" and touched is self._notes_changed:
                 self._notes_written[path] = step.id
+        elif call.is_only_reader:
+            for path in files_read(call, step.cwd):
+                if Path(path).suffix[1:].isalpha():  # and not a number of lines, or a script for sed
+                    self._files.pop(path, None)
+                    self._files[path] = None
 
     def _compacted(self, event: Compacted) -> None:
         kept = set(dropwhile(event.first_kept.__ne__, self._step_ids)) if event.first_kept else set()

@@ -30,6 +30,7 @@ class Call:
     action: Action = "other"
     path: str = ""  # of a read, an edit or a write, as the agent spelled it
     command: str = ""  # for the shell
+    is_only_reader: bool = False  # the host has no tool for reading but this shell
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ _NOT_THE_USER = (
     "<bash-",
     "[Request interrupted",
 )
-_FIRST_TO_RUN_THE_MOD = [2, 1, 358]
+_FIRST_TO_RUN_THE_MOD = [2, 1, 345]
 
 
 def is_from_the_user(text: str) -> bool:

@@ -4,6 +4,7 @@ import glob
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ def _events(entry: RawEntry) -> Iterator[Event]:
     elif item["type"] == "message":
         yield from _message_events(item)
     elif item["type"] == "function_call":
-        yield call_of(item["call_id"], item["name"], json.loads(item["arguments"]))
+        yield replace(call_of(item["call_id"], item["name"], json.loads(item["arguments"])), is_only_reader=True)
     elif item["type"] == "custom_tool_call":
         yield from calls_of_patch(item["call_id"], item["input"])
     elif item["type"] in ("function_call_output", "custom_tool_call_output"):

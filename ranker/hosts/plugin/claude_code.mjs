@@ -52,6 +52,7 @@ async function ask($, hook, event, about, signal) {
 }
 
 const isOurs = (event) => !event.memhint && !event.agent_id;
+const waitingKey = (event) => `v1:${event.session_id}`;
 const handled = (event) => ({ ...event, memhint: "handled" });
 
 /** `install` and `tune` start a Claude Code of their own, whose every prompt is a question for the judge. */
@@ -84,7 +85,10 @@ async function onPrompt($, event, next) {
   if (!isOurs(event)) return next(event);
   const hint = settled.has(event.session_id) ? undefined : await ask($, await start($), event, {}, next.signal);
   const result = await next(handled(event));
-  return hint ? { ...result, additionalContext: [...(result.additionalContext ?? []), hint] } : result;
+  const waiting = result.block ? undefined : await $.store.get(waitingKey(event));
+  if (waiting) await $.store.delete(waitingKey(event));
+  const hints = [waiting, hint].filter(Boolean);
+  return hints.length ? { ...result, additionalContext: [...(result.additionalContext ?? []), ...hints] } : result;
 }
 
 /** While the summary is written, the hook gets the index and the judge ready. Nothing waits for that. */
@@ -103,7 +107,10 @@ async function onCompaction($, event, next) {
   try {
     const about = { summary: result.messages[0].text, cause: event.trigger };
     const hint = await ask($, await start($), own.event, about, next.signal);
-    if (hint) await $.session.append({ message: { type: "user", content: [{ type: "text", text: hint }] } });
+    await $.store.delete(waitingKey(own.event));
+    // After `/compact` the user may leave, and a row that is appended now would be lost.
+    if (hint && event.trigger === "manual") await $.store.set(waitingKey(own.event), hint);
+    else if (hint) await $.session.append({ message: { type: "user", content: [{ type: "text", text: hint }] } });
   } catch {
     // The compaction stands, without a hint.
   }

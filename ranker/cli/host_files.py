@@ -1,0 +1,56 @@
+"""The hosts that `install` and `uninstall` act on, and the changes to their files."""
+
+import difflib
+from itertools import groupby
+from pathlib import Path
+
+from memory_index.base import MemhintError, UsageError
+from memory_index.base.text import printable
+from ranker.cli.streams import tell
+from ranker.hosts import HOSTS
+from ranker.hosts.host import Change, Host
+from ranker.hosts.installed import has_own_files, is_on_the_path, present_hosts
+from ranker.hub.spec import Agent, parse_spec, require_model
+from ranker.settings.config import Settings
+
+
+def chosen_hosts(name: str | None, judge: str | None, evidence: bool | None) -> list[Host]:
+    if not (hosts := [HOSTS[name]] if name else present_hosts()):
+        raise MemhintError(f"No agent was found here. Install one, or name it: memhint install {'|'.join(HOSTS)}")
+    if evidence is not None and not any(host.keeps_evidence for host in hosts):
+        raise UsageError("--evidence works only in Pi. For another transcript, run: memhint evidence TRANSCRIPT")
+    require_model(judge)
+    if judge and isinstance(parse_spec(judge), Agent) and not any(host.lends_model for host in hosts):
+        raise UsageError(f"{titles(hosts)} lets no hook ask its model. Name a server or a model as the judge instead.")
+    if not name:
+        tell(f"Found {titles(hosts)}.")
+    return hosts
+
+
+def titles(hosts: list[Host]) -> str:
+    *others, last = (host.title for host in hosts)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def plan_for(host: Host, project: Path | None, settings: Settings) -> list[Change]:
+    """Add nothing beside a native package that will find this memhint."""
+    if host.package_file(settings.checkout) and is_on_the_path() and not has_own_files(host, project):
+        return []
+    return host.plan(project, settings.config)
+
+
+def apply(changes: list[Change], dry_run: bool, unchanged: str) -> None:
+    """Make the changes, and tell of each file, or of each folder that is memhint's own."""
+    for path, group in groupby(changes, lambda change: change.folder or change.path):
+        place, needed = printable(str(path)), [change for change in group if change.before != change.after]
+        if not needed:
+            print(unchanged, place)
+        elif dry_run:
+            print("Would change", place)
+            before, after = ((text or "").splitlines() for text in (needed[0].before, needed[0].after))
+            for line in () if needed[0].folder else list(difflib.unified_diff(before, after, lineterm="", n=0))[2:]:
+                print(printable(line))
+        else:
+            for change in needed:
+                change.make()
+            print("Removed" if needed[0].after is None else "Wrote", place)

@@ -1,0 +1,163 @@
+"""What is particular to Codex: the user's approval, encrypted summaries, and its rollouts."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+from agents import AIR, SEA, Codex, assert_each_extends_the_last, hinted, hints
+from helpers import COMMAND, hook_event, memhint, memhint_json, recorded, write
+from hypothesis import given
+from hypothesis import strategies as st
+from transcripts import TODAY, CodexTranscript, keep
+
+from memory_index.base import Run
+from ranker.context import reads_of
+from ranker.hosts.discovery import read_transcript
+from ranker.settings.edit import set_value
+from ranker.state import Kind
+from ranker.transcripts.conversation import Conversation
+
+THEIRS = {"hooks": [{"type": "command", "command": "true"}]}
+
+
+def problems():
+    return [one["message"] for one in memhint_json("status")["hosts"] if one["status"] == "problem"]
+
+
+def trust(server, **options):
+    with Codex(server, **options) as codex:
+        return {(hook["eventName"], hook["command"][:4]): hook["trustStatus"] for hook in codex.hooks()}
+
+
+@pytest.mark.slow
+def test_approval_is_left_to_the_user_and_doctor_agrees_with_codex_on_it(server, memory):
+    assert "asks you to review" in memhint("install", "codex").stdout
+    with Codex(server, approves=False) as codex:
+        codex.say(AIR)
+    assert hints(server.requests[0]) == []
+    assert "until you approve" in memhint("doctor", status=1).stdout
+
+    assert set(trust(server).values()) == {"trusted"}
+    set_value("deadline_cold", ["200"])
+    assert "approve" not in memhint("install", "codex").stdout + memhint("doctor").stdout
+    assert set(trust(server, approves=False).values()) == {"trusted"}
+
+    file = Path.home() / ".codex/hooks.json"
+    file.write_text(file.read_text().replace(COMMAND[0], "/moved/python"))
+    trust(server)
+    memhint("install", "codex")
+    assert set(trust(server, approves=False).values()) == {"modified"}
+    assert ["until you approve" in one for one in problems()] == [True]
+
+
+@pytest.mark.slow
+def test_the_users_own_hooks_keep_their_approval(server, memory):
+    file = (
+        write(Path.home() / ".codex", {"hooks.json": json.dumps({"hooks": {"SessionStart": [THEIRS]}})}) / "hooks.json"
+    )
+    memhint("install", "codex")
+    settings = json.loads(file.read_text().replace(COMMAND[0], "/moved/python"))
+    settings["hooks"]["UserPromptSubmit"].append(THEIRS)
+    file.write_text(json.dumps(settings))
+    trust(server)
+    for command in ("install", "uninstall", "uninstall"):
+        memhint(command, "codex")
+        found = trust(server, approves=False)
+        assert [found[event, "true"] for event in ("sessionStart", "userPromptSubmit")] == ["trusted"] * 2
+    assert len(found) == 2
+
+
+def test_doctor_sees_that_hooks_are_switched_off(memory):
+    memhint("install", "codex")
+    write(Path.home(), {".codex/config.toml": "[features]\nhooks = false\n"})
+    assert ["hooks = false" in one for one in problems()] == [True]
+
+
+@pytest.mark.slow
+def test_a_fork_keeps_the_hint_and_a_problem_is_told_to_the_user_alone(server, memory, home):
+    memhint("install", "codex")
+    with Codex(server) as codex:
+        codex.say(AIR)
+        codex.enter("fork", codex.thread)
+        codex.say(SEA)
+        assert [hinted(request) for request in server.requests] == [["air.md"]] * 2
+        assert_each_extends_the_last(server.requests)
+        assert len(memhint_json("replay")["checkpoints"]) == len(recorded()) == 1
+        write(home, {"config.toml": "judge ="})
+        codex.enter("start")
+        codex.say(AIR)
+    assert ["not valid TOML" in notice for notice in codex.notices] == [True]
+    assert "TOML" not in json.dumps(server.requests)
+
+
+@pytest.mark.parametrize("compacted", [True, False])
+def test_where_the_summary_is_encrypted_or_missing_the_tail_is_the_state(memory, tmp_path, compacted):
+    log = CodexTranscript().say(SEA).say("I will look at the pump.", "assistant")
+    path = (log.compact("") if compacted else log).save(tmp_path / "rollout.jsonl")
+    event = hook_event("SessionStart", source="compact", transcript_path=str(path))
+    set_value("memory", [])
+    reply = json.loads(memhint("hook", "codex", "--memory", memory, "--judge", "none", stdin=event).stdout)
+    assert "sea.md" in reply["hookSpecificOutput"]["additionalContext"]
+    assert "I will look at the pump." in recorded()[-1].state
+
+
+@pytest.mark.slow
+def test_two_hooks_that_run_side_by_side_give_one_hint(memory, tmp_path):
+    path = CodexTranscript().say(AIR).compact(SEA).save(tmp_path / "rollout.jsonl")
+    event = (
+        write(tmp_path, {"event": hook_event("SessionStart", source="compact", transcript_path=str(path))}) / "event"
+    )
+    with event.open() as first, event.open() as second:
+        hooks = [
+            subprocess.Popen([*COMMAND, "hook", "codex"], stdin=one, stdout=subprocess.PIPE) for one in (first, second)
+        ]
+        assert sorted(b"sea.md" in hook.communicate()[0] for hook in hooks) == [False, True]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"cmd": "sed -n 1,200p air.md", "workdir": "../notes"},
+        {"command": ["bash", "-lc", "cat ../notes/air.md"]},
+        {"command": ["cat", "air.md"], "workdir": "../notes"},
+    ],
+)
+def test_a_read_counts_in_each_form_of_its_shell_but_not_a_subagents(memory, arguments):
+    for day, source in ((TODAY - 1, "cli"), (TODAY - 2, {"subagent": "review"})):
+        log = CodexTranscript(day).say(AIR)
+        log.entries[0]["payload"]["source"] = source
+        keep(log.item(type="function_call", call_id="1", name="shell", arguments=json.dumps(arguments)))
+    assert [read.note for read in reads_of(Path.cwd(), Run())] == [str(memory / "air.md")]
+
+
+@pytest.mark.parametrize("text", ["<environment_context>\n</environment_context>", "# AGENTS.md instructions for /"])
+def test_what_codex_says_in_the_users_name_is_no_request(tmp_path, text):
+    path = CodexTranscript().say(AIR).say(text).save(tmp_path / "rollout.jsonl")
+    assert Conversation(read_transcript(path, Run())).state(Kind.COLD).request == AIR
+
+
+WORDS = [
+    "type",
+    "message",
+    "role",
+    "user",
+    "content",
+    "text",
+    "function_call",
+    "arguments",
+    "history_base",
+    "thread_id",
+]
+JSON = st.recursive(
+    st.none() | st.integers() | st.sampled_from(WORDS),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(WORDS), inner),
+)
+
+
+@given(st.lists(st.tuples(st.sampled_from(["session_meta", "response_item", "compacted"]), JSON), max_size=5))
+def test_entries_of_any_other_shape_are_passed_over(tmp_path, odd):
+    log = CodexTranscript()
+    log.entries[:0] = [{"type": kind, "payload": payload} for kind, payload in odd]
+    path = log.say(AIR).save(tmp_path / "rollout.jsonl")
+    assert Conversation(read_transcript(path, Run())).state(Kind.COLD).request == AIR
