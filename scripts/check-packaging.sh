@@ -19,15 +19,16 @@ for route in "${routes[@]}"; do
     # The compiled binding is copied in, so that llama.cpp is not built again.
     cp -r "$(packages "$root/.venv")"/llama_cpp* "$(packages env)"
     env/bin/pip install --quiet --disable-pip-version-check "$route"
-    memhint() { env -u MEMHINT_HOME -u PI_CODING_AGENT_DIR HOME="$work/user" MEMHINT_MODELS="$work/models" env/bin/memhint "$@"; }
+    memhint() { env -u MEMHINT_HOME -u PI_CODING_AGENT_DIR -u CLAUDE_CONFIG_DIR -u CODEX_HOME -u OPENCODE_CONFIG_DIR -u XDG_CONFIG_HOME HOME="$work/user" MEMHINT_MODELS="$work/models" env/bin/memhint "$@"; }
 
     memhint --version
-    memhint install pi --memory notes --judge none >/dev/null
+    for host in pi claude-code codex opencode; do memhint install $host --memory notes --judge none >/dev/null; done
     memhint rank "a webhook is retried, and the customer is charged twice" --json >ranking.json
     grep -q '"hint": "<memhint>.*webhook-idempotency.md' ranking.json
     grep -q '"warnings": \[\]' ranking.json
     extension="$(sed -n 's|.*"extension": "file://\(.*\)".*|\1|p' user/.pi/agent/extensions/memhint.js)"
     [[ -f "$extension" && "$extension" == "$(cd env && pwd -P)"/* ]]
+    diff <(cd "$root/ranker/hosts" && find . -type f ! -name '*.py*' | sort) <(cd "${extension%/*}" && find . -type f ! -name '*.py*' | sort)
     memhint replay --html page.html >/dev/null 2>&1
     echo "ok: $route"
 done

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the real Pi, Claude Code, llama-server and Ollama under tests/hosts, for the end-to-end tests.
+# Installs the real agents, llama-server and Ollama under tests/hosts, for the end-to-end tests.
 set -euo pipefail
 cd "$(dirname "$0")/../tests/hosts"
 export PATH="$PWD/node/bin:$PATH"

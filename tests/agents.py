@@ -127,6 +127,8 @@ class Agent:
 
 def pi_environment(server):
     settings = {"compaction": {"reserveTokens": 4096, "keepRecentTokens": 150}, "retry": {"enabled": False}}
+    if (file := Path.home() / ".pi/agent/settings.json").exists():
+        settings["packages"] = json.loads(file.read_text()).get("packages", [])
     files = {"models.json": {"providers": {"mock": server.provider}}, "settings.json": settings}
     write(Path.home() / ".pi/agent", {name: json.dumps(content) for name, content in files.items()})
     return {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}

@@ -65,7 +65,8 @@ def test_the_first_prompt_gets_one_hint_from_the_auto_memory_folder(server):
     [("manual", []), ("auto", [{"read": "x", "tokens": 95000}]), ("overflow", [{"overflow": True}])],
 )
 def test_the_hint_is_in_the_first_request_after_each_kind_of_compaction(server, has_mod, trigger, script):
-    server.summary, server.script = "Work went on.", [{"text": PLENTY}, {"text": PLENTY}, {"text": "Yes."}, *script]
+    server.summary = f"Work went on. {SEA * has_mod}"  # the command hooks cannot see it, and go by the messages
+    server.script = [{"text": PLENTY}, {"text": PLENTY}, {"text": "Yes."}, *script]
     with Claude(server, "--autocompact", "100k") as claude:
         for text in (AIR, "ok", SEA):
             claude.say(text)

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from agents import AIR, SEA, Codex, assert_each_extends_the_last, hinted, hints
+from agents import AIR, SEA, Codex, hinted, hints
 from helpers import COMMAND, hook_event, memhint, memhint_json, recorded, write
 from hypothesis import given
 from hypothesis import strategies as st
@@ -82,7 +82,7 @@ def test_a_fork_keeps_the_hint_and_a_problem_is_told_to_the_user_alone(server, m
         codex.enter("fork", codex.thread)
         codex.say(SEA)
         assert [hinted(request) for request in server.requests] == [["air.md"]] * 2
-        assert_each_extends_the_last(server.requests)
+        assert hints(server.requests[0]) == hints(server.requests[1])
         assert len(memhint_json("replay")["checkpoints"]) == len(recorded()) == 1
         write(home, {"config.toml": "judge ="})
         codex.enter("start")

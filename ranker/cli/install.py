@@ -106,7 +106,7 @@ def install(
         return
 
     stop_skipping(add_memory or [], checkout)
-    offer_folders(hosts[0], load_settings())
+    offer_folders(min(hosts, key=lambda one: len(one.skill_folders)), load_settings())
     _offer_embedder(load_settings(), scope)
     settings = load_settings()
     # Installing again for another reason must not displace the agent's conversation, or spend the user's tokens.

@@ -36,7 +36,7 @@ def parse(event: dict[str, Any]) -> Trigger | None:
     if event.get("agent_id"):
         return None
     if name == "SessionStart" and source == "compact":
-        moment, latest = Moment.COMPACTION, compaction(mod.get("summary", ""), is_late="summary" not in mod)
+        moment, latest = Moment.COMPACTION, compaction(mod.get("summary", ""), is_late=not mod.get("summary"))
     elif name == "UserPromptSubmit" and is_from_the_user(prompt):
         moment, latest = Moment.MESSAGE, Said("user", expanded(prompt, start))
     elif name == "PreCompact":

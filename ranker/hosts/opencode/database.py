@@ -44,7 +44,7 @@ def sessions(database: Path, project: Path | None) -> dict[Path, str]:
 
 
 def steps(session: Path, since: float = 0, most: int = -1, prefers_old: bool = False) -> Iterator[Step]:
-    """Yield a step for each message from this time on, or for the last of them, without those that the user undid."""
+    """Yield a step for each message from the one of this time on, or for the `most` last, unless it is undone."""
     with _opened(session.parent) as (sql, lines):
         for tables in reversed(lines) if prefers_old else lines:
             query = f"SELECT directory, revert FROM {tables.sessions} WHERE id = ?"
@@ -60,46 +60,36 @@ def _steps(
     undone = None
     with suppress(*ODD_ENTRY):
         undone = json.loads(revert)["messageID"]
-    query = (
-        f"SELECT id, time_created FROM {tables.messages} WHERE session_id = ? AND time_created >= ? {_newest(tables)} ?"
-    )
-    for name, created in reversed(sql.execute(query, (session, round(since * 1000), most)).fetchall()):
+    rows = f"FROM {tables.messages} WHERE session_id = :session AND time_created"
+    first = f"SELECT coalesce(max(time_created), 0) {rows} <= :since"
+    query = f"SELECT id, time_created {rows} >= ({first}) {_newest(tables)} :most"
+    listed = sql.execute(query, {"session": session, "since": round(since * 1000), "most": most}).fetchall()
+    for name, created in reversed(listed):
         if name == undone:
             return
         with suppress(*ODD_ENTRY):
-            kind, data = sql.execute(
-                f"SELECT {tables.kind}, data FROM {tables.messages} WHERE id = ?", [name]
-            ).fetchone()
+            query = f"SELECT {tables.kind}, data FROM {tables.messages} WHERE id = ?"
+            kind, data = sql.execute(query, [name]).fetchone()
             message = json.loads(data) | {"type": kind} if kind else _as_version_2(sql, name, json.loads(data))
-            yield Step(list(events_of(message)), cwd, str(name), created / 1000, session)
+            yield Step(list(events_of(message)), cwd, str(name), (message.get("ran") or created) / 1000, session)
 
 
 def _as_version_2(sql: sqlite3.Connection, name: str, info: dict[str, Any]) -> Message:
     parts = _parts(sql, name)
     text = "\n".join(part["text"] for part in parts if part["type"] == "text" and not part.get("synthetic"))
     if info["role"] == "user":
-        return {"type": "user", "time": info["time"], "text": text}
+        return info | {"type": "user", "text": text}
     if info.get("summary"):
         kept = next((part.get("tail_start_id") for part in _parts(sql, info["parentID"])), None)
         status = "completed" if info.get("finish") and not info.get("error") else "failed"
-        return {
-            "type": "compaction",
-            "time": info["time"],
-            "status": status,
-            "summary": text,
-            "metadata": {"keepID": kept},
-        }
-    calls = [
-        part
-        | {
-            "id": part["callID"],
-            "name": part["tool"],
-            "state": part["state"] | {"content": part["state"].get("output")},
-        }
-        for part in parts
-        if part["type"] == "tool"
-    ]
-    return {"type": "assistant", "content": [{"type": "text", "text": text}, *calls]}
+        return info | {"type": "compaction", "status": status, "summary": text, "metadata": {"keepID": kept}}
+    calls = [part for part in parts if part["type"] == "tool"]
+    for call in calls:
+        call |= {"id": call["callID"], "name": call["tool"]}
+        call["state"]["content"] = call["state"].get("output")
+    # The message itself is dated before the plugin runs, and so before the hint that its reads may follow.
+    ran = min((call["state"]["time"]["start"] for call in calls if "time" in call["state"]), default=None)
+    return {"type": "assistant", "content": [{"type": "text", "text": text}, *calls], "ran": ran}
 
 
 def _parts(sql: sqlite3.Connection, message: str) -> list[dict[str, Any]]:
