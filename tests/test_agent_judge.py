@@ -168,6 +168,7 @@ def test_claude_code_lends_its_model_to_install_too_and_opencode_only_to_a_sessi
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("PATH", os.pathsep.join([str(Path(claude_command()[0]).parent), os.defpath]))
     assert "was not tried" in memhint("install", "opencode", "--judge", "agent").stdout
+    assert "OpenCode does not lend" in memhint("models", "check", status=1).stderr
     assert server.ratings == []
     said = memhint("install", "claude-code", "--judge", "agent").stdout
     assert re.search(r"Tried anthropic/claude\S+ through the agent .* 20 of 20 notes in [\d.]+ s, for 105 tokens", said)

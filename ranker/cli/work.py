@@ -32,7 +32,9 @@ def relay_for(settings: Settings, run: Run, host: Host | None = None) -> Iterato
         relay, reasons = None, []
         for one in ([host] if host else _likeliest(settings)) if isinstance(settings.config.judge_spec, Agent) else ():
             try:
-                relay = relay or (one.borrow_model and stack.enter_context(one.borrow_model(settings.project)))
+                if not one.borrow_model:
+                    raise ModelError(f"{one.title} does not lend its model outside a session.")
+                relay = relay or stack.enter_context(one.borrow_model(settings.project))
             except ModelError as error:
                 reasons.append(str(error))
         for reason in () if relay else reasons:
