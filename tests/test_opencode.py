@@ -52,6 +52,18 @@ def test_a_fork_keeps_the_hint_an_undo_ranks_anew_and_status_sees_the_read(serve
 
 
 @pytest.mark.slow
+def test_a_session_of_version_1_keeps_its_hint_in_either_version(server, loader, line):
+    with OpenCode(server, 1) as old:
+        old.say(AIR)
+        old.compact()
+        old.say("go on")
+    with OpenCode(server, line, old.session) as new:
+        new.say("and on")
+    assert hints(server.requests[-1]) == hints(server.requests[-2]) != []
+    assert [one["group"] for one in memhint_json("replay")["checkpoints"]] == ["hinted"] * len(recorded())
+
+
+@pytest.mark.slow
 def test_a_subagent_gets_no_hint(server, loader, line):
     task = {"description": "Look", "prompt": SEA, "subagent_type" if line == 1 else "agent": "general"}
     server.script = [{"call": ("task" if line == 1 else "subagent", task)}]

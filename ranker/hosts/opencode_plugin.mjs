@@ -77,7 +77,8 @@ function anchorsInVersion1(messages) {
   const asked = later.filter(({ info }) => info.role === "user");
   const anchor = (kind, source, message) => ({
     kind,
-    created: source.info.time.created,
+    // Version 2, when it takes a session over, dates a summary by the message that asked for it.
+    created: (messages.find(({ info }) => info.id === source.info.parentID) ?? source).info.time.created,
     text: textOf(source),
     at: messages.indexOf(message),
     wasAnswered: later.slice(later.indexOf(message)).some(({ info }) => info.role === "assistant"),

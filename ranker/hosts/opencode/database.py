@@ -82,7 +82,13 @@ def _as_version_2(sql: sqlite3.Connection, name: str, info: dict[str, Any]) -> M
     if info.get("summary"):
         kept = next((part.get("tail_start_id") for part in _parts(sql, info["parentID"])), None)
         status = "completed" if info.get("finish") and not info.get("error") else "failed"
-        return info | {"type": "compaction", "status": status, "summary": text, "metadata": {"keepID": kept}}
+        (asked,) = sql.execute("SELECT data FROM message WHERE id = ?", [info["parentID"]]).fetchone()
+        return json.loads(asked) | {
+            "type": "compaction",
+            "status": status,
+            "summary": text,
+            "metadata": {"keepID": kept},
+        }
     calls = [part for part in parts if part["type"] == "tool"]
     for call in calls:
         call |= {"id": call["callID"], "name": call["tool"]}
