@@ -83,7 +83,7 @@ def _as_version_2(sql: sqlite3.Connection, name: str, info: dict[str, Any]) -> M
         kept = next((part.get("tail_start_id") for part in _parts(sql, info["parentID"])), None)
         status = "completed" if info.get("finish") and not info.get("error") else "failed"
         (asked,) = sql.execute("SELECT data FROM message WHERE id = ?", [info["parentID"]]).fetchone()
-        return json.loads(asked) | {
+        return dict(json.loads(asked)) | {
             "type": "compaction",
             "status": status,
             "summary": text,
