@@ -5,6 +5,7 @@
 
 const SECONDS_TO_START = 5; // until the hook has announced its own deadline
 const SPARE_SECONDS = 0.3;
+const SECONDS_TO_EXIT = 5;
 
 const failure = (cause) => ({ problem: `memhint: no hint, because the ranker ${cause}. Run: memhint doctor` });
 
@@ -21,19 +22,26 @@ export function exchange(hook, job, askModel, signal) {
     const began = Date.now();
     let timer;
     const send = (said) => hook.send(`${JSON.stringify(said)}\n`);
-    const finish = (answer) => {
-      if (over.signal.aborted) return;
+    const settle = (answer) => {
       over.abort();
       clearTimeout(timer);
       signal?.removeEventListener("abort", cancel);
-      hook.kill();
       resolve(answer);
     };
-    const cancel = () => finish({ again: true });
+    const stop = (answer) => {
+      settle(answer);
+      hook.kill();
+    };
+    // A hook that has answered leaves by itself. Killing it could take along the indexer that it has just started.
+    const accept = (answer) => {
+      settle(answer);
+      timer = setTimeout(hook.kill, SECONDS_TO_EXIT * 1000);
+    };
+    const cancel = () => stop({ again: true });
     const allow = (seconds) => {
       clearTimeout(timer);
       const left = began + (seconds + SPARE_SECONDS) * 1000 - Date.now();
-      timer = setTimeout(() => finish(failure("did not answer in time")), left);
+      timer = setTimeout(() => stop(failure("did not answer in time")), left);
     };
     const relay = async (question) => {
       const reply = await askModel(question, over.signal).catch((error) => ({ error: String(error?.message ?? error) }));
@@ -44,7 +52,7 @@ export function exchange(hook, job, askModel, signal) {
         const said = JSON.parse(line);
         if (said.deadline) allow(said.deadline);
         else if (said.question) relay(said.question);
-        else finish(said);
+        else accept(said);
       } catch {
         // Not ours: something in the Python environment printed it.
       }
@@ -54,13 +62,12 @@ export function exchange(hook, job, askModel, signal) {
       for await (const text of hook.output) {
         const lines = (rest + text).split("\n");
         rest = lines.pop();
-        lines.forEach(take);
-        if (over.signal.aborted) return;
+        for (const line of lines) if (!over.signal.aborted) take(line);
       }
     };
     allow(SECONDS_TO_START);
     signal?.addEventListener("abort", cancel);
-    listen().then(() => finish(NO_ANSWER), () => finish(NOT_STARTED));
+    listen().then(() => stop(NO_ANSWER), () => stop(NOT_STARTED));
     send(job);
     if (signal?.aborted) cancel();
   });
