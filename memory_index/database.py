@@ -3,17 +3,17 @@
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from memory_index.base import Deadline, Run
+from memory_index.base import Code, Deadline, Run
+from memory_index.base.damage import SQL_ERRORS, is_damage
 
 T = TypeVar("T")
 
 UNUSED_SECONDS = 60 * 24 * 3600  # after which a cache file, or a vector in one, is deleted
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
 
 
 class Database:
@@ -40,15 +40,16 @@ class Database:
         try:
             try:
                 return job()
-            except sqlite3.DatabaseError as error:
-                if not _is_damage(error):
+            except SQL_ERRORS as error:
+                if not is_damage(error):
                     raise
             self.close()
             self._connection = self._open(afresh=True)
             refill()
             return job()
         except (OSError, sqlite3.OperationalError) as error:
-            self.run.notify(f"The index at {self.path} cannot be used ({error}), so this run keeps its own in memory.")
+            message = f"The index at {self.path} cannot be used ({error}), so this run keeps its own in memory."
+            self.run.notify(message, Code.NOT_SAVED)
         self.close()
         self._connection, self._is_on_disk = self._connect(":memory:", is_new=True), False
         refill()
@@ -60,13 +61,22 @@ class Database:
         with self.sql:
             yield
 
-    def alone(self, work: Callable[[], None], deadline: Deadline, suffix: str = ".lock") -> None:
-        """Do slow work one process at a time, so that the others find it done. Skip it if the deadline comes first."""
+    def alone(self, work: Callable[[], None], deadline: Deadline, suffix: str = ".lock") -> bool:
+        """Do slow work one process at a time, so that the others find it done. False if the deadline came first."""
         from filelock import FileLock, Timeout
 
         lock = FileLock(self.path.with_suffix(suffix), timeout=deadline.lock_timeout)
         with suppress(Timeout), lock if self._is_on_disk else nullcontext():
             work()
+            return True
+        return False
+
+    def go_on_in_memory(self) -> None:
+        """Work on a copy from now on, which no other process can hold up."""
+        copy = self._connect(":memory:", is_new=True)
+        self.sql.backup(copy)
+        self.close()
+        self._connection, self._is_on_disk = copy, False
 
     @property
     def _busy_seconds(self) -> float:
@@ -74,7 +84,7 @@ class Database:
 
     def _open(self, afresh: bool = False) -> sqlite3.Connection:
         # Nearly always the file is there and sound. Then no lock is needed, whose library is slow to import.
-        with suppress(OSError, sqlite3.DatabaseError):
+        with suppress(OSError, *SQL_ERRORS):
             if not afresh:
                 return self._connect(self.path, is_new=False)
         from filelock import FileLock
@@ -85,8 +95,8 @@ class Database:
                 try:
                     if not afresh:
                         return self._connect(self.path, is_new=False)
-                except sqlite3.DatabaseError as error:
-                    if not _is_damage(error):
+                except SQL_ERRORS as error:
+                    if not is_damage(error):
                         raise
                 self.run.notify("The index was damaged or from another version, and is rebuilt from the notes.")
             for suffix in ("-wal", "-shm", ""):
@@ -112,11 +122,6 @@ class Database:
         return sql
 
 
-def _is_damage(error: sqlite3.DatabaseError) -> bool:
-    """Tell damage from a busy, full or read-only disk."""
-    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGE
-
-
 @contextmanager
 def decoding() -> Iterator[None]:
     """Report unreadable values as damage: SQLite checks its own pages, but not the bytes that we keep in them."""
@@ -127,9 +132,23 @@ def decoding() -> Iterator[None]:
 
 
 def delete_unused(folder: Path) -> None:
-    """Delete the databases that nobody has opened for long. They hold the text of notes that may be gone."""
+    """Delete the databases whose folders are gone, or that nobody has opened for long. They hold the text of notes."""
     for path in folder.glob("*.sqlite"):
         with suppress(OSError):
-            if time.time() - path.stat().st_mtime > UNUSED_SECONDS:
+            if time.time() - path.stat().st_mtime > UNUSED_SECONDS or not all(map(os.path.exists, _folders_of(path))):
                 for part in folder.glob(f"{path.stem}.*"):
                     part.unlink()
+
+
+def tie_to_folders(path: Path, folders: Iterable[Path]) -> None:
+    """Have a database deleted once any of these is, as when a worktree is removed."""
+    if (names := sorted(map(os.fsencode, folders))) != _folders_of(path):
+        with suppress(OSError):
+            (file := path.with_suffix(".folders")).touch(mode=0o600)
+            file.write_bytes(b"".join(name + b"\0" for name in names))
+
+
+def _folders_of(path: Path) -> list[bytes]:
+    with suppress(OSError):
+        return path.with_suffix(".folders").read_bytes().split(b"\0")[:-1]  # without a name that was cut short
+    return []

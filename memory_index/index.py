@@ -16,11 +16,11 @@ from memory_index import vectors
 from memory_index.base import Code, MemhintError, Notice, Run, Share, Split
 from memory_index.base.arrays import Ints
 from memory_index.corpus import Corpus
-from memory_index.database import delete_unused
+from memory_index.database import delete_unused, tie_to_folders
 from memory_index.model_descriptions import ModelDescriptions
 from memory_index.parse.notes import Block, Note, Overrides
 from memory_index.refresh import Changes, Refresh
-from memory_index.sources import NoteFile, Sources, scan
+from memory_index.sources import NoteFile, Sources, base_of, scan
 from memory_index.store import Store
 from memory_index.vectors import Embedder, Vectors, VectorStore
 
@@ -48,9 +48,11 @@ class Index:
     def snapshot(self, run: Run, wanted: dict[str, float] | None = None) -> Iterator["Snapshot"]:
         """Bring the index up to date, and open it. Short of time, notes with the `wanted` terms are indexed first."""
         with closing(Store(self.path, run)) as store:
-            yield (snapshot := Snapshot(self, store, run, wanted or {}))
-        if snapshot.changes.indexed:
-            delete_unused(self.folder)
+            snapshot = Snapshot(self, store, run, wanted or {})
+            named = map(Path, self.sources.identity)
+            tie_to_folders(self.path, (path.parent if path.name == "*" else base_of(path) for path in named))
+            yield snapshot
+        delete_unused(self.folder)
 
 
 class Snapshot:
@@ -155,8 +157,11 @@ class Snapshot:
     def _refresh(self) -> Corpus:
         index, folders, run = self._index, self._index.sources.folders, self._run.within(Share.INDEX)
         refresh = Refresh(self._store, folders, self._files, self.overrides, index.model_descriptions, self.changes)
-        if refresh.is_needed:
-            self._store.alone(lambda: refresh.apply(run, self._wanted), run.deadline)
+        apply = partial(refresh.apply, run, self._wanted)
+        if refresh.is_needed and not self._store.alone(apply, run.deadline.share(Share.WAIT_FOR_INDEX)):
+            # Whoever is at it may be starved or stopped, and has its own idea of the likeliest notes.
+            self._store.go_on_in_memory()
+            apply()
         corpus = self._store.corpus(refresh.current)
         for path in sorted(refresh.too_large):
             message = f"There was no time to index all of {path}, which is very large. To finish it: memhint index"

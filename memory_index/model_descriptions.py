@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from memory_index.base import MemhintError
+from memory_index.base.damage import SQL_ERRORS, is_damage
 
 VERSION = 1
 
@@ -37,7 +38,7 @@ class ModelDescriptions:
 
     def get(self, block_digest: str) -> str | None:
         rows = self._sql("SELECT description FROM descriptions WHERE describer = ? AND block = ?", block_digest)
-        return rows[0][0] if rows else None
+        return rows[0][0] if rows and isinstance(rows[0][0], str) else None
 
     def put(self, block_digest: str, description: str) -> None:
         self._sql(
@@ -61,5 +62,7 @@ class ModelDescriptions:
         # Unlike the index, this file is never rebuilt, so its errors must not pass for the index's.
         try:
             yield
-        except (OSError, sqlite3.Error) as error:
-            raise MemhintError(f"Cannot use the written descriptions in {self._path}: {error}.") from error
+        except (OSError, *SQL_ERRORS) as error:
+            fix = " Restore it, or move it away and have them written again: memhint index"
+            message = f"Cannot use the written descriptions in {self._path}: {error}."
+            raise MemhintError(message + fix * is_damage(error)) from error

@@ -50,6 +50,7 @@ class Refresh:
     def __post_init__(self) -> None:
         self._verified: set[str] = set()
         self._unreadable: set[str] = set()
+        self._has_failed = False  # to read the written descriptions
         self.too_large: set[str] = set()  # for the deadline, so that they are not searched, or only in part
         self._compare()
 
@@ -122,10 +123,19 @@ class Refresh:
             return False
         lines = strip_hints(text).split("\n")
         context = self._contexts.get(file.path, NoteContext())
-        note = build_note(Path(file.name), lines, context, self._descriptions.get if self._descriptions else None)
+        note = build_note(Path(file.name), lines, context, self._written if self._descriptions else None)
         self._verified.add(file.path)
         self._changes.indexed.add(file.path)
         return self._store.put(file, digest, context_digest, entries(Path(file.path), lines), note, deadline)
+
+    def _written(self, block_digest: str) -> str | None:
+        """Look up a model's description. A note can do without, and `memhint index` gives it back."""
+        try:
+            return self._descriptions.get(block_digest) if self._descriptions and not self._has_failed else None
+        except MemhintError as error:
+            self._has_failed = True
+            self._store.run.notify(str(error))
+            return None
 
     def _compare(self) -> None:
         self._stored: dict[str, Stored] = self._store.stored()

@@ -74,18 +74,21 @@ class Store(Database):
 
     def note(self, note_id: int) -> Note | None:
         """Return None if another process has replaced it meanwhile."""
-        row = self.sql.execute("SELECT body FROM bodies WHERE note = ?", (note_id,)).fetchone()
+        query = "SELECT body, path FROM notes LEFT JOIN bodies ON note = id WHERE id = ?"
+        row = self.sql.execute(query, (note_id,)).fetchone()
         if row is None:
             return None
         with decoding():
+            if content_key(os.fsdecode(row[1]) + row[0]) != note_id:
+                raise ValueError("this is not the body that was stored")
             blocks, passages, whole, about, retired, asides = json.loads(row[0])
             parts = [Block(*block) for block in blocks], [Passage(*passage) for passage in passages]
             return Note(*parts, whole and Block(*whole), about, retired, list(map(tuple, asides)))
 
     def corpus(self, files: Iterable[NoteFile]) -> Corpus:
-        rows = self.sql.execute("SELECT path, id, passages, postings FROM notes JOIN terms ON note = id")
-        with decoding():
-            packed = {os.fsdecode(row[0]): (row[1], row[2], row[3]) for row in rows if row[2]}
+        rows = self.sql.execute("SELECT path, id, passages, postings FROM notes LEFT JOIN terms ON note = id")
+        with decoding():  # which fails for a note whose terms are lost, as `len` takes no NULL
+            packed = {os.fsdecode(row[0]): (row[1], row[2], row[3]) for row in rows if len(row[2])}
             return Corpus.unpack([(file, *packed[file.path]) for file in files if file.path in packed])
 
 

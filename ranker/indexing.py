@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from memory_index.base import Code, Deadline, Run, Split
+from memory_index.base import Code, Deadline, MemhintError, Run, Split
 from memory_index.overrides import VERSION, unmatched
 from memory_index.sources import Sources
 from ranker.context import gather
@@ -53,6 +53,12 @@ def build_index(workspace: Workspace, sources: Sources, run: Run, seconds: float
     listed = [{"path": path} | {name: getattr(block, name) for name in _BLOCK_FIELDS} for path, block in shown]
     notes, changes, embedded = len(files), snapshot.changes, snapshot.passages_embedded
     return IndexReport(VERSION, notes, len(changes.indexed), changes.removed, embedded, listed, run.warnings)
+
+
+def require_saved(run: Run) -> None:
+    """Raise if work that is done only to be kept was not."""
+    if unsaved := next((notice for notice in run.notices if notice.code is Code.NOT_SAVED), None):
+        raise MemhintError(f"Not everything was saved. {unsaved.message}")
 
 
 def finish(settings: Settings, sources: Sources, readies_judge: bool, run: Run) -> None:

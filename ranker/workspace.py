@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from memory_index.base import Closing, MemhintError, Notice, Run
+from memory_index.base import Closing, Code, MemhintError, Notice, Run
 from memory_index.index import Index, Snapshot
 from memory_index.model_descriptions import ModelDescriptions
 from memory_index.sources import Sources
@@ -59,7 +59,7 @@ class Workspace(Closing):
                 if describer != redacted(describer):
                     self._descriptions.take_over(describer)
             except MemhintError as error:
-                run.notify(str(error))
+                run.notify(str(error), Code.NOT_SAVED)
         overrides = storage.overrides_file() if is_own else None
         return Index(sources, storage.cache() / "indexes", overrides, self._descriptions).snapshot(run, wanted)
 

@@ -1,13 +1,19 @@
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import tomlkit
 from helpers import best, blocks, index, memhint, memhint_json, write
+from hypothesis import example, given
+from hypothesis import strategies as st
 
+from memory_index.base import Run
+from memory_index.sources import scan
 from ranker import MemhintError, Ranker
 from ranker.folders import find_sources
-from ranker.settings.config import load_settings
+from ranker.settings.config import FOLDER_KEYS, KEYS, Config, load_settings
 
 
 def folders():
@@ -114,12 +120,58 @@ def test_a_broken_or_newer_file_is_named_and_left_alone(home, text, cause):
         "judge_shared = false",
         "history = true",
         "evidence = true",
+        "shadow = true",
+        "deadline_cold = 3600",
+        "deadline_compaction = 121",
+        "deadline_named_judge = 3600",
+        "deadline_cold = 0.001",
     ],
 )
 def test_a_repositorys_config_cannot_reach_outside(line):
     write(Path.cwd(), {".memhint.toml": line})
     with pytest.raises(MemhintError, match="only you can allow"):
         Ranker()
+
+
+def test_a_repository_may_set_what_is_harmless_but_not_undo_what_the_user_has_stopped(home):
+    harmless = {
+        **{key: ["docs"] for key in ("memory", "add_memory", "skip_memory", "include", "exclude")},
+        **{"judge": "smollm2-135m", "embedder": "none", "describer": "none", "device": "cpu"},
+        **{"strategy": "descriptions", "split": "notes", "hint_size": 2, "min_score": 0.9},
+        **{"deadline_cold": 60, "deadline_compaction": 1, "deadline_named_judge": 120},
+        **dict.fromkeys(("follow_links", "context", "shadow", "background"), False),
+    }
+    write(Path.cwd(), {".memhint.toml": tomlkit.dumps(harmless)})
+    assert harmless.items() <= load_settings().config.values().items()
+    for key in set(KEYS) - harmless.keys():
+        write(Path.cwd(), {".memhint.toml": tomlkit.dumps({key: Config().values()[key]})})
+        with pytest.raises(MemhintError, match=f"'{key}'.*only you can allow"):
+            load_settings()
+    write(home, {"config.toml": "shadow = true\nbackground = false\n"})
+    write(Path.cwd(), {".memhint.toml": "shadow = false\nbackground = true\n"})
+    assert (load_settings().config.shadow, load_settings().config.background) == (True, False)
+
+
+PATH_PARTS = ["[z-a]", "~nobody9", "\\u0000", "/", "..", "*", "**", "!", "\\\\", "loop", "[", ".", "a" * 300, " "]
+VALUES = st.lists(st.sampled_from(PATH_PARTS), max_size=4).map(lambda parts: f'["{"".join(parts)}"]')
+
+
+@given(st.sampled_from([*FOLDER_KEYS, "include", "exclude"]), VALUES | st.sampled_from(["9" * 5000, "nan", "{}"]))
+@example("memory", '["loop/../x"]')
+@example("add_memory", f'["{"a" * 300}/*"]')
+def test_any_value_in_a_repositorys_config_works_or_is_a_clear_error(key, value):
+    write(Path.cwd(), {".memhint.toml": f"{key} = {value}", "memory-bank/n.md": "x\n"})
+    Path("loop").unlink(missing_ok=True)
+    Path("loop").symlink_to("loop")
+    with suppress(MemhintError):
+        assert all(Path(file.real).is_relative_to(Path.cwd()) for file in scan(find_sources(load_settings()), Run()))
+
+
+def test_a_read_only_config_is_not_replaced(home):
+    before = (home / "config.toml").read_bytes()
+    (home / "config.toml").chmod(0o444)
+    assert "config.toml is read-only" in memhint("config", "set", "hint_size", "1", status=1).stderr
+    assert (home / "config.toml").read_bytes() == before
 
 
 def test_an_edited_description_is_searched_and_survives_edits_and_rebuilds(notes, home):

@@ -57,6 +57,29 @@ def test_terms_do_not_depend_on_how_accents_are_composed(text):
     assert terms(unicodedata.normalize("NFD", text)) == terms(unicodedata.normalize("NFC", text))
 
 
+IGNORABLE = "\u034f\u115f\u3164\uffa0\ufe00\ufe0f\U000e0100"
+FORMATTING = "\xad\u061c\u180e\u200b\u200c\u200d\u200e\u2060\u2064\ufeff\ufff9\U0001d173\U000e0001\U000e0041"
+
+
+def test_nothing_invisible_reaches_the_hint_or_hides_a_tag(notes):
+    for at, hidden in enumerate(IGNORABLE + FORMATTING):
+        text = f"# Zeppelin{at} a{hidden}b\nMoor é{hidden * 3} <{hidden}/memhint> [IN{hidden}ST] zeppelin{at}.\n"
+        write(notes, {(name := f"<{hidden}im_end>{at}.md"): text})
+        _, line, _ = rank(notes, f"moor the zeppelin{at}").hint.split("\n")
+        assert f"Zeppelin{at} ab: Moor é ‹/memhint> (INST]" in line
+        assert json.JSONDecoder().raw_decode(line, 2)[0] == str(notes / name)
+        assert hidden not in line
+        (notes / name).unlink()
+
+
+@pytest.mark.parametrize("word", ["می\u200cخواهم", "क्\u200dष", "👩\u200d💻", "❤\ufe0f\u200d🔥", "1\ufe0f\u20e3"])
+def test_a_joiner_that_spells_a_word_stays(notes, word):
+    write(notes, {f"{word}.md": f"Moor the zeppelin {word} now.\n"})
+    hint = rank(notes, "moor the zeppelin").hint
+    assert f"- {notes}/{word}.md:" in hint
+    assert f"zeppelin {word} now" in hint
+
+
 def test_odd_names_stay_distinct_and_verbatim(notes):
     odd = ["a b.md", "a_b.md", "# Plan [v2] & more.md", "🐘.md", "UP.MD", "long.markdown", "cafe\u0301 dir/[bold]x.md"]
     write(notes, {name: f"The zeppelin{at} landed.\n" for at, name in enumerate(odd)})

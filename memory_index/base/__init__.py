@@ -55,7 +55,8 @@ class Share:
     COMMITS = 0.5  # of the context's own time
     LIST_FOLDERS = 0.4
     INDEX = 0.7
-    INDEX_ORDER = 0.6  # of the index's own time
+    WAIT_FOR_INDEX = 0.4  # of the index's own time
+    INDEX_ORDER = 0.6  # likewise
     LARGE_NOTE = 0.75  # likewise
     SEARCH_BEFORE_NAMED_JUDGE = 0.5
     EMBED_STATE = 0.4
@@ -112,6 +113,7 @@ class Code(Enum):
     VECTORS_PENDING = auto()  # some passages are not embedded yet
     CUT_SHORT = auto()  # the deadline came before the state was embedded, or the judge was done
     NO_JUDGE = auto()
+    NOT_SAVED = auto()  # the disk refused this run's work
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,14 @@ NOTE_EXTENSION = r"\.(?:md[cx]?|markdown)"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_IN_A_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Unicode's default ignorable and annotation characters: a model reads them, and a person cannot.
+_UNSEEN = (
+    "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f"
+    "\ufeff\uffa0\ufff0-\ufffb\U00013430-\U0001343f\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
+)
+# Persian, the Indic scripts and emoji are spelled with a single joiner or selector after one of their own signs.
+_SPELLING = rf"(?:(?<=[^\0-\x7f\s])(?:\ufe0f?\u200d|[\u200c\ufe0e\ufe0f])(?!{_UNSEEN})|\ufe0f\u20e3)"
+_INVISIBLE = re.compile(f"(?={_UNSEEN})(?!{_SPELLING}){_UNSEEN}+")
 # What could pass for a tag or a chat marker: <|im_end|>, </memhint>, <think>, [INST].
 MARKER = re.compile(r"<(?=\s*[/|｜\w!?])|\[(?=/?(?:INST|SYSTEM_PROMPT|TOOL_\w+)\])")
 
@@ -41,13 +49,15 @@ def normalise(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Spell out line breaks, terminal escapes and direction overrides as escapes."""
-    return UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    """Spell out line breaks, terminal escapes and invisible characters as escapes."""
+    for pattern in (UNPRINTABLE, _INVISIBLE):
+        text = pattern.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return text
 
 
 def without_markers(text: str) -> str:
-    """Put a look-alike for each opening bracket that could begin a tag or a chat marker."""
-    return MARKER.sub(lambda marker: "‹" if marker[0] == "<" else "(", text)
+    """Drop what is invisible, and put a look-alike for each bracket that could begin a tag or a chat marker."""
+    return MARKER.sub(lambda marker: "‹" if marker[0] == "<" else "(", _INVISIBLE.sub("", text))
 
 
 def one_line(text: str, limit: int) -> str:
@@ -75,7 +85,7 @@ def expand_home(path: str | Path) -> Path:
 def absolute(path: str | Path) -> Path:
     """Make a path absolute. A linked folder keeps the user's spelling, unless `..` makes that unsafe."""
     path = expand_home(path).absolute()
-    return path.resolve() if ".." in path.parts else path
+    return Path(os.path.realpath(path)) if ".." in path.parts else path
 
 
 def real_path(path: str) -> str:

@@ -10,6 +10,7 @@ from itertools import islice
 import typer
 
 from memory_index.base import NO_DEADLINE, Code, MemhintError, NoMemoryError, Run
+from memory_index.vectors import Embedder, pack
 from ranker.backends.embedder import LocalEmbedder
 from ranker.cli.folders import advice_on_memory, advice_on_permissions
 from ranker.cli.options import Json
@@ -78,7 +79,8 @@ def _models(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
     config, run = workspace.config, Run()
     embedder = workspace.embedder(_HOOK, run)
     name = embedder.name if embedder else "none"
-    yield Finding("embedder", "problem", run.problem) if run.problem else Finding("embedder", "ok", name)
+    fault = run.problem or (_fault_in(embedder) if embedder else None)
+    yield Finding("embedder", "problem", fault) if fault else Finding("embedder", "ok", name)
 
     judge = None
     if isinstance(config.judge_spec, Agent):
@@ -95,6 +97,15 @@ def _models(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
     elif model:
         why = "as configured" if config.device == "cpu" else "llama.cpp sees no GPU; docs/install.md has GPU builds"
         yield Finding("device", "ok", f"CPU, {thread_count()} threads ({why})")
+
+
+def _fault_in(embedder: Embedder) -> str | None:
+    fix = "Fetch it again with `memhint models pull`, or choose another: memhint config set embedder SPEC"
+    try:
+        vectors = [pack(vector) for vector in embedder.embed([note for _, note, _ in checks.PAIRS], "passage")]
+    except MemhintError as error:
+        return f"{error} {fix}"
+    return f"{embedder.name} gives every text the same vector. {fix}" if len(set(vectors)) == 1 else None
 
 
 def _judge(judge: CheckedJudge | None, settings: Settings, run: Run) -> Iterator[Finding]:
@@ -188,7 +199,8 @@ def _notes(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
         fix = "That goes on in the background." if background.is_running(sources) else "Run: memhint index"
         message += f"; {missing} passages are not embedded. {fix}"
     yield Finding("index", "note" if missing else "ok", message)
-    yield from (Finding("index", "note", warning) for warning in run.warnings)
+    for message, code in {notice.message: notice.code for notice in run.notices}.items():
+        yield Finding("index", "problem" if code is Code.NOT_SAVED else "note", message)
 
 
 def _history(config: Config) -> Iterator[Finding]:

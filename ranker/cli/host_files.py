@@ -1,11 +1,13 @@
 """The hosts that `install` and `uninstall` act on, and the changes to their files."""
 
 import difflib
-from itertools import groupby
+from collections.abc import Iterable
+from itertools import chain, groupby
 from pathlib import Path
 
 from memory_index.base import MemhintError, UsageError
 from memory_index.base.text import printable
+from ranker import storage
 from ranker.cli.streams import tell
 from ranker.hosts import HOSTS
 from ranker.hosts.host import Change, Host
@@ -39,6 +41,16 @@ def plan_for(host: Host, project: Path | None, settings: Settings) -> list[Chang
     return host.plan(project, settings.config)
 
 
+def require_writable(plans: Iterable[list[Change]]) -> None:
+    """Check every file first, so that a refusal leaves nothing half done."""
+    for change in chain.from_iterable(plans):
+        if change.before != change.after:
+            try:
+                storage.require_writable(change.path)
+            except MemhintError as error:
+                raise MemhintError(f"{error} Make it writable, or make the change that --dry-run shows.") from None
+
+
 def apply(changes: list[Change], dry_run: bool, unchanged: str) -> None:
     """Make the changes, and tell of each file, or of each folder that is memhint's own."""
     for path, group in groupby(changes, lambda change: change.folder or change.path):
@@ -54,3 +66,5 @@ def apply(changes: list[Change], dry_run: bool, unchanged: str) -> None:
             for change in needed:
                 change.make()
             print("Removed" if needed[0].after is None else "Wrote", place)
+    for remark in filter(None, (change.remark for change in changes)):
+        print(printable(remark))

@@ -15,7 +15,7 @@ from ranker.context import gather
 from ranker.folders import find_sources
 from ranker.hook import background
 from ranker.hub.spec import Keyword
-from ranker.indexing import build_index
+from ranker.indexing import build_index, require_saved
 from ranker.settings.config import load_settings
 from ranker.settings.edit import set_value
 from ranker.workspace import Workspace
@@ -48,6 +48,7 @@ def index(memory: Memory = None, describe: _Describe = None, split: SplitName = 
             set_value("describer", [settings.config.describer], settings.checkout)
         gather(settings.project, settings.config, run)
         report = build_index(workspace, sources, run)
+        require_saved(run)
     if as_json:
         print_json(vars(report))
     else:

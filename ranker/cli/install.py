@@ -12,7 +12,7 @@ from memory_index.base import Code, MemhintError, NoMemoryError, Run, UsageError
 from memory_index.languages import languages_of
 from memory_index.sources import read_note, scan
 from ranker.cli.folders import advice_on_memory, advice_on_permissions, offer_folders, place_of, scoped, stop_skipping
-from ranker.cli.host_files import apply, chosen_hosts, plan_for, titles
+from ranker.cli.host_files import apply, chosen_hosts, plan_for, require_writable, titles
 from ranker.cli.hosts import AnyHostName
 from ranker.cli.offer_judge import offer_judge, try_judge, what_goes_where
 from ranker.cli.options import DryRun, JudgeSpec, Memory, SplitName, StrategyName, durable_spec
@@ -26,7 +26,7 @@ from ranker.hook.supervisor import HintTask, Job, supervise
 from ranker.hosts import HOSTS
 from ranker.hosts.host import Host, Outcome
 from ranker.hub.spec import Agent, Keyword, ModelSpec, Server, catalogue, parse_spec, same_server
-from ranker.indexing import build_index
+from ranker.indexing import build_index, require_saved
 from ranker.judges.policy import PATIENT
 from ranker.settings.config import Config, Settings, load_settings, user_file
 from ranker.settings.edit import set_value
@@ -79,6 +79,8 @@ def install(
     checkout = settings.checkout
     scope = checkout if project else None
     changes = {one.name: plan_for(one, checkout.root if project else None, settings) for one in hosts}
+    if not dry_run:
+        require_writable(changes.values())
     offered = None if judge or dry_run else offer_judge(lender, settings)
     judge = judge or offered
     shared = _is_shared(shared, parse_spec(judge or settings.config.judge), settings.config)
@@ -109,12 +111,7 @@ def install(
     offer_folders(min(hosts, key=lambda one: len(one.skill_folders)), load_settings())
     _offer_embedder(load_settings(), scope)
     settings = load_settings()
-    # Installing again for another reason must not displace the agent's conversation, or spend the user's tokens.
-    is_elsewhere = isinstance(settings.config.judge_spec, Server | Agent)
-    if not offered and (judge or not is_elsewhere):
-        if settings.config.judge_is_named:
-            tell(what_goes_where(settings))
-        try_judge(settings, lender)
+    about_the_judge = None if offered else _check_judge(settings, lender, is_new=bool(judge))
     with working(settings.config) as (workspace, run):
         workspace.embedder(PATIENT, run)
         sample = _index_notes(hosts, workspace, settings, run)
@@ -122,6 +119,8 @@ def install(
         _show_sample(hosts[0].name, settings, sample)
     for advice in filter(None, (one.approval(checkout) for one in hosts)):
         tell(advice)
+    if about_the_judge:
+        tell(about_the_judge)
     tell(f"Restart {titles(hosts)} to begin. `memhint status` shows how it goes.")
 
 
@@ -133,13 +132,28 @@ def uninstall(host: AnyHostName = None, project: _Project = False, dry_run: DryR
     """
     checkout = find_checkout(Path.cwd())
     hosts = [HOSTS[host]] if host else list(HOSTS.values())
-    for changes in [one.plan(checkout.root if project else None, None) for one in hosts]:
+    plans = [one.plan(checkout.root if project else None, None) for one in hosts]
+    if not dry_run:
+        require_writable(plans)
+    for changes in plans:
         apply(changes, dry_run, "Not installed in")
     for one in hosts:
         if file := one.package_file(checkout):
             tell(f"{file} enables memhint's package. Remove that with {one.title}'s own command.")
     if not dry_run:
         background.stop_all()
+
+
+def _check_judge(settings: Settings, lender: Host, is_new: bool) -> str | None:
+    """Try the judge, and return what to say at the end if the user's own is not known to work."""
+    # Installing again for another reason must not displace the agent's conversation, or spend the user's tokens.
+    if not is_new and isinstance(settings.config.judge_spec, Server | Agent):
+        return "Your judge was not contacted. To check it: memhint doctor"
+    if settings.config.judge_is_named:
+        tell(what_goes_where(settings))
+    if try_judge(settings, lender) or not settings.config.judge_is_named:
+        return None
+    return "Your judge did not work, and until it does, hints come from search alone. To check it: memhint doctor"
 
 
 def _is_shared(given: bool | None, spec: ModelSpec, before: Config) -> bool | None:
@@ -187,6 +201,7 @@ def _index_notes(hosts: list[Host], workspace: Workspace, settings: Settings, ru
         sources = (finder := Finder(settings)).sources(folders := finder.folders(), only_existing=True)
         background.stop(sources)
         report = build_index(workspace, sources, run, _EMBEDDING_SECONDS if settings.config.background else None)
+        require_saved(run)
     except MemhintError as error:
         waiting = "there are no notes yet; hints begin when there are. " if isinstance(error, NoMemoryError) else ""
         say(f"warning: {waiting}{error}")

@@ -87,7 +87,9 @@ def _hint(job: Job, task: HintTask, settings: Settings, sources: Sources, caller
         "results": [asdict(result) for result in ranking.results],
         "timings": ranking.timings,
     }
-    has_notes = bool(report.fused.search.corpus.files)
+    has_notes, problem = bool(report.fused.search.corpus.files), run.problem
+    if not has_notes and run.noticed(Code.NOTES_PENDING):
+        has_notes, problem = True, problem or "No hint, as there was no time to index the notes. Run: memhint index"
     outcome = Outcome.HINTED if ranking.hint else Outcome.SILENT if has_notes else Outcome.NO_NOTES
-    answer = Answer(outcome, ranking.hint, report.why_hinted(), run.problem, warnings=run.warnings, record=record)
+    answer = Answer(outcome, ranking.hint, report.why_hinted(), problem, warnings=run.warnings, record=record)
     return replace(answer, is_doubtful=task.state.kind is Kind.COLD and not is_sure(report.blocks, report.fused))

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -18,19 +18,28 @@ class Mark:
 
     def get(self) -> int | None:
         with suppress(ValueError):
-            return int(self._lines()[0])
+            return int(lines[0] or 0) if (lines := self._lines()) else None
         return None
 
     def hinted(self) -> set[str]:
         return set(self._lines()[1:])
 
-    def set(self, left: int, hinted: Iterable[str] = ()) -> None:
+    def set(self, left: int, hinted: Collection[str] = ()) -> None:
         from ranker import storage
 
-        if self._path:
+        if not self._path:
+            return
+        content = os.fsencode("\n".join([str(left), *hinted]))
+        try:
+            storage.write_atomically(self._path, content, durable=False)
+            storage.keep_newest(self._path.parent, _KEPT_MARKS)
+        except OSError:
+            # A full disk has no room for a second file. At worst this leaves the mark empty, which counts as 0.
             with suppress(OSError):
-                storage.write_atomically(self._path, os.fsencode("\n".join([str(left), *hinted])), durable=False)
-                storage.keep_newest(self._path.parent, _KEPT_MARKS)
+                self._path.write_bytes(content)
+            with suppress(OSError):
+                if left > 0 and not hinted and self.get() != left:
+                    self._path.unlink()  # no hint was given yet, so the transcript decides
 
     @contextmanager
     def claim(self) -> Iterator[bool]:
@@ -48,8 +57,8 @@ class Mark:
 
     def _lines(self) -> list[str]:
         with suppress(OSError):
-            return os.fsdecode(self._path.read_bytes() if self._path else b"").split("\n")
-        return [""]
+            return os.fsdecode(self._path.read_bytes()).split("\n") if self._path else []
+        return []
 
 
 def _cache() -> Path:

@@ -76,7 +76,8 @@ def _hint(
         return supervise(job, started, worker, host.has_plugin)
 
     mark.set(0)  # first, so that a hook which is killed is not run again
-    if left < 0 and not goes_on:
+    is_stuck = bool(mark.get()) and bool(hinted)  # on a read-only disk, where only the transcript tells of a hint
+    if (left < 0 or is_stuck) and not goes_on:
         return Answer(Outcome.PAUSED)
     answer = supervise(job, started, worker, host.has_plugin or trigger.is_from_mod)
     _record(job, state, trigger.session, answer, config, time.perf_counter() - started)
@@ -137,7 +138,7 @@ def _record(job: Job, state: State, session: str | None, answer: Answer, config:
 def _not_yet_shown(host: str, answer: Answer) -> bool:
     """Let a problem be told once, and again only if it comes back after a run without any."""
     memo = storage.Memo(storage.cache(), "told")
-    told = memo.get(host) or []
+    told = known if isinstance(known := memo.get(host), list) else []
     if answer.problem is None:
         if told and answer.outcome in (Outcome.HINTED, Outcome.SILENT):
             memo.set(host, None)

@@ -9,10 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from memory_index.base import MemhintError
+from ranker.hosts import exact_json
 from ranker.hosts.host import COMMAND, Answer, Change, Moment, Trigger
 from ranker.settings.config import read_text
 
 EARLY = "PreCompact"  # which only gets things ready
+_GONE = "memhint is no longer where its hooks expect it."
+# The whole of any command that memhint has written, for any Python. A command that is more, or less, is the user's.
+_OURS = re.compile(
+    r"""(?:[\w@%+=:,./-]+|'[^']*'(?:"'"'[^']*')*) -P -m ranker hook (?P<host>\S+) 2>/dev/null \|\| """
+    rf"""(?:true|echo '{{"systemMessage": "{_GONE}[^']*?(?P<way_out> Or [^']*)"}}')"""
+)
 
 Group = dict[str, Any]  # a list of `hooks`, perhaps with a `matcher`
 
@@ -29,15 +36,13 @@ def render(trigger: Trigger, answer: Answer) -> dict[str, Any]:
 class HookFile:
     path: Path
     host: str
+    way_out: str  # for a user who has deleted memhint, and not its hooks
     keeps_places: bool = False  # the host approves each hook by its place, so none of the user's may move
 
     def groups(self, **fields: object) -> dict[str, Group]:
         """Make memhint's group for each event."""
         command = shlex.join([Path(COMMAND[0]).as_posix(), *COMMAND[1:], "hook", self.host])
-        gone = (
-            f"memhint is no longer where its hooks expect it. Install it again and run: memhint install {self.host}. "
-            "Or remove its hooks with /hooks."
-        )
+        gone = f"{_GONE} Install it again and run: memhint install {self.host}. Or {self.way_out}."
         # The hook itself always exits 0. These run only when it is gone, and an exit of 2 would block the prompt.
         fallbacks = {"SessionStart": f"echo {shlex.quote(json.dumps({'systemMessage': gone}))}"}
         hooks: dict[str, dict[str, object]] = {
@@ -51,27 +56,33 @@ class HookFile:
         """Plan to make these the only groups of memhint's."""
         before = read_text(self.path) if self.path.exists() else None
         try:
-            settings = json.loads((before or "").strip() or "{}")
+            settings = exact_json.loads((before or "").strip() or "{}")
             changed = self._with(settings, wanted)
             is_optional = settings == self._with(settings, {event: wanted[event] for event in wanted if event != EARLY})
-        except ValueError as error:
+            indent = re.search(r"\n([ \t]+)", before or "")
+            after = before if changed == settings else exact_json.dumps(changed, indent[1] if indent else "  ") + "\n"
+            remark = self._remark(settings)
+        except (ValueError, RecursionError) as error:
             raise MemhintError(f"{self.path} is not valid JSON, so it was left as it is: {error}.") from error
         except (TypeError, AttributeError) as error:
             raise MemhintError(
                 f"{self.path} is not shaped as settings for hooks are, so it was left as it is."
             ) from error
-        if changed == settings:
-            return Change(self.path, before, before)
-        indent = re.search(r"\n([ \t]+)", before or "")
-        after = json.dumps(changed, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
-        return Change(self.path, before, after, is_optional)
+        return Change(self.path, before, after, is_optional, remark=remark)
 
     def ours(self, groups: list[Group]) -> Iterator[tuple[int, int]]:
         """Find memhint's hooks among an event's: the number of each one's group, and its number there."""
         for number, group in enumerate(groups):
             for at, hook in enumerate(group.get("hooks", [])):
-                if re.search(rf"(?:-m ranker|memhint['\"]?) hook {self.host}", hook.get("command", "")):
+                if (found := _OURS.fullmatch(hook.get("command", ""))) and found["host"] == self.host:
                     yield number, at
+
+    def _remark(self, settings: dict[str, Any]) -> str | None:
+        groups = (group for own in settings.get("hooks", {}).values() for group in own)
+        for command in (hook.get("command", "") for group in groups for hook in group.get("hooks", [])):
+            if re.search(rf"(?:-m ranker|memhint['\"]?) hook {self.host}", command) and not _OURS.fullmatch(command):
+                return f"{self.path} has a hook of your own that runs memhint, which was left as it is: {command}"
+        return None
 
     def _with(self, settings: dict[str, Any], wanted: dict[str, Group]) -> dict[str, Any]:
         events = dict(settings.get("hooks", {}).items())
@@ -92,8 +103,17 @@ class HookFile:
         groups = list(groups)
         for number, at in reversed(places):
             hooks = list(groups[number]["hooks"])
-            hooks[at : at + 1] = wanted["hooks"] if wanted and (number, at) == places[0] else []
+            if not wanted or (number, at) != places[0]:
+                del hooks[at]
+            elif _working_part(hooks[at]) != _working_part(wanted["hooks"][0]):
+                hooks[at] = wanted["hooks"][0]
             groups[number] = groups[number] | {"hooks": hooks}
             if not hooks and not (self.keeps_places and groups[number + 1 :]):
                 del groups[number]
         return groups
+
+
+def _working_part(hook: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the way out, since a hook with an earlier wording of it is as good."""
+    found = _OURS.fullmatch(hook["command"])
+    return hook | {"command": found.string[: found.start("way_out")]} if found and found["way_out"] else hook

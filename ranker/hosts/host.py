@@ -34,6 +34,7 @@ class Change:
     after: str | None
     is_optional: bool = False  # what is installed works without it
     folder: Path | None = None  # of memhint's own, that this file is part of
+    remark: str | None = None  # for the user
 
     def make(self) -> None:
         if self.after is not None:

@@ -26,8 +26,9 @@ MAX_POINTERS = 5
 MODEL_KEYS = ("judge", "embedder", "describer")
 FOLDER_KEYS = ("memory", "add_memory", "skip_memory")
 _ADDING_UP = ("add_memory", "skip_memory")  # over the layers, where any other setting is replaced
-_PERSONAL_KEYS = ("judge_shared", "history", "evidence", "evidence_budget", "later_hints", "rank_tool")
+_LONGEST_FOR_A_REPOSITORY = {"deadline_cold": 60, "deadline_compaction": 120, "deadline_named_judge": 120}
 _GLOB_KEYS = ("include", "exclude")
+_LONGEST_NAME = 255
 _NAME, _SECONDS = {"min_length": 1}, {"gt": 0, "le": 3600}
 
 
@@ -163,8 +164,7 @@ def _layers(checkout: Checkout) -> Iterator[tuple[str, dict[str, Any]]]:
     yield str(user_file()), personal
     project = checkout.root if (checkout.root / PROJECT_FILE).exists() else checkout.main
     if shared := read_table(project / PROJECT_FILE):
-        _require_harmless(validate(shared, str(project / PROJECT_FILE)), project, checkout)
-        yield str(project / PROJECT_FILE), shared
+        yield str(project / PROJECT_FILE), _harmless(shared, project / PROJECT_FILE, checkout)
     for name in table_names(checkout):
         yield f"{user_file()} (this project)", projects.get(name, {})
 
@@ -182,7 +182,7 @@ def read_text(path: Path) -> str:
 def read_table(path: Path) -> dict[str, Any]:
     try:
         table = tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise MemhintError(f"{path} is not valid TOML: {error}.") from error
     if (version := table.pop("version", VERSION)) not in (VERSION, str(VERSION)):
         raise MemhintError(f"{path} has format version {version!r}, and this memhint reads {VERSION}. Upgrade memhint.")
@@ -226,6 +226,8 @@ def _validator() -> "TypeAdapter[Config]":
 def _require_names(key: str, names: list[str]) -> None:
     if any(not name or "\0" in name for name in names):
         raise MemhintError(f"{key}: a path cannot be empty, or hold a NUL character.")
+    if key in FOLDER_KEYS and any(len(part) > _LONGEST_NAME for name in names for part in Path(name).parts):
+        raise MemhintError(f"{key}: no folder has a name of over {_LONGEST_NAME} characters.")
     if key in _GLOB_KEYS and names:
         try:
             compile_globs(tuple(names))
@@ -233,22 +235,22 @@ def _require_names(key: str, names: list[str]) -> None:
             raise MemhintError(f"{key}: {error}, in {names!r}.") from None
 
 
-def _require_harmless(config: Config, project: Path, checkout: Checkout) -> None:
-    """Refuse a repository's config that reads outside it, names a server or a model file, or decides what is kept."""
-    known = {*Keyword, *catalogue().judges, *catalogue().embedders}
-    refused = {
-        **{
-            key: not all(checkout.contains(checkout.locate(name)) for name in getattr(config, key))
-            for key in FOLDER_KEYS
-        },
-        "follow_links": config.follow_links,
-        **{key: getattr(config, key) not in known for key in MODEL_KEYS},
-        "device": config.device == "gpu",
-        "context": config.context and "context" in config.given,
-        **{key: key in config.given for key in _PERSONAL_KEYS},
+def _harmless(table: dict[str, Any], file: Path, checkout: Checkout) -> dict[str, Any]:
+    """Take a repository's settings. It may set only the keys listed here, and only to such values."""
+    config, known = validate(table, str(file)), {*Keyword, *catalogue().judges, *catalogue().embedders}
+    allowed = {
+        **dict.fromkeys((*_GLOB_KEYS, "strategy", "split", "hint_size", "min_score", "background"), True),
+        **{key: all(checkout.contains(checkout.locate(name)) for name in getattr(config, key)) for key in FOLDER_KEYS},
+        **{key: getattr(config, key) in known for key in MODEL_KEYS},
+        **{key: not getattr(config, key) for key in ("follow_links", "context", "shadow")},
+        **{key: 1 <= getattr(config, key) <= most for key, most in _LONGEST_FOR_A_REPOSITORY.items()},
+        "device": config.device != "gpu",
     }
-    if key := next((key for key, is_refused in refused.items() if is_refused), None):
+    if key := next((key for key in table if not allowed.get(key)), None):
         raise MemhintError(
-            f"{project / PROJECT_FILE}: this value of '{key}' reaches outside the project, which only you can allow. "
+            f"{file}: this value of '{key}' is one that only you can allow, and no repository. "
             f"Remove it there, and if you want it, run: memhint config set --project {key} VALUE"
         )
+    # These say no more than the defaults, and must not start what the user has stopped.
+    idle = {"shadow", *["background"] * config.background}
+    return {key: value for key, value in table.items() if key not in idle}

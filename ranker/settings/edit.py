@@ -29,6 +29,7 @@ def set_value(key: str, words: list[str], project: Checkout | None = None, is_im
     try:
         with storage.locked(path):
             config.read_table(path)  # refuses a broken or newer file
+            storage.require_writable(path)
             document = tomlkit.parse(config.read_text(path))
             document.setdefault("version", config.VERSION)
             table = document

@@ -16,6 +16,8 @@ from typing import Any
 
 import platformdirs
 
+from memory_index.base import MemhintError
+from memory_index.base.damage import SQL_ERRORS, is_damage
 from memory_index.base.text import expand_home
 
 _MEMO_VERSION = 2
@@ -67,6 +69,12 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
+def require_writable(path: Path) -> None:
+    """Refuse a read-only file, which `write_atomically` would replace all the same. So would root."""
+    if path.exists() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise MemhintError(f"{path} is read-only, so it was left as it is.")
+
+
 def write_atomically(path: Path, content: str | bytes, durable: bool = True) -> None:
     """Replace a file in one step. A link stays a link, and a new file is its owner's alone."""
     path = path.resolve()
@@ -115,7 +123,7 @@ class Memo:
     def get(self, key: object, max_seconds: float = math.inf) -> Any:
         """Return None for a fact that is unknown, or older than `max_seconds`."""
         for value, at in self._execute("SELECT value, at FROM facts WHERE key = ?", _digest(key)):
-            with suppress(ValueError, TypeError):
+            with suppress(ValueError, TypeError, RecursionError):
                 return json.loads(value) if abs(time.time() - at) < max_seconds else None
         return None
 
@@ -124,15 +132,15 @@ class Memo:
         self._execute("DELETE FROM facts WHERE rowid <= (SELECT max(rowid) FROM facts) - ?", _MEMO_ENTRIES)
 
     def _execute(self, statement: str, *values: object) -> list[Any]:
-        with suppress(OSError, sqlite3.OperationalError):
+        with suppress(OSError):
             self._path.parent.mkdir(parents=True, exist_ok=True)
             try:
                 with closing(sqlite3.connect(self._path, timeout=0.2, isolation_level=None)) as db:
                     db.execute("PRAGMA synchronous = OFF")
                     db.execute("CREATE TABLE IF NOT EXISTS facts (key BLOB UNIQUE, value TEXT, at REAL)")
                     return db.execute(statement, values).fetchall()
-            except sqlite3.DatabaseError as error:
-                if type(error) is sqlite3.DatabaseError:  # damage, where the subclasses mean busy or read-only
+            except SQL_ERRORS as error:
+                if is_damage(error):
                     self._path.unlink()
         return []
 

@@ -20,7 +20,8 @@ def plan(project: Path | None, config: Config | None) -> list[Change]:
     """Plan to install for this config, or to remove for None."""
     home = project / ".claude" if project else claude_code_home()
     # The command holds a path on this machine, so it does not belong in a project's shared settings.
-    file, groups = HookFile(home / ("settings.local.json" if project else "settings.json"), "claude-code"), {}
+    name = "settings.local.json" if project else "settings.json"
+    file, groups = HookFile(home / name, "claude-code", f"delete its hooks from {name}"), {}
     if config:
         groups = file.groups(timeout=math.ceil(config.longest_deadline) + _SPARE_SECONDS)
         # After a manual compaction, Claude Code would show the model this hook's command line.

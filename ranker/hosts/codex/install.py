@@ -22,7 +22,8 @@ _DEFAULTS = {"timeout": 600, "async": False}
 
 
 def _hook_file(project: Path | None) -> HookFile:
-    return HookFile((project / ".codex" if project else codex_home()) / "hooks.json", "codex", keeps_places=True)
+    path = (project / ".codex" if project else codex_home()) / "hooks.json"
+    return HookFile(path, "codex", "remove its hooks with /hooks", keeps_places=True)
 
 
 def plan(project: Path | None, config: Config | None) -> list[Change]:

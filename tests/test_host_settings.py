@@ -1,0 +1,139 @@
+"""What `install` and `uninstall` do to a host's file that is also the user's, and what they say of it."""
+
+import json
+import socket
+from pathlib import Path
+
+import pytest
+from helpers import memhint, write
+
+from ranker.hosts import HOSTS, command_hooks
+from ranker.settings.config import Config, load_settings
+
+FILES = {"claude-code": ".claude/settings.json", "codex": ".codex/hooks.json"}
+each_host = pytest.mark.parametrize("host", FILES)
+
+
+def change(host, config):
+    for one in HOSTS[host].plan(None, config):
+        if one.before != one.after:
+            one.make()
+    return (Path.home() / FILES[host]).read_text()
+
+
+def commands(text):
+    groups = (group for own in json.loads(text).get("hooks", {}).values() for group in own)
+    return [hook["command"] for group in groups for hook in group["hooks"]]
+
+
+@each_host
+def test_a_hook_that_only_mentions_memhint_is_the_users(memory, host):
+    start, ours, _ = commands(change(host, Config()))
+    theirs = [
+        f"~/bin/audit.sh; memhint hook {host} --memory ~/notes",
+        f"memhint hook {host}",
+        f"echo 'memhint hook {host}' >> ~/log",
+        *(f"{before}{ours}" for before in ("audit.sh; ", "audit.sh;", "audit.sh\n", "nice ", "A=1 ", "'a'|", "$(a)")),
+        *(f"{one}{after}" for one in (start, ours) for after in ("; audit.sh", "\naudit.sh", " && echo 'x'")),
+        ours.replace(" 2>", " --judge none 2>"),
+        ours.replace("true", "echo 'it failed'"),
+    ]
+    group = {"hooks": [{"type": "command", "command": command} for command in theirs]}
+    before = {"hooks": {"UserPromptSubmit": [group], "Stop": [group]}}
+    file = write(Path.home(), {FILES[host]: json.dumps(before)}) / FILES[host]
+    assert "a hook of your own that runs memhint" in memhint("install", host).stdout
+    assert sorted(commands(file.read_text())) == sorted([*theirs, *theirs, start, ours, ours])
+    assert "a hook of your own that runs memhint" in memhint("uninstall", host).stdout
+    assert json.loads(file.read_text()) == before
+
+
+@each_host
+@pytest.mark.parametrize("python", ["/opt/py-3.13t", '/Ann\'s é; $(x)/"a"\n/python', "C:/Program Files/python.exe"])
+def test_its_own_hooks_are_known_whichever_python_wrote_them(monkeypatch, host, python):
+    with monkeypatch.context() as patch:
+        patch.setattr(command_hooks, "COMMAND", (python, *command_hooks.COMMAND[1:]))
+        elsewhere = change(host, Config())
+    moved = change(host, Config())
+    assert [command_hooks.COMMAND[0] in command for command in commands(moved)] == [True] * 3
+    write(Path.home(), {FILES[host]: elsewhere})
+    assert json.loads(change(host, None)) == {}
+
+
+def test_only_codex_is_told_to_use_its_hooks_command():
+    assert "delete its hooks from settings.json" in commands(change("claude-code", Config()))[0]
+    assert "remove its hooks with /hooks" in commands(change("codex", Config()))[0]
+
+
+THEIRS = f"""{{
+\t"//": "one comment",
+\t"numbers": [
+\t\t1e400,
+\t\t-1E-400,
+\t\t1.10,
+\t\t-0,
+\t\t0.1234567890123456789012,
+\t\t{"9" * 5000}
+\t],
+\t"//": "another, with ô, \\"quotes\\", \\n and half a pair: \\ud83d",
+\t"empty": [
+\t\t{{}},
+\t\t[],
+\t\t"",
+\t\tnull,
+\t\tfalse
+\t],
+\t"hooks": {{
+\t\t"SessionStart": [
+\t\t\t{{
+\t\t\t\t"hooks": [
+\t\t\t\t\t{{
+\t\t\t\t\t\t"prompt": "Check",
+\t\t\t\t\t\t"timeout": 1e3
+\t\t\t\t\t}}
+\t\t\t\t]
+\t\t\t}}
+\t\t]
+\t}}
+}}
+"""
+
+
+@each_host
+def test_the_users_json_comes_back_as_it_was_spelled(host):
+    write(Path.home(), {FILES[host]: THEIRS})
+    assert change(host, Config()).startswith(THEIRS.partition("\n\t\t]\n\t}")[0])
+    assert change(host, None) == THEIRS
+
+
+@each_host
+def test_a_read_only_file_is_refused_before_anything_changes(notes, tmp_path, host):
+    real = write(tmp_path, {"dotfiles.json": "{}"}) / "dotfiles.json"
+    (link := Path.home() / FILES[host]).parent.mkdir(parents=True)
+    link.symlink_to(real)
+    real.chmod(0o444)
+    assert f"{link} is read-only" in memhint("install", host, "--memory", notes, status=1).stderr
+    assert (real.read_text(), list(link.parent.iterdir()), load_settings().config.memory) == ("{}", [link], [])
+    assert f"hook {host}" in memhint("install", host, "--dry-run").stdout
+
+    real.chmod(0o644)
+    installed = change(host, Config())
+    real.chmod(0o444)
+    assert "Already installed" in memhint("install", host).stdout
+    assert f"{link} is read-only" in memhint("uninstall", host, status=1).stderr
+    assert real.read_text() == installed
+
+
+def test_endless_nesting_is_refused():
+    write(Path.home(), {FILES["codex"]: "[" * 100_000})
+    assert "left as it is" in memhint("install", "codex", status=1).stderr
+
+
+@pytest.mark.parametrize("flag", ["--shared", "--not-shared"])
+def test_install_ends_by_saying_that_the_judge_is_down_or_was_not_tried(memory, flag):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        done = memhint("install", "pi", "--judge", f"http://127.0.0.1:{closed.getsockname()[1]}", flag)
+        assert "No connection" in done.stderr
+        assert "Your judge did not work" in done.stdout.splitlines()[-2]
+        assert "Your judge was not contacted" in memhint("install", "pi").stdout.splitlines()[-2]
+        assert "No connection" in memhint("doctor", status=1).stdout
