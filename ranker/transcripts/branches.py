@@ -18,6 +18,8 @@ from ranker.transcripts.events import Event, Step
 MAX_LINE_BYTES = 32 * 2**20
 ODD_ENTRY = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
 _HEADER_ENTRIES = 50
+_BLOCK_BYTES = 2**16
+_TAIL_STRETCH = 8  # times its size, to which long lines may stretch a tail
 
 RawEntry = dict[str, Any]
 
@@ -71,7 +73,7 @@ def read_steps(path: Path, formats: Sequence[Format], run: Run, last_bytes: int 
     if not path.is_file():
         raise NoTranscriptError(f"{path} is not a file.")
     size = path.stat().st_size
-    start = max(0, size - (last_bytes or size))
+    start, room = _tail(path, size, last_bytes)
     types = {name for one in formats for name in one.types}
     known = list(islice((one for one in _entries(path, Run(), start) if one["type"] in types), _HEADER_ENTRIES))
     if size and not known:
@@ -80,7 +82,7 @@ def read_steps(path: Path, formats: Sequence[Format], run: Run, last_bytes: int 
     form = max(formats, key=lambda one: sum(len(one.events_of(entry)) for entry in known))
 
     at, cwd, session = path.stat().st_mtime, "", ""
-    pieces = [*_bases(path, form, last_bytes and last_bytes - size), (path, start, math.inf)]
+    pieces = [*_bases(path, form, room), (path, start, math.inf)]
 
     def entries(run: Run) -> Iterator[RawEntry]:
         return (entry for file, first, end in pieces for entry in _entries(file, run, first, end))
@@ -101,9 +103,22 @@ def _bases(path: Path, form: Format, room: int | None) -> list[tuple[Path, int, 
             path, end = base
             if any(path == file for file, _, _ in pieces):
                 break
-            pieces.insert(0, (path, max(0, end - (room or end)), end))
-            room = room and room - end
+            start, room = _tail(path, end, room)
+            pieces.insert(0, (path, start, end))
     return pieces
+
+
+def _tail(path: Path, end: int, room: int | None) -> tuple[int, int | None]:
+    """Find where a tail begins, and how much room it leaves. The inside of a long line, an image say, takes none."""
+    if room is None:
+        return 0, None
+    start, used = min(end, path.stat().st_size), 0
+    with suppress(OSError), path.open("rb") as file:  # reading it reports the error
+        while start and used < room and (end - start < room * _TAIL_STRETCH or used < room / _TAIL_STRETCH):
+            size = min(start, _BLOCK_BYTES)
+            file.seek(start := start - size)
+            used += size * (b"\n" in file.read(size))
+    return start, 0 if start else room - used
 
 
 def _live(entries: Iterable[RawEntry], form: Format) -> bytearray:
