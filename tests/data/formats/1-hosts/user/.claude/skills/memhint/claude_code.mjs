@@ -1,0 +1,127 @@
+// Written by `memhint install claude-code`, in format version 1.
+// memhint as a mod in Claude Code. Unlike a command hook, it sees a compaction's summary in time, and can ask the model.
+//
+// It takes the command hooks' own events, and marks each as handled, upon which they and any second copy do nothing.
+// Where it cannot start the hook, as in an older build, it leaves the event unmarked, and to them.
+import installed from "./command.mjs";
+import { exchange, NO_ANSWER } from "./exchange.mjs";
+
+const told = new Set();
+const settled = new Set(); // sessions that will get no hint before their next compaction
+let command = installed;
+let compaction; // the one that is being written
+
+async function start($) {
+  if (!command) {
+    const { exitCode, stdout } = await $.process.run(["sh", `${$.plugin.root}/memhint.sh`]);
+    if (exitCode) throw new Error(stdout);
+    command = [stdout.trim()];
+  }
+  const env = { CLAUDE_PROJECT_DIR: await $.session.root() };
+  const { token } = await $.process.open({ argv: [...command, "hook", "claude-code"], env });
+  async function* output() {
+    for (let piece; !(piece = await $.process.read({ token })).exit; ) if (piece.stream === "stdout") yield piece.text;
+  }
+  return {
+    output: output(),
+    send: (text) => void $.process.send({ token, text }).catch(() => {}),
+    kill: () => void $.process.close({ token }).catch(() => {}),
+  };
+}
+
+async function askModel($, { model, prompt, max_tokens, seconds }, signal) {
+  const request = { model, prompt, maxTokens: max_tokens, timeoutMs: Math.ceil(seconds * 1000) + 100 };
+  const { isAnswered, text, reason, status, usage } = await $.model.complete(request, { signal });
+  if (!isAnswered) return { error: [reason, status].filter(Boolean).join(" ") };
+  return { text, tokens: usage.input_tokens + usage.output_tokens };
+}
+
+async function modelOf($) {
+  return { provider: "anthropic", id: await $.session.model(), url: (await $.env.get("ANTHROPIC_BASE_URL")) ?? "" };
+}
+
+/** Resolves with the hint, if there is one. */
+async function ask($, hook, event, about, signal) {
+  const mod = { ...about, model: await modelOf($) };
+  const answer = await exchange(hook, { ...event, mod }, (question, over) => askModel($, question, over), signal);
+  // A hook that has nothing to do says nothing.
+  const problem = answer === NO_ANSWER ? undefined : (answer.systemMessage ?? answer.problem);
+  if (problem && !told.has(problem)) $.ui.log(problem.replace(/^memhint: /, ""));
+  told.add(problem);
+  if (answer.again === false) settled.add(event.session_id);
+  return answer.hookSpecificOutput?.additionalContext;
+}
+
+const isOurs = (event) => !event.memhint && !event.agent_id;
+const waitingKey = (event) => `v1:${event.session_id}`;
+const handled = (event) => ({ ...event, memhint: "handled" });
+
+/** `install` and `tune` start a Claude Code of their own, whose every prompt is a question for the judge. */
+async function onlyLends($) {
+  return Boolean(await $.env.get("MEMHINT_LENDS_MODEL"));
+}
+
+async function onQuestion($, event, next) {
+  if (!(await onlyLends($))) return next(event);
+  const question = JSON.parse(event.text);
+  const reply = await askModel($, question).catch((error) => ({ error: error.message }));
+  $.ui.log(JSON.stringify({ memhint: { ...reply, id: question.id } }));
+  return { drop: "It was a question from memhint." };
+}
+
+async function onStart($, event, next) {
+  if (await onlyLends($)) {
+    $.ui.log(JSON.stringify({ memhint: { model: await modelOf($) } }));
+    return {}; // and no other hook runs
+  }
+  const isSummarised = event.source === "compact";
+  if (!isOurs(event) || (isSummarised && !compaction?.isReady)) return next(event);
+  settled.delete(event.session_id);
+  if (isSummarised) compaction.event = event; // its summary is still to come
+  else await ask($, await start($), event, {}, next.signal);
+  return next(handled(event));
+}
+
+async function onPrompt($, event, next) {
+  if (!isOurs(event)) return next(event);
+  const hint = settled.has(event.session_id) ? undefined : await ask($, await start($), event, {}, next.signal);
+  const result = await next(handled(event));
+  const waiting = result.block ? undefined : await $.store.get(waitingKey(event));
+  if (waiting) await $.store.delete(waitingKey(event));
+  const hints = [waiting, hint].filter(Boolean);
+  return hints.length ? { ...result, additionalContext: [...(result.additionalContext ?? []), ...hints] } : result;
+}
+
+/** While the summary is written, the hook gets the index and the judge ready. Nothing waits for that. */
+async function beforeCompaction($, event, next) {
+  if (!isOurs(event)) return next(event);
+  void ask($, await start($), event, {}).catch(() => {});
+  if (compaction) compaction.isReady = true;
+  return next(handled(event));
+}
+
+async function onCompaction($, event, next) {
+  if (event.agentId || event.trigger === "precompute") return next(event);
+  const own = (compaction = {});
+  const result = await next(event).finally(() => (compaction = undefined));
+  if (!own.event || result.skip) return result;
+  try {
+    const about = { summary: result.messages[0].text, cause: event.trigger };
+    const hint = await ask($, await start($), own.event, about, next.signal);
+    await $.store.delete(waitingKey(own.event));
+    // After `/compact` the user may leave, and a row that is appended now would be lost.
+    if (hint && event.trigger === "manual") await $.store.set(waitingKey(own.event), hint);
+    else if (hint) await $.session.append({ message: { type: "user", content: [{ type: "text", text: hint }] } });
+  } catch {
+    // The compaction stands, without a hint.
+  }
+  return result;
+}
+
+export function register(on) {
+  on("classic.SessionStart", onStart);
+  on("prompt.submit", onQuestion);
+  on("classic.UserPromptSubmit", onPrompt);
+  on("classic.PreCompact", beforeCompaction);
+  on("session.compact", onCompaction);
+}
