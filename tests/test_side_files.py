@@ -129,6 +129,14 @@ def test_junk_in_a_mark_or_a_memo_stops_no_hint(memory, junk):
     assert "models pull" in reply["systemMessage"]
 
 
+def test_of_two_hooks_for_one_session_only_one_is_at_work(memory):
+    with Mark("s").claim() as is_alone:
+        assert is_alone
+        assert hook_prompt(AIR, session_id="s") == {}
+        assert hook_prompt(AIR, session_id="another")
+    assert hook_prompt(AIR, session_id="s")
+
+
 def on_a_full_disk(*arguments, stdin=""):
     def fill():
         resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))

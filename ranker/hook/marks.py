@@ -4,7 +4,7 @@ import hashlib
 import os
 import sys
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 ONLY_EXTRA = -1  # in place of a count: only the setting `later_hints` could give this context another hint
@@ -47,12 +47,15 @@ class Mark:
         with ExitStack() as stack:
             is_alone = True
             if self._path:
-                from filelock import FileLock, Timeout
+                import sqlite3  # for its lock: the hook has it loaded anyway, and filelock is slow to import
 
                 try:
-                    stack.enter_context(FileLock(self._path.with_suffix(".lock"), timeout=0, mode=0o600))
-                except OSError as error:
-                    is_alone = not isinstance(error, Timeout)
+                    self._path.parent.mkdir(parents=True, exist_ok=True)
+                    (lock := self._path.with_suffix(".lock")).touch(mode=0o600)
+                    held = stack.enter_context(closing(sqlite3.connect(lock, timeout=0)))
+                    held.executescript("PRAGMA journal_mode = OFF; BEGIN IMMEDIATE")
+                except (OSError, sqlite3.Error) as error:
+                    is_alone = getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY
             yield is_alone
 
     def _lines(self) -> list[str]:
