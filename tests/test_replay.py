@@ -70,7 +70,7 @@ def test_an_abandoned_branch_does_not_count_and_a_fork_counts_once(host, memory,
     report = memhint_json("replay", tmp_path / "logs")
     assert [[Path(path).name for path in one["read"]] for one in report["checkpoints"]] == [["air.md", "sea.md"]]
     assert "other.jsonl is not a Pi, Claude Code or Codex transcript" in report["warnings"][0]
-    assert "not a Pi or" in memhint("replay", tmp_path / "logs/other.jsonl", status=1).stderr
+    assert "not a Pi, Claude Code or Codex" in memhint("replay", tmp_path / "logs/other.jsonl", status=1).stderr
 
 
 def test_a_note_is_recognised_however_its_path_is_spelled(memory, tmp_path):
