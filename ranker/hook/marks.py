@@ -3,8 +3,8 @@
 import hashlib
 import os
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 ONLY_EXTRA = -1  # in place of a count: only the setting `later_hints` could give this context another hint
@@ -18,19 +18,28 @@ class Mark:
 
     def get(self) -> int | None:
         with suppress(ValueError):
-            return int(self._lines()[0])
+            return int(lines[0] or 0) if (lines := self._lines()) else None
         return None
 
     def hinted(self) -> set[str]:
         return set(self._lines()[1:])
 
-    def set(self, left: int, hinted: Iterable[str] = ()) -> None:
+    def set(self, left: int, hinted: Collection[str] = ()) -> None:
         from ranker import storage
 
-        if self._path:
+        if not self._path:
+            return
+        content = os.fsencode("\n".join([str(left), *hinted]))
+        try:
+            storage.write_atomically(self._path, content, durable=False)
+            storage.keep_newest(self._path.parent, _KEPT_MARKS)
+        except OSError:
+            # A full disk has no room for a second file. At worst this leaves the mark empty, which counts as 0.
             with suppress(OSError):
-                storage.write_atomically(self._path, os.fsencode("\n".join([str(left), *hinted])), durable=False)
-                storage.keep_newest(self._path.parent, _KEPT_MARKS)
+                self._path.write_bytes(content)
+            with suppress(OSError):
+                if left > 0 and not hinted and self.get() != left:
+                    self._path.unlink()  # no hint was given yet, so the transcript decides
 
     @contextmanager
     def claim(self) -> Iterator[bool]:
@@ -38,18 +47,21 @@ class Mark:
         with ExitStack() as stack:
             is_alone = True
             if self._path:
-                from filelock import FileLock, Timeout
+                import sqlite3  # for its lock: the hook has it loaded anyway, and filelock is slow to import
 
                 try:
-                    stack.enter_context(FileLock(self._path.with_suffix(".lock"), timeout=0, mode=0o600))
-                except OSError as error:
-                    is_alone = not isinstance(error, Timeout)
+                    self._path.parent.mkdir(parents=True, exist_ok=True)
+                    (lock := self._path.with_suffix(".lock")).touch(mode=0o600)
+                    held = stack.enter_context(closing(sqlite3.connect(lock, timeout=0)))
+                    held.executescript("PRAGMA journal_mode = OFF; BEGIN IMMEDIATE")
+                except (OSError, sqlite3.Error) as error:
+                    is_alone = getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY
             yield is_alone
 
     def _lines(self) -> list[str]:
         with suppress(OSError):
-            return os.fsdecode(self._path.read_bytes() if self._path else b"").split("\n")
-        return [""]
+            return os.fsdecode(self._path.read_bytes()).split("\n") if self._path else []
+        return []
 
 
 def _cache() -> Path:
