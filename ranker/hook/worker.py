@@ -6,11 +6,13 @@ import sys
 import threading
 from queue import SimpleQueue
 
+from ranker.stdin import take_stdin
 
-def _listen(heard: "SimpleQueue[bytes]") -> None:
+
+def _listen(descriptor: int, heard: "SimpleQueue[bytes]") -> None:
     """Take the job and then the host's replies, and leave as soon as the supervisor does, even if an import hangs."""
     # Not sys.stdin, because a thread that is blocked inside that would abort the interpreter's exit.
-    stdin = os.fdopen(0, "rb", closefd=False)
+    stdin = os.fdopen(descriptor, "rb", closefd=False)
     if size := stdin.readline():
         heard.put(stdin.read(int(size)))
         for line in stdin:
@@ -20,7 +22,7 @@ def _listen(heard: "SimpleQueue[bytes]") -> None:
 
 def main() -> None:
     gc.set_threshold(200_000)
-    threading.Thread(target=_listen, args=(heard := SimpleQueue[bytes](),), daemon=True).start()
+    threading.Thread(target=_listen, args=(take_stdin(), heard := SimpleQueue[bytes]()), daemon=True).start()
     # The binding's package imports its high-level API, which memhint does not use, and which takes most of its time.
     sys.modules["llama_cpp.llama"] = type(sys)("llama_cpp.llama")
     from ranker.hook.jobs import serve
