@@ -1,5 +1,6 @@
 """What a process that lives long keeps between rankings: its models, and the snapshot of a large memory."""
 
+import atexit
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
@@ -18,6 +19,7 @@ from ranker.settings.config import Config
 from ranker.workspace import Workspace
 
 IDLE_SECONDS = 300
+_EXIT_SECONDS = 2
 FEWEST_WATCHED = 300  # notes; comparing fewer with the index takes less than the ranking does
 
 
@@ -105,6 +107,7 @@ class Resident:
             if self._workspace is None or self._workspace.config != config:
                 self._free()
                 self._workspace = _Keeping(config)
+                atexit.register(self._on_exit)
             report = pipeline.rank(self._workspace, request, replace(run, notices=list(run.notices)))
             if self._workspace.missed_a_change(report) and run.deadline.remaining > run.timings["total"]:
                 report = pipeline.rank(self._workspace, request, run)
@@ -126,7 +129,14 @@ class Resident:
             if threading.current_thread() is self._timer:  # else a call came in while this one waited
                 self._free()
 
+    def _on_exit(self) -> None:
+        """Free the models, since Metal aborts a process that ends with one loaded."""
+        if self._lock.acquire(timeout=_EXIT_SECONDS):  # a daemon thread may still be ranking
+            self._free()
+            self._lock.release()
+
     def _free(self) -> None:
+        atexit.unregister(self._on_exit)
         if self._timer:
             self._timer.cancel()
         if self._workspace:

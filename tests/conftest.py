@@ -1,5 +1,7 @@
 import os
 import shutil
+import sys
+from types import ModuleType
 from unittest.mock import patch
 
 import pytest
@@ -26,8 +28,25 @@ MODEL_CACHE = storage.models()
 ENVIRONMENT = dict(os.environ)
 
 
+# Quick tests that need what Windows lacks. Those that need a terminal skip themselves there, through `pty` below.
+NOT_ON_WINDOWS = {
+    "test_background.py::test_it_": "ps and priorities",
+    "test_background.py::test_a_newer_one_takes_its_place": "ps",
+    "test_paths_and_text.py::test_backups_git_pipes_and_devices_are_not_read": "named pipes",
+    "test_setup.py::": "the POSIX layout of a virtual environment",
+    "test_status.py::test_long_names_neither_wrap": "a terminal",
+    "test_wording.py::test_help_groups_every_command": "a terminal",
+}
+if sys.platform == "win32":  # several files import it for one test
+    sys.modules["pty"] = ModuleType("pty")
+    sys.modules["pty"].openpty = lambda: pytest.skip("needs a terminal")
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
+        for name, lack in NOT_ON_WINDOWS.items():
+            if name in item.nodeid:
+                item.add_marker(pytest.mark.skipif(sys.platform == "win32", reason=f"needs {lack}"))
         if "downloaded" in item.fixturenames:
             item.add_marker("slow")
 
@@ -53,6 +72,15 @@ def home(tmp_path, monkeypatch):
         "PI_MEMORY_DIR",
         "HF_TOKEN",
         "HF_ENDPOINT",
+        "HF_HOME",
+        "HF_HUB_CACHE",
+        "HF_TOKEN_PATH",
+        "HF_HUB_DISABLE_IMPLICIT_TOKEN",
+        "HUGGING_FACE_HUB_TOKEN",
+        "HUGGINGFACE_HUB_CACHE",
+        "LLAMA_CACHE",
+        "XDG_CACHE_HOME",
+        "PI_CODING_AGENT_SESSION_DIR",
     ):
         monkeypatch.delenv(name, raising=False)
     for name in ("HOME", "USERPROFILE"):

@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 import numpy as np
 import pytest
 from helpers import EXAMPLES, ROOT, best, hinted_names, index, names, rank, write
+from hub import encoder_checkpoint
 from stand_ins import StandInEmbedder, report_on, workspace_with
 from tiny_models import make_tensors
 
@@ -18,10 +19,10 @@ from memory_index.base.arrays import unit
 from memory_index.corpus import content_key
 from memory_index.sources import Sources
 from ranker.backends.embedder import LocalEmbedder
-from ranker.hub.spec import Keyword
+from ranker.hub.spec import Keyword, ModelSource
 from ranker.indexing import build_index
 from ranker.llama.bert import Bert
-from ranker.llama.context import Context
+from ranker.llama.context import BatchToken, Context
 from ranker.llama.fork import Forker
 from ranker.llama.model import Model
 from ranker.llama.readouts import Likelihood
@@ -174,3 +175,28 @@ def test_a_judge_named_as_embedder_gives_a_stated_fallback(notes, tiny):
     ranking = rank(notes, "canteen")
     assert names(ranking)[0] == "lunch.md"
     assert "not a BERT-style embedding model" in ranking.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("pooling", "rows"),
+    [
+        (None, slice(None)),
+        ({"pooling_mode_cls_token": False, "pooling_mode_mean_tokens": True}, slice(None)),
+        ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}, slice(1)),
+        ({"pooling_mode": "cls"}, slice(1)),
+        ({"pooling_mode_lasttoken": True}, slice(-1, None)),
+    ],
+)
+def test_an_embedder_is_pooled_as_it_was_trained_alone_and_in_bulk(hub, pooling, rows):
+    declared = {"1_Pooling/config.json": json.dumps(pooling).encode()} if pooling else {}
+    hub.repositories["lab/bert"] = encoder_checkpoint() | declared
+    source = ModelSource("bert", "lab/bert", quantisation="F32")
+    with closing(LocalEmbedder(source, "cpu", "always", Run())) as embedder:
+        tokens = embedder.tokens("a b c", "passage")
+        with Context(embedder.model, 64, 1, embeddings=True) as context:
+            context.decode([BatchToken(token, at, 0, True) for at, token in enumerate(tokens)])
+            expected = context.token_vectors(len(tokens))[rows].mean(axis=0)
+        for others in ([], ["d e"] * 20):
+            assert embedder.embed([*others, "a b c"], "passage")[-1] == pytest.approx(expected, abs=0.01)
+        # Under the bare name, an earlier release stored means.
+        assert (embedder.identity == embedder.model.path.stem) is (rows == slice(None))

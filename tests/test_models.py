@@ -83,7 +83,7 @@ def test_the_fallback_stands_in_and_the_failure_is_remembered_for_a_day(hub, not
     hub.repositories[fallback.repository] = checkpoint("llama")
 
     def tries():
-        return sum(f"{default.repository}/revision/{default.revision}" in path for path, _ in hub.requests)
+        return sum(f"{default.repository}/resolve/{default.revision}" in path for path, _ in hub.requests)
 
     for _ in range(2):
         ranking = rank(notes, "canteen", judge=None)

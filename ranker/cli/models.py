@@ -11,7 +11,7 @@ from memory_index.base import MemhintError
 from ranker.cli.options import SPEC_HELP, Json
 from ranker.cli.streams import print_json, print_table, say
 from ranker.cli.work import relay_for, working
-from ranker.hub.fetch import cached_path, is_damaged_download, recent_failure
+from ranker.hub.fetch import discard_if_damaged, on_disk, recent_failure
 from ranker.hub.spec import Agent, Keyword, Server, catalogue, parse_spec
 from ranker.judges import checks
 from ranker.judges.loading import find_model, open_judge
@@ -39,7 +39,7 @@ def list_(as_json: Json = False) -> None:
             "role": f"{defaults.get(name, '')} {role}".strip(),
             "evidence": known.profiles[name].provenance if role == "judge" else "measured",
             "download": f"{source.megabytes} MB",
-            "status": "ready" if cached_path(source).exists() else "failed" if recent_failure(source) else "absent",
+            "status": "ready" if on_disk(source) else "failed" if recent_failure(source) else "absent",
             "licence": source.licence,
             "source": f"{source.repository}@{source.revision[:7]}",
         }
@@ -66,9 +66,8 @@ def pull(spec: _Spec = None) -> None:
         specs = choose_judge(Config(judge=wanted), PATIENT, on_disk=()).specs or (parse_spec(wanted),)
         with working(config) as (_, run):
             name, path = find_model(specs, "always", run)
-            if is_damaged_download(path):
+            if path not in specs and discard_if_damaged(path):  # one that is named by its path cannot be fetched
                 say(f"{path} is damaged, and is fetched again.")
-                path.unlink(missing_ok=True)
                 name, path = find_model(specs, "always", run)
         open_model(path, config.device).close()
         print_table([(name if wanted == Keyword.DEFAULT else wanted, str(path))])
@@ -79,7 +78,7 @@ def check(spec: _Spec = None, as_json: Json = False) -> None:
     """Try a judge on six pairs of a plainly relevant and a plainly irrelevant note.
 
     \b
-      memhint models check http://127.0.0.1:8080
+      memhint models check http://127.0.0.1:9931
     """
     settings = load_settings()
     if (wanted := spec or settings.config.judge) == Keyword.NONE:

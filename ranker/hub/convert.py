@@ -41,7 +41,7 @@ def convert(folder: Path, target: Path, name: str, quantisation: str, progress: 
     writer = gguf.GGUFWriter(target, config["model_type"])
     try:
         writer.add_name(name)
-        _write_shape(writer, config)
+        _write_shape(writer, config, folder)
         write_vocabulary(writer, folder, config["vocab_size"])
         _write_tensors(writer, folder, config, Quantisation[quantisation], name, progress)
         writer.write_header_to_file()
@@ -53,7 +53,17 @@ def convert(folder: Path, target: Path, name: str, quantisation: str, progress: 
         writer.close()
 
 
-def _write_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+def _pooling(folder: Path) -> gguf.PoolingType:
+    """Read what sentence-transformers does with the token vectors. Its config has had two forms."""
+    file = folder / "1_Pooling/config.json"
+    config = dict(json.loads(file.read_bytes())) if file.exists() else {}
+    modes = {config.get("pooling_mode"), *(key.removeprefix("pooling_mode_") for key, on in config.items() if on)}
+    if modes & {"cls", "cls_token"}:
+        return gguf.PoolingType.CLS
+    return gguf.PoolingType.LAST if "lasttoken" in modes else gguf.PoolingType.MEAN
+
+
+def _write_shape(writer: gguf.GGUFWriter, config: dict[str, Any], folder: Path) -> None:
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -62,7 +72,7 @@ def _write_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     if config["model_type"] == "bert":
         writer.add_layer_norm_eps(config["layer_norm_eps"])
         writer.add_causal_attention(False)
-        writer.add_pooling_type(gguf.PoolingType.MEAN)
+        writer.add_pooling_type(_pooling(folder))
         writer.add_token_type_count(config["type_vocab_size"])
         return
     head_size = _head_size(config)

@@ -3,8 +3,9 @@
 import hashlib
 import os
 import re
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -12,50 +13,61 @@ import httpx
 
 from memory_index.base import Progress
 from ranker.errors import DownloadError, ModelError
+from ranker.hub import BusyHubError, shared
+from ranker.hub.spec import COMMIT
 
 _ATTEMPTS = 4
 _CHUNK_BYTES = 2**20
+_FIRST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 30
 
 
 class Hub:
-    """One revision of one repository. Follows HF_ENDPOINT, HF_TOKEN, HF_HUB_OFFLINE and HF_HUB_DOWNLOAD_TIMEOUT."""
+    """One revision of one repository. Follows HF_ENDPOINT, HF_HUB_OFFLINE and HF_HUB_DOWNLOAD_TIMEOUT."""
 
     def __init__(self, repository: str, revision: str) -> None:
         self._repository = repository
-        self._revision = revision
+        self.revision = revision
         self._endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
 
     def list_files(self) -> list[str]:
         """List the files, and pin a branch name to its commit, so that they all come from one version."""
-        with self._client() as client:
-            reply = client.get(f"/api/models/{self._repository}/revision/{self._revision}").raise_for_status().json()
-            self._revision = reply["sha"]
-            return [sibling["rfilename"] for sibling in reply["siblings"]]
+        url = f"/api/models/{self._repository}/revision/{self.revision}"
+        with self._client() as client, closing(_get(client, url, {})) as reply:
+            reply.raise_for_status().read()
+            names = [sibling["rfilename"] for sibling in reply.json()["siblings"]]
+            self.revision = reply.json()["sha"]
+            # Both become paths on this disk.
+            if not COMMIT.fullmatch(self.revision):
+                raise ValueError("no commit")
+            return [name for name in names if not re.search(r"(?:^|/)\.\.(?:/|$)|^/|[\\:]", name)]
 
-    def download(self, name: str, target: Path, progress: Progress) -> None:
-        """Download to `target`, which appears only when whole and verified. The caller holds its lock."""
-        if target.exists():
-            return
-        url = f"/{self._repository}/resolve/{self._revision}/{quote(name)}"
-        partial = target.with_name(f"{target.name}.{self._revision[:12]}.part")
+    def download(self, name: str, target: Path, progress: Progress, sha256: str = "") -> str:
+        """Download to `target`, which appears only when verified, and return its SHA-256. The caller holds its lock."""
+        url = f"/{self._repository}/resolve/{self.revision}/{quote(name)}"
+        partial = target.with_name(f"{target.name}.{self.revision[:12]}.part")
         with self._client() as client:
+            target.parent.mkdir(parents=True, exist_ok=True)
             for attempt in range(1, _ATTEMPTS + 1):
                 try:
-                    if self._complete(client, url, partial, progress):
-                        partial.replace(target)
-                        return
+                    if (tag := self._complete(client, url, partial, progress)) is not None:
+                        with partial.open("rb") as written:
+                            digest = hashlib.file_digest(written, "sha256").hexdigest()
+                        if digest == (sha256 or tag or digest):
+                            partial.replace(target)
+                            return digest
                     partial.unlink()
                 except (httpx.ReadError, httpx.ReadTimeout, httpx.RemoteProtocolError):
                     if attempt == _ATTEMPTS or not partial.exists():
                         raise
         raise DownloadError(f"Cannot download {self._repository}: {name} does not match its checksum.")
 
-    def _complete(self, client: httpx.Client, url: str, partial: Path, progress: Progress) -> bool:
-        """Fetch what the partial file lacks. False if the result is not the hub's file."""
+    def _complete(self, client: httpx.Client, url: str, partial: Path, progress: Progress) -> str | None:
+        """Fetch what the partial file lacks, and return any SHA-256 that the hub tells. None if it is too long."""
         have = partial.stat().st_size if partial.exists() else 0
-        with client.stream("GET", url, headers={"Range": f"bytes={have}-"} if have else {}) as reply:
+        with closing(_get(client, url, {"Range": f"bytes={have}-"} if have else {})) as reply:
             if reply.status_code == httpx.codes.REQUESTED_RANGE_NOT_SATISFIABLE and have:
-                return False
+                return None
             if reply.raise_for_status().status_code != httpx.codes.PARTIAL_CONTENT:
                 have = 0
             total = have + int(reply.headers.get("content-length", 0))
@@ -64,21 +76,18 @@ class Hub:
                     have += file.write(chunk)
                     if total > _CHUNK_BYTES:
                         progress(f"Downloading {self._repository}", have, total)
-        # The hub's own tag for a large file is its SHA-256. That of the CDN behind a redirect is not.
-        hub = (reply.history or [reply])[0].headers
-        expected = (hub.get("x-linked-etag") or ("" if reply.history else hub.get("etag", ""))).strip('"')
-        if not re.fullmatch("[0-9a-f]{64}", expected):
-            return True
-        with partial.open("rb") as written:
-            return hashlib.file_digest(written, "sha256").hexdigest() == expected
+        # The hub's own tag for a large file is its SHA-256, also after a move within the hub. That of a CDN is not.
+        own = [one.headers for one in (*reply.history, reply) if one.url.netloc == client.base_url.netloc]
+        tags = [one.headers.get("x-linked-etag", "") for one in (*reply.history, reply)] + [own[-1].get("etag", "")]
+        return next((found[1] for tag in tags if (found := re.fullmatch('"?([0-9a-f]{64})"?', tag))), "")
 
     @contextmanager
     def _client(self) -> Iterator[httpx.Client]:
         failed = f"Cannot download {self._repository}"
-        if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
+        if shared.is_on("HF_HUB_OFFLINE"):
             raise ModelError(f"{failed}: HF_HUB_OFFLINE is set.")
         headers = {"Accept-Encoding": "identity"}
-        if token := os.environ.get("HF_TOKEN"):
+        if (token := shared.token()) and token.isascii() and token.isprintable():  # else an error would quote it
             headers["Authorization"] = f"Bearer {token}"
         read_seconds = 30.0
         with suppress(ValueError):
@@ -88,8 +97,36 @@ class Hub:
             with httpx.Client(base_url=self._endpoint, headers=headers, timeout=timeout, follow_redirects=True) as hub:
                 yield hub
         except httpx.HTTPStatusError as error:
-            raise DownloadError(f"{failed}: {self._endpoint} answered {error.response.status_code}.") from error
+            status = error.response.status_code
+            advice = " Check its name; a gated model needs `hf auth login`, or HF_TOKEN." if status == 401 else ""
+            kind = BusyHubError if _is_busy(error.response) else DownloadError
+            raise kind(f"{failed}: {self._endpoint} answered {status}.{advice}") from error
         except (httpx.HTTPError, httpx.InvalidURL, ImportError) as error:
             raise DownloadError(f"{failed}: no connection to {self._endpoint} ({error}).") from error
         except (ValueError, KeyError, TypeError) as error:
             raise DownloadError(f"{failed}: {self._endpoint} did not answer as a model hub does.") from error
+
+
+def _get(client: httpx.Client, url: str, headers: dict[str, str]) -> httpx.Response:
+    """Open a reply, which the caller closes. A busy hub is tried again, unless it asks for a long pause."""
+    for attempt in range(1, _ATTEMPTS + 1):
+        reply = client.send(client.build_request("GET", url, headers=headers), stream=True)
+        # A saved token may have expired, and a public model needs none.
+        if reply.status_code == httpx.codes.UNAUTHORIZED and client.headers.pop("Authorization", ""):
+            pause = 0.0
+        elif not _is_busy(reply) or (pause := _pause(reply, attempt)) > _LONGEST_PAUSE_SECONDS:
+            break
+        if attempt < _ATTEMPTS:
+            reply.close()
+            time.sleep(pause)
+    return reply
+
+
+def _is_busy(reply: httpx.Response) -> bool:
+    return reply.status_code == httpx.codes.TOO_MANY_REQUESTS or reply.is_server_error
+
+
+def _pause(reply: httpx.Response, attempt: int) -> float:
+    spent = re.search(r"\br=0; *t=(\d+)", reply.headers.get("ratelimit", ""))  # requests left, and seconds to wait
+    asked = spent or re.fullmatch(r"(\d+)", reply.headers.get("retry-after", ""))
+    return float(asked[1]) if asked else _FIRST_PAUSE_SECONDS * 2.0 ** (attempt - 1)

@@ -1,69 +1,111 @@
 """A model spec to a GGUF file on disk, downloading and converting where needed."""
 
 import hashlib
+import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 
 from memory_index.base import Progress, no_progress
 from ranker import storage
 from ranker.errors import DownloadError, ModelError
+from ranker.hub import BusyHubError, shared
 from ranker.hub.spec import ModelSource, catalogue
 from ranker.storage import fingerprint
 
 Downloads = Literal["never", "unless-failed-lately", "always"]
 
 _RETRY_SECONDS = 24 * 3600
-_CHECKPOINT_FILE = re.compile(r"(tokenizer|tokenizer_config)\.json|chat_template\.jinja|model[\w-]*\.safetensors")
+_BUSY_SECONDS = 5 * 60  # for which the hub's limits hold
+_CHECKPOINT_FILE = re.compile(
+    r"(tokenizer|tokenizer_config|1_Pooling/config)\.json|chat_template\.jinja|model[\w-]*\.safetensors"
+)
 _OWN_FILE = re.compile(r"-[0-9a-f]{10}\.gguf\Z")
+_PART = re.compile(r"-of-\d{5}\.gguf")
+# A projector, a draft model, or an importance matrix. A model that was quantised with one may say so in its name.
+_SIDE_FILE = re.compile(r"mmproj|(?:mtp|dflash|dspark|eagle3)-|^(?!.*(?i:q\d)).*imatrix")
 _PREFERRED_QUANTISATIONS = ("q4_k_m", "q8_0")
 
 
 def cached_path(source: ModelSource) -> Path:
+    """Give its place in memhint's own folder."""
     identity = repr((source.repository, source.revision, source.file, source.quantisation))
     return _cache_file(source.repository.rpartition("/")[2], identity)
 
 
+def on_disk(source: ModelSource) -> Path | None:
+    """Find it in memhint's own folder, or else in the Hugging Face cache."""
+    if (own := cached_path(source)).exists():
+        return own
+    files = shared.files(source)
+    return files[name] if (name := _plainly_meant(source, files)) else None
+
+
 def judges_on_disk() -> set[str]:
-    return {name for name, source in catalogue().judges.items() if cached_path(source).exists()}
+    return {name for name, source in catalogue().judges.items() if on_disk(source)}
 
 
-def recent_failure(source: ModelSource) -> str | None:
-    message: str | None = storage.about_models("failed-downloads").get(source.repository, _RETRY_SECONDS)
-    return message
+def recent_failure(source: ModelSource) -> ModelError | None:
+    failures, pull = storage.about_models("failed-downloads"), f"or now with: memhint models pull {source.name}"
+    if message := failures.get((source.repository, "busy"), _BUSY_SECONDS):
+        return BusyHubError(f"{message} It is tried again after five minutes, {pull}")
+    message = failures.get(source.repository, _RETRY_SECONDS)
+    return ModelError(f"{message} It is tried again after a day, {pull}") if message else None
+
+
+def _remember(source: ModelSource, error: DownloadError | None) -> None:
+    failures, is_busy = storage.about_models("failed-downloads"), isinstance(error, BusyHubError)
+    failures.set((source.repository, "busy"), str(error) if is_busy else None)
+    failures.set(source.repository, str(error) if error and not is_busy else None)
 
 
 def fetch(model: ModelSource | Path, downloads: Downloads, progress: Progress = no_progress) -> Path:
     if isinstance(model, Path):
         return _from_folder(model, downloads, progress) if model.is_dir() else model
-    target = cached_path(model)
-    if target.exists():
-        return target
-    pull = f"memhint models pull {model.name}"
+    if found := on_disk(model):
+        return found
     if downloads == "never":
+        pull = f"memhint models pull {model.name}"
         raise ModelError(f"{model.name} is not downloaded, and a run with a deadline never downloads. Run: {pull}")
 
     def download(work: Path) -> Path:
-        if downloads != "always" and (message := recent_failure(model)):
-            raise ModelError(f"{message} It is tried again after a day, or now with: {pull}")
+        if found := on_disk(model):  # by the process that this one waited for
+            return found
+        if downloads != "always" and (failure := recent_failure(model)):
+            raise failure
         try:
             return _download(model, work, progress)
         except DownloadError as error:
-            storage.about_models("failed-downloads").set(model.repository, str(error))
+            _remember(model, error)
             raise
 
-    _build_once(target, download)
-    storage.about_models("failed-downloads").set(model.repository, None)
-    return target
+    path = _build_once(cached_path(model), download)
+    _remember(model, None)
+    return path
 
 
-def is_damaged_download(path: Path) -> bool:
-    """Tell whether a file of memhint's own making has changed since, or is no whole GGUF. A user's file never is."""
-    if path.parent != storage.models() or not _OWN_FILE.search(path.name):
+def is_download(path: Path) -> bool:
+    """Tell whether memhint made this file, and so may replace it."""
+    if path.parent == storage.models():
+        return bool(_OWN_FILE.search(path.name))
+    return storage.about_models("digests").get(str(path)) is not None
+
+
+def discard_if_damaged(path: Path) -> bool:
+    """Delete a file of memhint's own making that has changed since, or is no whole GGUF."""
+    if not (is_download(path) and _is_damaged(path)):
         return False
-    if (known := storage.about_models("digests").get(path.name)) is not None:
+    if path.parent != storage.models():
+        path.resolve().unlink(missing_ok=True)  # the blob, to which other snapshots may link too
+    path.unlink(missing_ok=True)
+    return True
+
+
+def _is_damaged(path: Path) -> bool:
+    digests = storage.about_models("digests")
+    if known := digests.get(str(path)) or digests.get(path.name):
         return bool(known != _digest(path))
     import gguf
 
@@ -82,7 +124,7 @@ def _cache_file(name: str, identity: str) -> Path:
     return storage.models() / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}.gguf"
 
 
-def _build_once(target: Path, build: Callable[[Path], Path]) -> None:
+def _build_once(target: Path, build: Callable[[Path], Path]) -> Path:
     """Build in a work folder while other processes wait. An interrupted build resumes from that folder."""
     from filelock import FileLock
 
@@ -90,13 +132,17 @@ def _build_once(target: Path, build: Callable[[Path], Path]) -> None:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(target.with_suffix(".lock")):
-            if not target.exists():
-                work.mkdir(exist_ok=True)
-                storage.about_models("digests").set(target.name, _digest(built := build(work)))
-                built.replace(target)
-                shutil.rmtree(work, ignore_errors=True)
+            if target.exists():
+                return target
+            work.mkdir(exist_ok=True)
+            if (built := build(work)).parent == work:  # else it is in the Hugging Face cache
+                storage.about_models("digests").set(target.name, _digest(built))
+                built = built.replace(target)
+            shutil.rmtree(work, ignore_errors=True)
+            return built
     except OSError as error:
-        raise ModelError(f"Cannot save a model in {target.parent}: {error.strerror or error}.") from error
+        folder = Path(error.filename).parent if error.filename else target.parent
+        raise ModelError(f"Cannot save a model in {folder}: {error.strerror or error}.") from error
 
 
 def _download(source: ModelSource, work: Path, progress: Progress) -> Path:
@@ -104,27 +150,59 @@ def _download(source: ModelSource, work: Path, progress: Progress) -> Path:
     from ranker.hub.download import Hub
 
     hub = Hub(source.repository, source.revision)
-    files = hub.list_files()
+    # A listing counts against a tighter limit than a download does.
+    files = [source.file] if source.commit and source.file else hub.list_files()
     if ready := _choose_gguf(source, files):
-        hub.download(ready, work / "ready.gguf", progress)
-        return work / "ready.gguf"
-    hub.download("config.json", work / "config.json", progress)
-    read_config(work)  # refuse an unknown architecture before gigabytes arrive
-    for name in filter(_CHECKPOINT_FILE.fullmatch, files):
-        hub.download(name, work / name, progress)
+        # A user who has moved memhint's models wants them there.
+        is_moved = os.environ.get("MEMHINT_MODELS") or os.environ.get("MEMHINT_HOME")
+        if is_moved or not _plainly_meant(source, [ready]):
+            hub.download(ready, work / "ready.gguf", progress, source.sha256)
+            return work / "ready.gguf"
+        download = shared.blobs(source) / work.stem
+        digest = hub.download(ready, download, progress, source.sha256)
+        path = shared.add(source, hub.revision, ready, download, digest)
+        storage.about_models("digests").set(str(path), digest)
+        return path
+    cached = shared.files(source, hub.revision)
+    for name in ["config.json", *filter(_CHECKPOINT_FILE.fullmatch, files)]:
+        if name in cached:
+            (work / name).parent.mkdir(exist_ok=True)
+            shutil.copyfile(cached[name], work / name)
+        elif not (work / name).exists():
+            hub.download(name, work / name, progress)
+        read_config(work)  # refuse an unknown architecture before gigabytes arrive
     convert(work, work / "converted.gguf", source.repository.rpartition("/")[2], source.quantisation, progress)
     return work / "converted.gguf"
 
 
+def _whole_models(source: ModelSource, files: Iterable[str]) -> list[str]:
+    """List the GGUFs that are a model by themselves, with the shortest name first."""
+    names = {name: name.rpartition("/")[2] for name in files if name.endswith(".gguf")}
+    whole = (name for name in names if not _PART.search(name))
+    models = (name for name in whole if source.file in (name, names[name]) or not _SIDE_FILE.search(names[name]))
+    return sorted(models, key=lambda name: (len(name), name))
+
+
+def _plainly_meant(source: ModelSource, files: Iterable[str]) -> str | None:
+    """Choose without the hub's listing. `F16` then does not stand for BF16, nor `Q6_K` for Q6_K_XL."""
+    models = _whole_models(source, files)
+    for part in [source.file] if source.file else _PREFERRED_QUANTISATIONS:
+        for name in models:
+            if re.search(rf"(?<![a-z\d]){re.escape(part)}(?![^-./])", name, re.IGNORECASE):
+                return name
+    return None if source.file else next(iter(models), None)
+
+
 def _choose_gguf(source: ModelSource, files: list[str]) -> str | None:
-    whole = [name for name in files if name.endswith(".gguf") and not re.search(r"mmproj|-of-\d{5}", name)]
-    if not source.file and len(whole) <= 1:
-        return next(iter(whole), None)
+    models = _whole_models(source, files)
+    if not source.file and (len(models) == 1 or (not models and "config.json" in files)):
+        return next(iter(models), None)
     wanted = [source.file.lower()] if source.file else _PREFERRED_QUANTISATIONS
-    chosen = next((name for part in wanted for name in sorted(whole, key=len) if part in name.lower()), None)
-    if chosen is None:
-        raise ModelError(f"Name one file as {source.repository}:FILE. It has: {', '.join(whole) or 'no GGUF'}.")
-    return chosen
+    if chosen := next((name for part in wanted for name in models if part in name.lower()), None):
+        return (source.file and _plainly_meant(source, models)) or chosen
+    whole = ", ".join(name for name in files if name.endswith(".gguf") and not _PART.search(name)) or "no whole GGUF"
+    split = " Download a split GGUF by hand, and name its first part." if any(map(_PART.search, files)) else ""
+    raise ModelError(f"Name one file as {source.repository}:FILE. It has: {whole}.{split}")
 
 
 def _from_folder(folder: Path, downloads: Downloads, progress: Progress) -> Path:
@@ -143,5 +221,4 @@ def _from_folder(folder: Path, downloads: Downloads, progress: Progress) -> Path
         convert(folder, work / "converted.gguf", folder.name, "Q8_0", progress)
         return work / "converted.gguf"
 
-    _build_once(target, converted)
-    return target
+    return _build_once(target, converted)

@@ -20,6 +20,7 @@ ReadoutName = Literal["likelihood", "reranker", "yes-no", "noul", "list"]
 AGENT = "agent"
 CHAT = "/chat/completions"
 GENERAL_KEY = "MEMHINT_API_KEY"
+COMMIT = re.compile("[0-9a-f]{40}")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _REPOSITORY = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<file>[\w./-]+))?")
 _ADDRESS = re.compile(r"(?:localhost|\d+(?:\.\d+){3}|(?:[\w.-]+|\[[\w:]+\]):\d{2,5})(?:[/#]\S*)?")
@@ -33,6 +34,7 @@ class ModelSource:
     repository: str
     revision: str = "main"
     file: str | None = None  # a ready GGUF; without one the checkpoint is converted
+    sha256: str = ""  # of that file
     quantisation: str = "Q8_0"
     licence: str = ""
     megabytes: int = 0
@@ -40,6 +42,10 @@ class ModelSource:
     provenance: Provenance = "unmeasured"
     state_prefix: str = ""  # what an embedder wants in front of each kind of text
     passage_prefix: str = ""
+
+    @property
+    def commit(self) -> str | None:
+        return self.revision if COMMIT.fullmatch(self.revision) else None
 
 
 @dataclass(frozen=True)
@@ -175,7 +181,7 @@ def parse_spec(text: str, may_hold_login: bool = False) -> ModelSpec:
     if _ADDRESS.fullmatch(text):
         return Unusable(f"There is no model '{text}'. For a server, give its whole URL: http://{text}")
     return Unusable(
-        f"There is no model '{text}'. Name a server's URL (http://127.0.0.1:8080), a GGUF file, a Hugging Face "
+        f"There is no model '{text}'. Name a server's URL (http://127.0.0.1:9931), a GGUF file, a Hugging Face "
         f"repository (owner/name), a checkpoint folder, or one of: {', '.join(catalogue().judges)}."
     )
 
@@ -189,7 +195,7 @@ def _parse_url(text: str, may_hold_login: bool) -> Server | Unusable:
         parts = urlsplit(text)
         port = parts.port or (443 if parts.scheme == "https" else 80)
     except ValueError:
-        return Unusable("The server's URL is not valid. It should look like http://127.0.0.1:8080.")
+        return Unusable("The server's URL is not valid. It should look like http://127.0.0.1:9931.")
     if ("@" in parts.netloc and not may_hold_login) or parts.query or not parts.hostname:
         return Unusable(_NO_SECRETS)
     origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from memory_index.base import Run
 from ranker.errors import ModelError
-from ranker.hub.fetch import Downloads, cached_path, fetch
+from ranker.hub import BusyHubError
+from ranker.hub.fetch import Downloads, fetch, on_disk
 from ranker.hub.spec import Agent, ModelSpec, Profile, Server, catalogue, local_model
 from ranker.judges import Judge
 from ranker.judges.local import LocalJudge, require_time
@@ -39,6 +40,8 @@ def find_model(specs: Sequence[ModelSpec], downloads: Downloads, run: Run) -> tu
             path = fetch(source, downloads, run.progress)
         except ModelError as error:
             failures.append(str(error))
+            if isinstance(error, BusyHubError):  # a few minutes without the default are not worth a fallback's download
+                downloads = "never"
             continue
         for failure in failures:
             run.notify(
@@ -51,7 +54,7 @@ def find_model(specs: Sequence[ModelSpec], downloads: Downloads, run: Run) -> tu
 
 def _profile(model: Model) -> Profile:
     for name, source in catalogue().judges.items():
-        if cached_path(source) == model.path:
+        if on_disk(source) == model.path:
             return catalogue().profiles[name]
     names = f"{model.metadata('general.name')} {model.path.name}".lower()
     is_reranker = model.has_rank_head or (model.architecture == "qwen3" and "rerank" in names)

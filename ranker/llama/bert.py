@@ -29,7 +29,7 @@ class Bert:
         self._layers, self._heads = (int(model.setting(key)) for key in ("block_count", "attention.head_count"))
         self._epsilon = float(model.setting("attention.layer_norm_epsilon")) or 1e-12  # it is shown with six digits
         self._words, self._positions, types = (tensors[name].reshape(-1, model.width) for name in _ONCE)
-        self._type = types[0]
+        self._type, self._pooled = types[0], model.pooled
         self._weights = {name: values.astype(np.float32) for name, values in tensors.items() if name not in _ONCE}
 
     @classmethod
@@ -42,7 +42,7 @@ class Bert:
         return cls(model, tensors) if tensors.keys() == {*plain, *_ONCE} else None
 
     def mean_vectors(self, texts: Sequence[Tokens]) -> Floats:
-        """Give the mean of each text's token vectors: (texts, width)."""
+        """Give the mean of the token vectors that the model pools, for each text: (texts, width)."""
         passes = list(_packed(texts))
         # Each thread has whole passes to itself, so none waits for one that the system has put aside.
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(thread_count()) as threads:
@@ -60,7 +60,7 @@ class Bert:
             self._normalise(rows, f"{block}.attn_output_norm")
             rows += self._linear(_gelu(self._linear(rows, f"{block}.ffn_up")), f"{block}.ffn_down")
             self._normalise(rows, f"{block}.layer_output_norm")
-        return np.stack([rows[span].mean(axis=0) for span in spans])
+        return np.stack([rows[span][self._pooled].mean(axis=0) for span in spans])
 
     def _attend(self, rows: Floats, spans: list[slice], block: str) -> Floats:
         queries, keys, values = (

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -45,10 +46,15 @@ def _cpu_limits() -> list[int]:
 def takes_gpu(model: Path, device: str) -> bool:
     if device == "cpu":
         return False
-    free = free_gpu_bytes()
-    if device == "gpu" and free is None:
+    if device == "gpu" and free_gpu_bytes() is None:
         raise RuntimeSetupError("the setting `device` is gpu, but llama.cpp sees none. docs/install.md has GPU builds.")
-    return device == "gpu" or (free or 0) >= model.stat().st_size * _ROOM_FACTOR + _ROOM_BYTES
+    needed = model.stat().st_size * _ROOM_FACTOR + _ROOM_BYTES
+    return device == "gpu" or (_free_by_the_driver() >= needed and (free_gpu_bytes() or 0) >= needed)
+
+
+def has_room_to_repack(model: Path) -> bool:
+    """Tell whether the CPU may have its own, faster copy of the weights. A mapped file is shared, and never swapped."""
+    return 2 * model.stat().st_size <= _free_on_a_mac()
 
 
 def free_gpu_bytes() -> int | None:
@@ -56,7 +62,36 @@ def free_gpu_bytes() -> int | None:
     if not library().llama_supports_gpu_offload():
         return None
     free = free_bytes_by_kind()
-    return free.get(_DEDICATED, free.get(_INTEGRATED))
+    reported = free.get(_DEDICATED, free.get(_INTEGRATED))
+    return reported and int(min(reported, _free_on_a_mac()))
+
+
+def _free_on_a_mac() -> float:
+    """Ask the system, since Metal counts only what this process holds, and so never sees the agent's model."""
+    if sys.platform == "darwin":
+        import psutil
+
+        return float(psutil.virtual_memory().available)
+    return math.inf
+
+
+def _free_by_the_driver() -> float:
+    """Bound what CUDA would report. Asking that makes a context on every card, even one that the agent fills."""
+    if not _has_backend("CUDA"):
+        return math.inf
+    import pynvml  # type: ignore[import-untyped]
+
+    with suppress(pynvml.NVMLError):  # a card that shares the system's memory does not tell
+        pynvml.nvmlInit()
+        cards = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+        return float(sum(pynvml.nvmlDeviceGetMemoryInfo(card).free for card in cards))
+    return math.inf
+
+
+def _has_backend(name: str) -> bool:
+    find = ggml_library("ggml").ggml_backend_reg_by_name
+    find.restype = ctypes.c_void_p
+    return bool(find(name.encode()))
 
 
 def free_bytes_by_kind() -> dict[int, int]:

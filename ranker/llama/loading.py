@@ -15,11 +15,12 @@ from pathlib import Path
 from memory_index.base import NO_DEADLINE, Deadline
 from ranker import storage
 from ranker.errors import ModelError, OutOfTimeError, RuntimeSetupError
+from ranker.hub.fetch import is_download
 from ranker.hub.spec import require_gguf
 from ranker.llama.context import BatchToken, Context
 from ranker.llama.devices import takes_gpu
 from ranker.llama.model import Model
-from ranker.llama.runtime import REINSTALL_ADVICE
+from ranker.llama.runtime import SlowStartError, reinstall_advice, start
 from ranker.storage import fingerprint
 
 _REFUSALS = {3: ModelError, 4: RuntimeSetupError}  # by the child's exit code
@@ -31,13 +32,14 @@ def open_model(path: Path, device: str = "auto", deadline: Deadline = NO_DEADLIN
     try:
         require_gguf(path)
         _require_smoke_test(path, device, deadline)
+        start(device, deadline)
         return Model(path, takes_gpu(path, device), deadline)
     except (OutOfTimeError, RuntimeSetupError):
         raise
     except ModelError as error:
         if device == "auto":
             return open_model(path, "cpu", deadline)
-        if path.parent != storage.models():
+        if not is_download(path):
             raise
         raise ModelError(f"{str(error).rstrip('.')}. If the file is damaged, `memhint models pull` mends it.") from None
 
@@ -58,13 +60,14 @@ def _require_smoke_test(path: Path, device: str, deadline: Deadline) -> None:
             check=False,
         )
     except subprocess.TimeoutExpired:
-        raise OutOfTimeError(f"the first load of {path.name} did not fit the deadline") from None
+        raise SlowStartError(f"the first load of {path.name} did not fit the deadline") from None
     if child.returncode == 0:
         passed.set(key, setting)
     elif child.returncode in _REFUSALS:
         raise _REFUSALS[child.returncode](child.stdout.decode(errors="replace").strip())
     elif child.returncode in _ILLEGAL_INSTRUCTION:
-        raise RuntimeSetupError(f"llama.cpp was built for CPU instructions that this machine lacks. {REINSTALL_ADVICE}")
+        cause = "llama.cpp was built for CPU instructions that this machine lacks."
+        raise RuntimeSetupError(f"{cause} {reinstall_advice()}")
     else:
         last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2][-300:]
         raise ModelError(f"llama.cpp crashed on {path} (exit {child.returncode}): {last_words}")
@@ -77,6 +80,7 @@ def _library_identity() -> str:
 
 
 def _run(path: Path, device: str) -> None:
+    start(device, NO_DEADLINE)
     with Model(path, takes_gpu(path, device)) as model:
         tokens = (model.tokenise("A short run of 1 line.\nCafé 迁移 🐘") * 32)[: min(32, model.context_length)]
         with Context(model, cells=256, sequences=1, embeddings=model.is_encoder or model.has_rank_head) as context:

@@ -12,12 +12,14 @@ from typing import Any
 
 from memory_index.base import NO_DEADLINE, Closing, Deadline
 from ranker.errors import ModelError, OutOfTimeError
+from ranker.llama.devices import has_room_to_repack
 from ranker.llama.runtime import configure, library, take_errors
 
 # llama.cpp's pre-tokenisers recurse once per character of a run, and its merges are quadratic in a word.
 _LONG_RUN = re.compile(r"\S{256}|\s{256}")
 SLOT = "\ue000"  # a private-use character, which no template trims or escapes
 _ANSWER = "\ue001"
+EVERY_TOKEN = slice(None)
 
 
 class Model(Closing):
@@ -30,7 +32,7 @@ class Model(Closing):
         configure(params, n_gpu_layers=-1 if self.on_gpu else 0, progress_callback=in_time)
         no_devices = (ctypes.c_void_p * 1)()
         if not self.on_gpu:  # even with no layer there, a listed GPU would get a context and its memory
-            configure(params, devices=ctypes.addressof(no_devices))
+            configure(params, devices=ctypes.addressof(no_devices), use_extra_bufts=has_room_to_repack(path))
         take_errors()
         self.handle = llama.llama_model_load_from_file(os.fsencode(path), params)
         if not self.handle:
@@ -46,7 +48,11 @@ class Model(Closing):
         self.parameters: int = llama.llama_model_n_params(self.handle)
         self.is_recurrent = llama.llama_model_is_hybrid(self.handle) or llama.llama_model_is_recurrent(self.handle)
         self.is_encoder = self.setting("attention.causal") == "false" or llama.llama_model_has_encoder(self.handle)
-        self.has_rank_head = self.setting("pooling_type") == str(llama.LLAMA_POOLING_TYPE_RANK)
+        pooling = int(self.setting("pooling_type") or 0)
+        self.has_rank_head = pooling == llama.LLAMA_POOLING_TYPE_RANK
+        # The tokens whose mean is a text's vector.
+        one_token = {llama.LLAMA_POOLING_TYPE_CLS: slice(1), llama.LLAMA_POOLING_TYPE_LAST: slice(-1, None)}
+        self.pooled = one_token.get(pooling, EVERY_TOKEN)
 
     def _load_error(self, deadline: Deadline) -> ModelError:
         if deadline.passed:

@@ -1,20 +1,57 @@
 """The llama.cpp library itself: importing it, its log, and its parameter structs."""
 
 import ctypes
+import importlib.util
 import os
+import sys
+import threading
 from collections import deque
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ranker.errors import RuntimeSetupError
+from memory_index.base import Deadline
+from ranker.errors import OutOfTimeError, RuntimeSetupError
 
-REINSTALL_ADVICE = (
-    "Rebuild it on this machine: pip install --force-reinstall --no-cache-dir --no-deps llama-cpp-python==0.3.38"
-)
+_REINSTALL = "pip install --force-reinstall --no-cache-dir --no-deps llama-cpp-python==0.3.38"
+_METAL_DEVICES = "GGML_METAL_DEVICES"
 _ERROR_LEVEL = 4  # as in the C header; the binding's own table is out of date
 _errors: deque[str] = deque(maxlen=4)
 _callbacks: list[object] = []  # C keeps only a pointer
+
+
+class SlowStartError(OutOfTimeError):
+    """Work that is done only once did not fit the deadline, and would be cut short by the next one too."""
+
+
+def start(device: str, deadline: Deadline) -> None:
+    """On a Mac, load the library in time. Metal compiles its shaders then, for seconds unless they are cached."""
+    if sys.platform == "darwin" and not library.cache_info().currsize:
+        starting = threading.Thread(target=_start_on_a_mac, args=(device,), daemon=True)
+        starting.start()
+        starting.join(deadline.remaining if deadline.is_set else None)
+        if starting.is_alive():
+            raise SlowStartError("the start of llama.cpp did not fit the deadline")
+
+
+def _start_on_a_mac(device: str) -> None:
+    if hides_metal := device == "cpu" and _METAL_DEVICES not in os.environ:
+        os.environ[_METAL_DEVICES] = "0"
+    with suppress(RuntimeSetupError):  # the next use raises it again
+        library()
+    if hides_metal:
+        del os.environ[_METAL_DEVICES]  # or every child would inherit it
+
+
+def reinstall_advice() -> str:
+    spec = importlib.util.find_spec("llama_cpp")
+    if spec and spec.origin and any(Path(spec.origin).parent.glob("lib/*ggml-cuda*")):
+        return (
+            "This build needs cudart and cuBLAS of its CUDA version, which a driver lacks. With the CUDA toolkit, you "
+            f"can also rebuild it here: set CMAKE_ARGS=-DGGML_CUDA=on, and run: {_REINSTALL}"
+        )
+    return f"docs/install.md names prebuilt wheels and GPU builds. To rebuild it with a C++ compiler: {_REINSTALL}"
 
 
 @cache
@@ -28,7 +65,7 @@ def library() -> Any:
     try:
         import llama_cpp
     except (ImportError, OSError, RuntimeError, AttributeError) as error:
-        raise RuntimeSetupError(f"llama.cpp did not load ({error}). {REINSTALL_ADVICE}") from error
+        raise RuntimeSetupError(f"llama.cpp did not load ({error}). {reinstall_advice()}") from error
 
     def keep_errors(level: int, text: bytes, _: object) -> None:
         if level == _ERROR_LEVEL:
@@ -57,7 +94,7 @@ def take_errors() -> str:
 def configure(struct: Any, **values: object) -> Any:
     """Set fields by name. ctypes would silently accept a name that the struct no longer has."""
     if unknown := values.keys() - {field[0] for field in struct._fields_}:
-        raise RuntimeSetupError(f"This llama-cpp-python has no {', '.join(sorted(unknown))}. {REINSTALL_ADVICE}")
+        raise RuntimeSetupError(f"This llama-cpp-python has no {', '.join(sorted(unknown))}. {reinstall_advice()}")
     for name, value in values.items():
         setattr(struct, name, value)
     return struct

@@ -1,0 +1,164 @@
+"""What memhint decides on Windows, on a Mac and beside CUDA. The platform's answers are stood in."""
+
+import os
+import subprocess
+import sys
+import threading
+from functools import cache
+from types import SimpleNamespace
+
+import pytest
+from agents import AIR
+from helpers import hook_prompt, memhint_json, write
+from hub import encoder_checkpoint
+
+from memory_index.base import Code, Deadline, Run
+from ranker.backends.embedder import LocalEmbedder
+from ranker.errors import OutOfTimeError
+from ranker.llama import devices, loading, runtime
+from ranker.llama.context import Layout, choose_layout
+from ranker.llama.model import Model
+
+GB = 2**30
+# On Windows, loading a library can wait behind a thread that reads the pipe at descriptor 0. This notes each import
+# and child that meets both such a thread and such a pipe.
+WINDOWS = """
+import os, stat, sys, threading
+def check(event, about):
+    if event in ("import", "ctypes.dlopen", "subprocess.Popen"):
+        if any(thread.name.endswith(("(read)", "(_listen)")) for thread in threading.enumerate()):
+            with open(os.path.join(os.path.dirname(__file__), "seen"), "a") as seen:
+                print("hangs" if stat.S_ISFIFO(os.fstat(0).st_mode) else "passes", file=seen)
+sys.addaudithook(check)
+"""
+
+
+@pytest.fixture
+def windows(tmp_path):
+    folder = write(tmp_path / "windows", {"sitecustomize.py": WINDOWS, "seen": ""})
+    return {"PYTHONPATH": str(folder)}, lambda: set((folder / "seen").read_text().split())
+
+
+def test_the_worker_listens_during_its_imports_but_not_on_standard_input(memory, windows):
+    env, seen = windows
+    assert "air.md" in str(hook_prompt(AIR, env=env))
+    assert seen() == {"passes"}
+
+
+def test_input_that_never_ends_leaves_no_read_pending_on_standard_input(memory, windows):
+    env, seen = windows
+    code = "from ranker.stdin import read_stdin; print(read_stdin(1)); import numpy"
+    pipe = subprocess.PIPE
+    with subprocess.Popen([sys.executable, "-c", code], stdin=pipe, stdout=pipe, env=os.environ | env) as process:
+        os.write(process.stdin.fileno(), b"so far")
+        assert process.stdout.read().strip() == b"b'so far'"
+    assert seen() == {"passes"}
+
+
+def model_of(size):
+    return SimpleNamespace(stat=lambda: SimpleNamespace(st_size=size))
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """A GPU on which llama.cpp reports 48 GB. Lists the times that it was asked."""
+    asked = []
+    monkeypatch.setattr(devices, "library", lambda: SimpleNamespace(llama_supports_gpu_offload=lambda: True))
+    monkeypatch.setattr(devices, "free_bytes_by_kind", lambda: asked.append(1) or {1: 48 * GB})
+    monkeypatch.setattr(devices, "sys", SimpleNamespace(platform="linux"))
+    return asked
+
+
+@pytest.fixture
+def mac(gpu, monkeypatch):
+    memory = SimpleNamespace(available=60 * GB)
+    monkeypatch.setattr(devices, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setitem(sys.modules, "psutil", SimpleNamespace(virtual_memory=lambda: memory))
+    return memory
+
+
+@pytest.mark.parametrize(
+    ("available", "fits", "layout"),
+    [(60, [True, True], Layout(25, 2048)), (6, [True, False], Layout(8)), (1, [False, False], Layout(2))],
+)
+def test_a_mac_counts_what_other_programs_hold(mac, available, fits, layout):
+    mac.available = available * GB
+    assert [devices.takes_gpu(model_of(size), "auto") for size in (0.6 * GB, 16 * GB)] == fits
+    assert [devices.has_room_to_repack(model_of(size)) for size in (0.6 * GB, 16 * GB)] == fits
+    shape = {"ssm.conv_kernel": 4, "ssm.inner_size": 6144, "ssm.state_size": 128, "ssm.group_count": 16}
+    hybrid = SimpleNamespace(is_recurrent=True, on_gpu=True, setting=(shape | {"block_count": 64}).get)
+    assert choose_layout(hybrid) == layout
+
+
+def test_a_mac_that_is_short_of_memory_still_loads_a_model_on_the_cpu(mac, tiny):
+    mac.available = 0
+    with Model(tiny(), devices.takes_gpu(tiny(), "auto")) as model:
+        assert not model.on_gpu
+
+
+@pytest.mark.parametrize(("cards", "is_asked"), [([GB], False), ([GB, 30 * GB], True), ([None], True)])
+def test_cuda_is_not_asked_when_the_driver_says_that_the_cards_are_full(gpu, monkeypatch, cards, is_asked):
+    def memory(free):
+        if free is None:
+            raise LookupError("not supported")
+        return SimpleNamespace(free=free)
+
+    assert devices._has_backend("CPU")  # by the same call as CUDA
+    assert not devices._has_backend("none such")
+    driver = SimpleNamespace(NVMLError=LookupError, nvmlInit=lambda: None, nvmlDeviceGetCount=cards.__len__)
+    driver.nvmlDeviceGetHandleByIndex, driver.nvmlDeviceGetMemoryInfo = cards.__getitem__, memory
+    monkeypatch.setitem(sys.modules, "pynvml", driver)
+    monkeypatch.setattr(devices, "_has_backend", lambda name: name == "CUDA")
+    assert devices.takes_gpu(model_of(16 * GB), "auto") is bool(gpu) is is_asked
+
+
+@pytest.fixture
+def metal(monkeypatch):
+    """A library that compiles shaders as it starts, unless it has no device, until `compiled` is set."""
+    state = SimpleNamespace(compiled=threading.Event(), devices=[])
+
+    def library():
+        state.devices.append(os.environ.get("GGML_METAL_DEVICES", "1"))
+        return state.devices[-1] == "0" or state.compiled.wait(600)
+
+    monkeypatch.delenv("GGML_METAL_DEVICES", raising=False)
+    monkeypatch.setattr(runtime, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(runtime, "library", cache(library))
+    yield state
+    state.compiled.set()
+
+
+def test_metal_is_not_started_for_the_cpu(metal, tiny):
+    loading.open_model(tiny(), "cpu").close()
+    assert metal.devices == ["0"]
+    assert "GGML_METAL_DEVICES" not in os.environ
+
+
+def test_cold_shaders_cost_the_embedder_and_are_left_to_the_background(metal, tmp_path):
+    folder = write(tmp_path / "bert", encoder_checkpoint())
+    metal.compiled.set()
+    LocalEmbedder(folder, "auto", "always", Run()).close()  # as `install` does
+    metal.compiled.clear()
+    runtime.library.cache_clear()
+    with pytest.raises(OutOfTimeError, match="start of llama"):
+        LocalEmbedder(folder, "auto", "never", run := Run(Deadline.after(0.01)))
+    assert run.noticed(Code.VECTORS_PENDING)
+
+
+@pytest.mark.parametrize(("library", "advice"), [("libggml-cuda.so", "cuBLAS"), ("libggml-cpu.so", "prebuilt wheels")])
+def test_the_advice_fits_the_build_that_does_not_load(notes, tiny, tmp_path, library, advice):
+    write(tmp_path / "broken/llama_cpp", {"__init__.py": "raise OSError('not found')", f"lib/{library}": ""})
+    env = {"PYTHONPATH": str(tmp_path / "broken")}
+    assert advice in memhint_json("rank", "canteen", "--memory", notes, "--judge", tiny(), env=env)["warnings"][0]
+
+
+def test_a_ranker_that_is_never_closed_frees_its_models_before_the_process_ends(notes, tiny):
+    code = f"""
+import atexit, ranker
+from ranker.llama.model import Model
+loaded, load = [], Model.__init__
+Model.__init__ = lambda model, *arguments: (loaded.append(model), load(model, *arguments))[1]
+atexit.register(lambda: print([model.handle for model in loaded]))  # the first handler runs last
+ranker.Ranker({str(notes)!r}, {str(tiny())!r}).rank("canteen")
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[None]"
