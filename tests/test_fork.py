@@ -6,7 +6,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from tiny_models import CONTROL, LAYERS, TOKENS, USER_DEFINED
+from tiny_models import CONTROL, LAYERS, TOKENS, USER_DEFINED, write_model
 
 from memory_index.base import NO_DEADLINE, Deadline, Run
 from ranker import judges
@@ -205,3 +205,15 @@ def test_a_judge_that_is_too_slow_is_not_loaded_again_for_a_while(tiny, monkeypa
     open_judge(choice, "cpu", Run()).close()
     monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3600)
     open_judge(choice, "cpu", soon).close()
+
+
+@pytest.mark.parametrize("readout", ["yes-no", "reranker"])
+@pytest.mark.parametrize("merged", [".\n", "\n\n"])
+def test_the_prefix_has_the_tokens_that_its_whole_text_would_have(tmp_path, readout, merged):
+    model = Model(write_model(tmp_path / "model.gguf", "qwen3", merged=merged))
+    with closing(LocalJudge("tiny", model, Profile(readout, 5))) as judge:
+        for state in ("It hangs.", "It hangs", "It hangs. " * 50 + "It hangs."):
+            prefix, _ = judge.prefix(state, 100)
+            end = model.tokenise_markup(model.detokenise_markup(prefix))[-len(judge.prompt.question) - 9 :]
+            assert prefix[-len(end) :] == end
+        assert judge.score("It hangs.", ["a"], NO_DEADLINE, judges.NOTES).prompts().state.strip(" ") == "It hangs."

@@ -4,7 +4,9 @@ import json
 import math
 import threading
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from helpers import loopback_server, memhint, memhint_json, names, rank, write
@@ -237,3 +239,47 @@ def test_a_connection_that_is_closed_without_an_answer_is_tried_once_more(servic
     service.drops = drops
     ranking = rank(notes, CANTEEN, judge=service.url)
     assert (bool(ranking.judge), "No connection" in str(ranking.warnings)) == (is_judged, not is_judged)
+
+
+def test_openais_decisions_are_asked_in_their_own_words():
+    def decide(request):
+        body = json.loads(request.rfile.read(int(request.headers["Content-Length"])))
+        if body.keys() != {"model", "input", "questions"} or {one["type"] for one in body["questions"]} != {
+            "predicate"
+        }:
+            return request.reply({}, 400)
+        answers = [
+            {"name": one["name"], "type": "predicate", "probability": opinion(body["input"], one["instructions"])}
+            for one in body["questions"]
+        ]
+        return request.reply({"answers": [{"name": answers[-1]["name"], "type": "refusal"}, *answers[-2::-1]]})
+
+    with loopback_server(decide) as url:
+        server = replace(parse_spec(f"{url}/v1/decisions"), host="api.openai.com")  # its origin stays the loopback's
+        with closing(ServerJudge(server, NO_DEADLINE)) as judge:
+            verdict = judge.score("state", ["a typeface", "lunch", "poison"], NO_DEADLINE, judges.NOTES)
+    assert verdict.scores[0] > 0 > verdict.scores[1]
+    assert (verdict.scores[2], verdict.undecided) == (None, 1)
+
+
+@pytest.mark.parametrize(("named", "is_judged"), [("", True), ("#laya", True), ("#other", False)])
+def test_jev_on_a_router_takes_the_loaded_model_and_loads_no_other(notes, named, is_judged):
+    service, loaded = Service(), {"laya"}
+
+    def route(request):
+        path, query = (parts := urlsplit(request.path)).path, dict(parse_qsl(parts.query))
+        body = json.loads(request.rfile.read(int(request.headers.get("Content-Length", 0))) or "{}")
+        if path == "/v1/models":
+            states = {name: "loaded" if name in loaded else "unloaded" for name in ("laya", "other")}
+            return request.reply({"data": [{"id": name, "status": {"value": is_}} for name, is_ in states.items()]})
+        if not (model := (body or query).get("model")):
+            return request.reply({"role": "router"})
+        if model == "other" and query.get("autoload") != "false":
+            loaded.add(model)
+        if model not in loaded:
+            return request.reply({"error": {"message": "model is not loaded"}}, 400)
+        return service.jev(request, body) if body else request.reply({"total_slots": 1})
+
+    with loopback_server(route) as url:
+        assert bool(rank(notes, CANTEEN, judge=f"{url}/v1/systemone{named}").judge) is is_judged
+    assert loaded == {"laya"}

@@ -60,9 +60,11 @@ def test_a_deadline_holds_while_another_thread_has_the_models(notes):
     asked, released = threading.Event(), threading.Event()
 
     def stall(request):
+        if request.command == "GET":
+            return request.reply({}, 404)
         asked.set()
         released.wait(600)
-        request.reply({}, 404)
+        return request.reply({}, 404)
 
     with loopback_server(stall) as url, Ranker(notes, f"{url}/v1/systemone") as ranker, ThreadPoolExecutor() as threads:
         slow = threads.submit(ranker.rank, "typeface")

@@ -24,7 +24,7 @@ def write_model(path, family="llama", *, context=4096, rank_head=False, name="ti
     writer.add_name(name)
     _write_shape(writer, family, context)
     if options.get("tokeniser", True):
-        _write_tokeniser(writer, options.get("template", CHAT_TEMPLATE))
+        _write_tokeniser(writer, options.get("template", CHAT_TEMPLATE), options.get("merged", "zq"))
     else:
         writer.add_tokenizer_model("none")
         writer.add_vocab_size(len(TOKENS))
@@ -72,13 +72,15 @@ def _write_shape(writer, family, context):
         writer.add_ssm_group_count(KEY_HEADS)
 
 
-def _write_tokeniser(writer, template):
+def _write_tokeniser(writer, template, merged):
+    """`merged` is the one token of two bytes."""
+    pair = [BYTES[byte] for byte in merged.encode()]
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("qwen2")
-    writer.add_token_list(TOKENS)
+    writer.add_token_list(["".join(pair) if token == "zq" else token for token in TOKENS])
     kinds = dict.fromkeys(CONTROL, gguf.TokenType.CONTROL) | dict.fromkeys(USER_DEFINED, gguf.TokenType.USER_DEFINED)
     writer.add_token_types([kinds.get(token, gguf.TokenType.NORMAL) for token in TOKENS])
-    writer.add_token_merges(["z q"])
+    writer.add_token_merges([" ".join(pair)])
     writer.add_bos_token_id(TOKENS.index(CONTROL[0]))
     writer.add_eos_token_id(TOKENS.index(CONTROL[1]))
     writer.add_add_bos_token(False)

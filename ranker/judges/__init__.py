@@ -76,6 +76,16 @@ def label_tokens(
     return sorted(yes), sorted(no)
 
 
+def seam(tokenise: Callable[[str], list[int]], question: str, tokens: list[int]) -> tuple[str, int]:
+    """Find the line breaks that open a question, and count their tokens. They are tokenised with the state before them.
+
+    Qwen makes one token of a closing `.` and the breaks after it, and has hardly ever seen them apart.
+    """
+    breaks = question[: len(question) - len(question.lstrip("\n"))]
+    own = tokenise(breaks) if breaks else []
+    return (breaks, len(own)) if tokens[: len(own)] == own else ("", 0)
+
+
 @dataclass(frozen=True)
 class Prompts:
     """Exactly what a judge was shown, and what it said."""

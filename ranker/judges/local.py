@@ -9,7 +9,18 @@ from memory_index.base import Deadline, Share
 from ranker import storage
 from ranker.errors import ModelError
 from ranker.hub.spec import Profile
-from ranker.judges import FEWEST_JUDGED, NOTES, PROMPT_VERSION, Prompts, Task, Verdict, label_tokens, pace, too_slow
+from ranker.judges import (
+    FEWEST_JUDGED,
+    NOTES,
+    PROMPT_VERSION,
+    Prompts,
+    Task,
+    Verdict,
+    label_tokens,
+    pace,
+    seam,
+    too_slow,
+)
 from ranker.llama.fork import Forker
 from ranker.llama.model import SLOT, Model, render_chat
 from ranker.llama.readouts import UNDECIDED, LabelOdds, Likelihood, RankHead, Readout
@@ -30,6 +41,7 @@ class PromptTokens:
     head: Tokens
     question: Tokens
     tail: Tokens
+    seam: tuple[str, int]  # the opening of the question, which goes with the state
     readout: Readout
     spacer: str = ""  # put before the state and each candidate, since a space belongs to the word after it
     needs_prior: bool = False  # whether a candidate's score for a blank state is subtracted
@@ -48,9 +60,9 @@ def prompt_tokens(model: Model, profile: Profile, task: Task = NOTES) -> PromptT
     return PromptTokens(*_tokenise(model, prompt), _labels(model, prompt, is_reranker=False))
 
 
-def _tokenise(model: Model, prompt: str) -> tuple[Tokens, Tokens, Tokens]:
-    head, question, tail = map(model.tokenise_markup, prompt.split(SLOT))
-    return model.with_bos(head), question, tail
+def _tokenise(model: Model, prompt: str) -> tuple[Tokens, Tokens, Tokens, tuple[str, int]]:
+    head, question, tail = map(model.tokenise_markup, texts := prompt.split(SLOT))
+    return model.with_bos(head), question, tail, seam(model.tokenise, texts[1], question)
 
 
 def _reranker_readout(model: Model, task: Task) -> Readout:
@@ -108,8 +120,9 @@ class LocalJudge:
             scores[at] = None if value is None or value == UNDECIDED else value - (priors[at] or 0.0)
 
         def prompts() -> Prompts:
-            state_tokens = prefix[len(prompt.head) : -len(prompt.question)]
+            state_tokens = prefix[len(prompt.head) : prompt.seam[1] - len(prompt.question)]
             fitted, shared, *own = map(self.model.detokenise_markup, [state_tokens, prefix, *branches])
+            fitted = fitted.removesuffix(prompt.seam[0])
             read = {at: value for at, value in zip(ready, values, strict=True) if value != UNDECIDED}
             return Prompts(fitted, shared, own, [{"read": read.get(at), "prior": priors[at]} for at in range(len(own))])
 
@@ -151,14 +164,14 @@ class LocalJudge:
 
     def prefix(self, state: str, budget: int) -> tuple[Tokens, bool]:
         """Make the shared tokens, and tell whether the state's middle was cut out."""
-        reach = budget * _CHARACTERS_PER_TOKEN
-        tokens = self.model.tokenise(self.prompt.spacer + state[-reach:])
-        was_cut = len(state) > reach or len(tokens) > budget
+        reach, (breaks, moved) = budget * _CHARACTERS_PER_TOKEN, self.prompt.seam
+        tokens = self.model.tokenise(self.prompt.spacer + state[-reach:] + breaks)
+        was_cut = len(state) > reach or len(tokens) > budget + moved
         if was_cut:
             opening = self.model.tokenise(self.prompt.spacer + state[:reach])[: budget // 8]
             opening += self.model.tokenise("\n...\n")
-            tokens = opening + tokens[len(opening) - budget :]
-        return self.prompt.head + tokens + self.prompt.question, was_cut
+            tokens = opening + tokens[len(opening) - budget - moved :]
+        return self.prompt.head + tokens + self.prompt.question[moved:], was_cut
 
     def branch(self, candidate: str, limit: int | None = None) -> Tokens:
         text = self.prompt.spacer + (candidate[: self._note_tokens * _CHARACTERS_PER_TOKEN].strip() or "(empty)")

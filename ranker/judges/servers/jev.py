@@ -1,17 +1,23 @@
-"""The Jev protocol: one state and many yes/no questions ("nouls") in a request, and a probability for each."""
+"""The Jev protocol: one state and many yes/no questions ("nouls") in a request, and a probability for each.
+
+OpenAI's decisions are the same under other names.
+"""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from memory_index.base import Deadline
-from ranker.backends.http import Connection, run_parallel
+from ranker.backends.http import Connection, RefusedError, run_parallel
 from ranker.errors import ModelError
 from ranker.judges import Prompts, Task, Verdict
 from ranker.judges.servers import log_odds
+from ranker.judges.servers.llama_server import LlamaServer
 
 ENDINGS = ("/systemone", "/decisions", "/classifier")
-_DEFAULT_MODELS = {"openrouter.ai": "~typesafe/jev-latest"}
+_OPENAI = "api.openai.com"
+_SERVICES = {"api.typesafe.ai": "jev-latest", "openrouter.ai": "~typesafe/jev-latest", _OPENAI: "gpt-6-luna"}
 _MAX_QUESTIONS = 100
 # With a state of at most 16,384 bytes, a request is under the strictest limit, 32K tokens, at two bytes a token.
 _QUESTION_BYTES = 44_000
@@ -22,9 +28,10 @@ _CERTAIN = 1e-4  # answers may be rounded to 0 or 1
 class Jev:
     answers_all_at_once = True
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self.model = connection.server.model or _DEFAULT_MODELS.get(connection.server.host, "jev-latest")
+    def __init__(self, connection: Connection, deadline: Deadline) -> None:
+        self._connection, server = connection, connection.server
+        self._routing = None if server.host in _SERVICES else _routing(connection, deadline)
+        self.model = (self._routing or {}).get("model") or server.model or _SERVICES.get(server.host, "jev-latest")
 
     def ask(self, task: Task, state: str, candidates: Sequence[str], deadline: Deadline) -> Verdict:
         questions = {f"m{at}": f"{task.question}\n\n{task.candidate}:\n{text}" for at, text in enumerate(candidates)}
@@ -34,16 +41,34 @@ class Jev:
         answers = [nouls.get(name) for name in questions]
         scores = [None if noul is None else log_odds([noul + _CERTAIN], [1 - noul + _CERTAIN]) for noul in answers]
         prompts = Prompts(state, state, list(questions.values()), list(answers))
-        return Verdict(scores, 0, sum(tokens for _, tokens in replies), prompts=lambda: prompts)
+        decoded, undecided = sum(tokens for _, tokens in replies), list(nouls.values()).count(None)
+        return Verdict(scores, 0, decoded, undecided=undecided, prompts=lambda: prompts)
 
-    def _send(self, state: str, questions: dict[str, str], deadline: Deadline) -> tuple[dict[str, float], int]:
-        asked = {name: {"type": "noul", "instructions": text} for name, text in questions.items()}
-        server = self._connection.server
-        reply = self._connection.ask(server.path, deadline, {"model": self.model, "state": state, "questions": asked})
-        nouls: dict[str, Any] = {name: (reply["answers"].get(name) or {}).get("noul") for name in questions}
+    def _send(self, state: str, questions: dict[str, str], deadline: Deadline) -> tuple[dict[str, float | None], int]:
+        server, refused = self._connection.server, set[str]()
+        ask = partial(self._connection.ask, server.path, deadline, query=self._routing)
+        if server.host == _OPENAI:
+            listed = [{"type": "predicate", "name": name, "instructions": text} for name, text in questions.items()]
+            reply = ask({"model": self.model, "input": state, "questions": listed})
+            answers, field = {answer.get("name"): answer for answer in reply["answers"]}, "probability"
+            refused = {name for name, answer in answers.items() if answer.get("type") == "refusal"}
+        else:
+            asked = {name: {"type": "noul", "instructions": text} for name, text in questions.items()}
+            reply = ask({"model": self.model, "state": state, "questions": asked})
+            answers, field = reply["answers"], "noul"
+        nouls: dict[str, Any] = {name: (answers.get(name) or {}).get(field) for name in questions.keys() - refused}
         if not all(type(noul) in (int, float) and 0 <= noul <= 1 for noul in nouls.values()):
             raise ModelError(f"{server.origin} did not answer every question with a number from 0 to 1.")
-        return nouls, int((reply.get("usage") or {}).get("input_tokens") or 0)
+        return dict.fromkeys(questions) | nouls, int((reply.get("usage") or {}).get("input_tokens") or 0)
+
+
+def _routing(connection: Connection, deadline: Deadline) -> dict[str, str] | None:
+    """Find out whether the server is a llama.cpp router, which needs a model's own name and must not load another."""
+    root, props = connection.server.path.rpartition("/")[0].removesuffix("/v1"), None
+    with suppress(RefusedError):
+        props = connection.ask(f"{root}/props", deadline)
+    is_router = isinstance(props, dict) and props.get("role") == "router"
+    return LlamaServer(connection, root, {"role": "router"}, deadline).routing if is_router else None
 
 
 def _batches(questions: dict[str, str]) -> Iterator[dict[str, str]]:

@@ -84,7 +84,7 @@ class ServerJudge:
     def _connect(self, deadline: Deadline) -> tuple[jev.Jev | Chat | Completions, ReadoutName]:
         path = self.server.path
         if path.endswith(jev.ENDINGS):
-            return jev.Jev(self._connection), "noul"
+            return jev.Jev(self._connection, deadline), "noul"
         self.llama = find_llama_server(self._connection, self.server.api_base.removesuffix("/v1"), deadline)
         if not self.llama or path.endswith(CHAT):
             return Chat(self._connection, self.llama, deadline), "yes-no"

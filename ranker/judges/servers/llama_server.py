@@ -10,7 +10,7 @@ from typing import Any
 from memory_index.base import Deadline
 from ranker.backends.http import NO_THINKING, Connection, RefusedError
 from ranker.errors import ModelError, OutOfTimeError
-from ranker.judges import Prompts, Task, Verdict, label_tokens
+from ranker.judges import Prompts, Task, Verdict, label_tokens, seam
 from ranker.judges.servers import log_odds
 from ranker.llama.model import SLOT, chat_messages, up_to_the_answer
 from ranker.llama.readouts import LEAST_LABEL_PROBABILITY
@@ -83,6 +83,7 @@ class _Frame:
     yes: list[int]
     no: list[int]
     spacer: str
+    breaks: str  # the opening of the question, which is tokenised with the state
 
 
 class Completions:
@@ -99,7 +100,7 @@ class Completions:
             self._frames[task] = self._frame(task, deadline)
         frame = self._frames[task]
         head, question, tail = frame.tokens
-        prefix = head + self._tokenise(frame.spacer + state, deadline, markup=False) + question
+        prefix = head + self._tokenise(frame.spacer + state + frame.breaks, deadline, markup=False) + question
         scores: list[float | None] = [None] * len(candidates)
         answers: list[object] = []
         evaluated = 0
@@ -146,7 +147,8 @@ class Completions:
         if not tail:
             raise ModelError(f"The chat template of {self.model} does not open an answer.")
         head = head if head[:1] == opening else opening + head
-        return _Frame(texts, [head, question, tail], yes, no, " " if self._is_reranker else "")
+        breaks, moved = seam(lambda text: self._tokenise(text, deadline), texts[1], question)
+        return _Frame(texts, [head, question[moved:], tail], yes, no, " " if self._is_reranker else "", breaks)
 
     def _tokenise(self, text: str, deadline: Deadline, markup: bool = True) -> list[int]:
         return list(self._server.ask("/tokenize", deadline, {"content": text, "parse_special": markup})["tokens"])
