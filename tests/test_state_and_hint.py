@@ -37,6 +37,9 @@ REQUEST = "fix the login test"
         "This session is being continued from a previous conversation. The summary below covers it.",
         "Use `vcc_recall` to search for prior work from\nbefore this summary. Do not redo work already\ncompleted.",
         "...(41 earlier lines omitted)\n---",
+        "...(truncated)",
+        "...(middle truncated)...",
+        "...(middle\n  truncated)...",
     ],
 )
 def test_old_hints_and_boilerplate_go_and_the_request_stays(noise):

@@ -34,6 +34,7 @@ _BOILERPLATE = re.compile(
             _sentence("Do not redo work already completed."),
             r"^Compaction at \d{4}-[^\n]*",
             r"^(?:\.\.\.|\* )\(\d+ earlier [\w -]{1,40} omitted\)",
+            r"\.\.\.\((?:middle\s+)?truncated\)(?:\.\.\.)?",
         ]
     ),
     re.MULTILINE,

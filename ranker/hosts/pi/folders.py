@@ -16,6 +16,7 @@ from ranker.settings.config import read_text
 from ranker.settings.project import Checkout
 
 _LLAMA = "llama.cpp"
+_MOVED = "sessionDir"
 _PACKAGE = "ranker/hosts/pi_package.js"
 _INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")
 
@@ -38,7 +39,13 @@ def always_loaded(start: Path) -> Iterator[str]:
 def session_folders(project: Path) -> Iterator[Path]:
     """Find those of the project and its subfolders, and of others whose paths begin alike."""
     prefix = "--" + re.sub(r"[/\\:]", "-", str(project).lstrip("/\\")) + "-"
-    return (folder for folder in (pi_home() / "sessions").glob("*") if folder.name.startswith(prefix))
+    usual = (folder for folder in (pi_home() / "sessions").glob("*") if folder.name.startswith(prefix))
+    # A folder that the user chose holds the sessions of every project, side by side.
+    files = (project / ".pi/settings.json", "settings.json")
+    chosen = [os.environ.get("PI_CODING_AGENT_SESSION_DIR"), *(_read(file, _MOVED).get(_MOVED) for file in files)]
+    names = (name for name in chosen if name and isinstance(name, str) and "\0" not in name)
+    moved = filter(os.path.isdir, (absolute(project / expand_home(name)) for name in names))
+    return iter(dict.fromkeys([*usual, *moved]))
 
 
 def package_file(checkout: Checkout) -> Path | None:
@@ -75,10 +82,12 @@ def _servers() -> dict[str, Server]:
     return {name: spec for name, url in urls.items() if isinstance(spec := parse_spec(str(url)), Server)}
 
 
-def _read(name: str | Path) -> dict[str, Any]:
-    import json5  # Pi allows comments and trailing commas
+def _read(name: str | Path, wanted: str = "") -> dict[str, Any]:
+    """Parse a file only if it holds the wanted text, as the parser is too slow for every hook."""
+    with suppress(MemhintError, OSError, ValueError, RecursionError):
+        if wanted in (text := read_text(pi_home() / name)):
+            import json5  # Pi allows comments and trailing commas
 
-    with suppress(MemhintError, ValueError, RecursionError):
-        if isinstance(content := json5.loads(read_text(pi_home() / name)), dict):
-            return content
+            if isinstance(content := json5.loads(text), dict):
+                return content
     return {}
