@@ -1,20 +1,25 @@
 """What memhint decides on Windows, on a Mac and beside CUDA. The platform's answers are stood in."""
 
+import json
 import os
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from agents import AIR
-from helpers import hook_prompt, memhint_json, write
+from helpers import COMMAND, hook_prompt, memhint_json, recorded, worker_id, write
 from hub import encoder_checkpoint
+from stand_ins import digits_for
 
 from memory_index.base import Code, Deadline, Run
 from ranker.backends.embedder import LocalEmbedder
 from ranker.errors import OutOfTimeError
+from ranker.hook.child import Child
 from ranker.llama import devices, loading, runtime
 from ranker.llama.context import Layout, choose_layout
 from ranker.llama.model import Model
@@ -43,6 +48,31 @@ def test_the_worker_listens_during_its_imports_but_not_on_standard_input(memory,
     env, seen = windows
     assert "air.md" in str(hook_prompt(AIR, env=env))
     assert seen() == {"passes"}
+
+
+def test_the_hosts_replies_still_reach_that_worker(memory, windows):
+    env, seen = windows
+    model = {"provider": "hosted", "id": "big", "url": "https://provider.invalid"}  # which only the host would contact
+    event = {"cwd": str(Path.cwd()), "kind": "cold", "text": AIR, "model": model}
+    command, pipe = [*COMMAND, "hook", "pi", "--judge", "agent"], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=os.environ | env, text=True) as hook:
+        print(json.dumps(event), file=hook.stdin, flush=True)
+        for line in map(json.loads, hook.stdout):
+            if question := line.get("question"):
+                digits = digits_for(question["prompt"], lambda card: 9 * card.startswith("air.md"))
+                print(json.dumps({"id": question["id"], "text": digits}), file=hook.stdin, flush=True)
+    assert "air.md" in line["hint"]
+    assert "big" in recorded()[0].judge
+    assert seen() == {"passes"}
+
+
+def test_that_worker_ends_with_its_supervisor_even_inside_an_import(sabotage, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", sabotage("time.sleep(600)")["PYTHONPATH"])
+    with closing(child := Child()):
+        worker = child.process()
+        worker_id(tmp_path)  # it has begun its imports, without a job
+        worker.stdin.close()
+        assert worker.wait(60) == 1
 
 
 def test_input_that_never_ends_leaves_no_read_pending_on_standard_input(memory, windows):
