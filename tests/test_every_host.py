@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -103,14 +104,20 @@ def test_the_prompt_goes_ahead_whatever_happens_to_memhint(build, server, sabota
 
 def test_the_notes_are_indexed_while_the_summary_is_written(build, server, memory):
     server.script = [PLENTY, PLENTY, {"read": "absent.txt", "tokens": BUILDS[build].full}]
-    server.on_summary = lambda: eventually(lambda: is_indexed("new.md"))
+    in_time = []
+
+    def wait_for_the_index():
+        with suppress(AssertionError):  # which the host would take for a server's fault, and try again
+            in_time.append(eventually(lambda: is_indexed("new.md")))
+
+    server.on_summary = wait_for_the_index
     with start(build, server) as agent:
         agent.say(AIR)
         write(memory, {"new.md": "Written during the session.\n"})
         agent.say("ok")
         assert not is_indexed("new.md")
         agent.say(SEA)
-    assert server.summary_requests
+    assert in_time
 
 
 def test_a_later_hint_names_only_a_note_that_is_new_and_is_appended(build, server, memory):

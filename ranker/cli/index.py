@@ -35,7 +35,7 @@ def index(memory: Memory = None, describe: _Describe = None, split: SplitName = 
 
     \b
       memhint index --memory notes
-      memhint index --describe http://127.0.0.1:8080
+      memhint index --describe http://127.0.0.1:9931
     """
     settings = load_settings().overridden(describer=describe and durable_spec(describe), split=split)
     sources = find_sources(settings, memory)

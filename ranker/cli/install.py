@@ -71,7 +71,7 @@ def install(
       memhint install
       memhint install claude-code --judge agent
       memhint install pi --project --add-memory docs
-      memhint install pi --judge http://127.0.0.1:8080 --shared
+      memhint install pi --judge http://127.0.0.1:9931 --shared
     """
     hosts = chosen_hosts(host, judge, evidence)
     lender = min(hosts, key=lambda one: (not one.borrow_model, not one.lends_model))

@@ -51,7 +51,7 @@ def tune(
 
     \b
       memhint tune
-      memhint tune --judge http://127.0.0.1:8080 --minutes 60
+      memhint tune --judge http://127.0.0.1:9931 --minutes 60
       memhint tune --undo
     """
     settings = settings_with(judge)

@@ -19,6 +19,7 @@ from ranker.hosts.host import Answer, Outcome
 from ranker.hub.spec import parse_spec, same_server
 from ranker.settings.config import Settings, load_settings
 from ranker.state import Kind, State
+from ranker.stdin import take_stdin
 from ranker.transcripts.events import Step
 
 _SECONDS_TO_ANSWER = 0.5  # the worker aims to finish this long before it is killed
@@ -131,7 +132,8 @@ def _send(worker: "subprocess.Popen[bytes]", data: bytes) -> None:
 
 def _pass_on_replies(worker: "subprocess.Popen[bytes]") -> None:
     with suppress(OSError):
-        while chunk := os.read(0, 2**16):
+        replies = take_stdin()
+        while chunk := os.read(replies, 2**16):
             _send(worker, chunk)
     _send(worker, b'\n{"error": "the agent did not take the question."}\n')
 
