@@ -1,6 +1,8 @@
 """Explanations, the hooks' history, feedback and debug bundles."""
 
 import json
+import os
+import time
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,8 @@ from helpers import hook_event, hook_prompt, memhint, memhint_json, recorded, wr
 from stand_ins import StandInJudge, report_on
 from transcripts import ClaudeTranscript
 
+from memory_index.base import MemhintError
+from ranker.cli.history import log
 from ranker.records import debug, history
 from ranker.settings.edit import set_value
 
@@ -95,6 +99,42 @@ def test_the_history_is_bounded_and_leaves_a_newer_versions_run_alone(home, monk
     assert max(path.stat().st_size for path in newer.parent.iterdir()) < 40_000
     assert "Upgrade memhint" in memhint("log", "--all").stderr
     assert newer.read_text() == '{"version": 2}'
+
+
+@pytest.mark.parametrize(("stuck", "other"), [("debug/a", "history/runs"), ("history/runs", "debug/a")])
+def test_clearing_deletes_what_it_can_and_fails_if_anything_is_left(home, monkeypatch, stuck, other):
+    write(home, {f"{folder}/{name}.json": "" for folder in (stuck, other) for name in "az"} | {f"{stuck}/held": ""})
+
+    def unlink(path, real=os.unlink, **options):  # as no mode would stop root
+        if Path(path).name == "held":
+            raise PermissionError(13, "Permission denied")
+        real(path, **options)
+
+    monkeypatch.setattr(os, "unlink", unlink)
+    with pytest.raises(MemhintError, match=f"{stuck.partition('/')[0]}: Permission denied"):
+        log(clear=True)
+    assert [path.name for path in home.glob("*/*/*")] == ["held"]
+
+
+def test_clearing_does_not_claim_bundles_that_lie_behind_a_link(home, tmp_path):
+    (home / "debug").symlink_to(write(tmp_path / "elsewhere", {"a/report.txt": ""}))
+    done = memhint("log", "--clear", status=1)
+    assert (done.stdout, f"{home / 'debug'}: it is a link" in done.stderr) == ("", True)
+
+
+@pytest.mark.slow
+def test_runs_that_a_wrong_clock_dated_in_the_future_are_not_the_last_and_are_dropped_first(memory, monkeypatch):
+    hook_prompt(AIR)
+    (real,) = recorded()
+    for hours in (1, 24, 24 * 3650):
+        at = real.at + 3600 * hours
+        name = time.strftime("%Y%m%d-%H%M%S-0", time.gmtime(at))
+        history.record(real.model_copy(update={"id": name, "at": at, "state": SEA}))
+    assert [run["state"] for run in memhint_json("log")["runs"]] == [AIR, SEA, SEA, SEA]
+    assert "zeppelin" in memhint("feedback", "--wrong", "air.md").stdout
+    monkeypatch.setattr(history, "KEPT_RUNS", 2)
+    history.record(real)
+    assert [run.state for run in recorded()] == [SEA, AIR]
 
 
 @pytest.mark.slow

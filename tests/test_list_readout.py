@@ -1,6 +1,7 @@
 """Judging by a list of digits: the replies that models write, and servers that give no log-probabilities."""
 
 import json
+import random
 import re
 from contextlib import closing
 from types import SimpleNamespace
@@ -79,6 +80,23 @@ def test_any_reply_gives_a_digit_or_nothing_for_each_listed_note(reply, listed):
 def test_a_partial_reply_scores_exactly_the_listed_notes_that_it_names(said, between):
     reply = "\n".join(f"{number}{between}{digit}" for number, digit in said.items())
     assert read_digits(reply, [f"n{at}.md: Text" for at in range(20)]) == [said.get(at) for at in range(1, 21)]
+
+
+def test_a_usual_reply_that_was_damaged_at_random_is_still_only_digits_and_a_cut_one_is_never_misread():
+    chance, replies = random.Random(0), list(FORMS.values())
+    splices = [*'0123456789:.,-[]{}"|\n\r\0 ٣²７\ud800', "<think>", "</think>", "```", "9" * 5000, " " * 5000, *CARDS]
+    for _ in range(2000):
+        reply = chance.choice(replies)
+        for _ in range(chance.randint(1, 4)):
+            start, end = sorted(chance.choices(range(len(reply) + 1), k=2))
+            splice = chance.choice([chance.choice(splices), chance.choice(replies), reply[start:end] * 2])
+            reply = reply[:start] + splice + reply[chance.choice([start, end]) :]
+        digits = read_digits(reply, CARDS)
+        assert (len(digits), set(digits) - {None, *range(10)}) == (4, set()), reply
+    for reply in (FORMS[form] for form in ("as asked", "markdown", "table", "object", "objects", "thinking")):
+        for end in range(len(reply)):
+            said = zip(read_digits(reply[:end], CARDS), [7, 0, 9, 2], strict=True)
+            assert all(digit in (None, right) for digit, right in said), reply[:end]
 
 
 class Studio:

@@ -16,7 +16,7 @@ from ranker.evaluate.arms import pin
 from ranker.evaluate.replay import read_history
 from ranker.evaluate.tune import Tuner
 from ranker.folders import find_sources
-from ranker.records.tuning import adopt, stored_tuning, undo
+from ranker.records.tuning import adopt, path_for, stored_tuning, undo
 from ranker.scoring.prior import UNTUNED, Tuning
 from ranker.settings.config import Strategy, load_settings
 from ranker.settings.edit import set_value
@@ -168,3 +168,19 @@ def test_a_tuning_from_a_newer_version_is_neither_used_nor_touched(memory, tmp_p
     for arguments in ([logs], ["--undo"]):
         assert "Upgrade memhint" in memhint("tune", *arguments, status=1).stderr
     assert path.read_text() == newer
+
+
+@pytest.mark.parametrize(
+    "damage", [b"", b"\0\xff", b"[]", b'{"version": 1, "fol', b'{"version": 1}', b'{"version": "x"}']
+)
+def test_a_damaged_tuning_names_its_fix_and_is_kept_aside_by_an_undo_or_a_new_tuning(memory, damage):
+    adopt(sources := Sources((memory,)), Tuning(often=3))
+    (path := path_for(sources)).write_bytes(damage)
+    assert "memhint tune --undo" in rank(memory, "repair the keel").warnings[0]
+    done = memhint("tune", "--undo")
+    (kept,) = path.parent.glob("*.damaged")
+    assert ("untuned again" in done.stdout, kept.name in done.stderr, kept.read_bytes()) == (True, True, damage)
+    assert rank(memory, "repair the keel").warnings == []
+    path.write_bytes(damage)
+    adopt(sources, new := Tuning(often=2))
+    assert (stored_tuning(sources, Run()), len(list(path.parent.glob("*.damaged")))) == (new, 2)

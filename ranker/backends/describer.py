@@ -14,6 +14,7 @@ from ranker.llama.context import Layout
 from ranker.llama.fork import Forker
 from ranker.llama.loading import open_model
 from ranker.llama.model import SLOT, render_chat
+from ranker.redaction import redact
 
 _INSTRUCTION = (
     "Describe the following section of a project note in one sentence of at most 25 words: "
@@ -75,7 +76,7 @@ class ServerDescriber:
 
     def answer(self, section: str) -> str:
         # The server parses chat markers wherever they stand.
-        turns = [*_EXAMPLE, _INSTRUCTION + without_markers(section)]
+        turns = [*_EXAMPLE, _INSTRUCTION + without_markers(redact(section))]
         try:
             self._chat = self._chat or ChatClient(self._connection, NO_DEADLINE)
             reply = self._chat.complete(turns, NO_DEADLINE, None, max_tokens=2 * _ANSWER_TOKENS)

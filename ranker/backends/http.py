@@ -1,22 +1,22 @@
 """JSON requests to a server that the user named, within a deadline and without showing its key."""
 
+import json
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from memory_index.base import Deadline
 from memory_index.base.text import one_line
+from ranker.backends.patience import Patience
 from ranker.errors import ModelError, OutOfTimeError
 from ranker.hub.spec import CHAT, GENERAL_KEY, Server
 from ranker.llama.model import chat_messages
-
-if TYPE_CHECKING:
-    import httpx
+from ranker.redaction import redact
 
 T = TypeVar("T")
 
@@ -26,7 +26,8 @@ _RETRIES = 2
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 10
 _CONNECT_SECONDS = 5
-_ANSWER_SECONDS = 300
+MAX_REPLY_BYTES = 8 * 2**20
+_REFUSAL_BYTES = 20_000
 _ADVICE = {401: "Put its key in {key}.", 402: "The account has no credit.", 403: "Put its key in {key}."}
 # vLLM and llama-server obey the first; Ollama and LM Studio drop it in silence, and obey the second.
 NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}, "reasoning_effort": "none"}
@@ -45,6 +46,13 @@ class RefusedError(ModelError):
         self.body = body
 
 
+@dataclass(frozen=True)
+class _Reply:
+    status_code: int
+    headers: Mapping[str, str]
+    content: bytes
+
+
 def key_for(host: str) -> tuple[str, str]:
     """Name the variable that holds a host's key, and read the key."""
     name = _SERVICE_KEYS.get(host, GENERAL_KEY)
@@ -59,7 +67,8 @@ class Connection:
         self._key_name, self._key = key_for(server.host)
         if not (self._key.isascii() and self._key.isprintable()):
             raise ModelError(f"{self._key_name} holds characters that no key has.")
-        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        self._patience: dict[str, Patience] = {}
+        headers = {"Accept-Encoding": "gzip"} | ({"Authorization": f"Bearer {self._key}"} if self._key else {})
         try:
             use_proxy = not server.is_local  # what is meant for this machine must not go out
             self._client = httpx.Client(base_url=server.origin, headers=headers, auth=server.login, trust_env=use_proxy)
@@ -77,47 +86,62 @@ class Connection:
             if pause is None or attempt == _RETRIES or pause >= min(deadline.remaining, _LONGEST_PAUSE_SECONDS):
                 break
             time.sleep(pause)
-        if not reply.is_success:
+        if not 200 <= reply.status_code < 300:
             raise self._refusal(reply)
         try:
-            return reply.json()
+            return json.loads(reply.content)
         except (ValueError, RecursionError):
             raise RefusedError(f"{self.server.origin}{path} did not answer in JSON.", 200, "") from None
 
-    def _send(self, path: str, deadline: Deadline, body: object, query: dict[str, str] | None) -> "httpx.Response":
+    def _send(self, path: str, deadline: Deadline, body: object, query: dict[str, str] | None) -> _Reply:
         import httpx
 
-        late = OutOfTimeError(f"{self.server.origin} did not answer in time.")
-        if not (seconds := min(deadline.remaining, _ANSWER_SECONDS)):
-            raise late
-        timeout = httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
-        method = "GET" if body is None else "POST"
-
-        def request() -> "httpx.Response":
+        def request(ends: Deadline) -> _Reply:
             # A server may close a kept connection just as it is used again, as a llama.cpp router often does.
             with suppress(httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
-                return send()
-            return send()
+                return self._exchange(path, ends, body, query)
+            return self._exchange(path, ends, body, query)
 
-        send = partial(self._client.request, method, path, json=body, params=query, timeout=timeout)
-        # httpx limits each read, not their sum, so a server that drips bytes would outlast the deadline.
-        sent = _in_background(request)
-        try:
-            return sent.result(seconds)
-        except (TimeoutError, httpx.ReadTimeout, httpx.WriteTimeout):
-            raise late from None
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise ModelError(f"No connection to {self.server.origin} ({type(error).__name__}).") from None
+        if path not in self._patience:
+            self._patience[path] = Patience(self.server.origin, f"{path} {self.server.model}")
+        with self._patience[path].waiting(deadline) as seconds:
+            try:
+                # httpx limits each read, not their sum, so a server that drips bytes would outlast the deadline.
+                return _in_background(lambda: request(Deadline.after(seconds))).result(seconds)
+            except (httpx.ReadTimeout, httpx.WriteTimeout):
+                raise TimeoutError from None
+            except (httpx.HTTPError, httpx.InvalidURL) as error:
+                raise ModelError(f"No connection to {self.server.origin} ({type(error).__name__}).") from None
 
-    def _refusal(self, reply: "httpx.Response") -> RefusedError:
-        body = reply.text.replace(self._key, "[key]") if self._key else reply.text
+    def _exchange(self, path: str, ends: Deadline, body: object, query: dict[str, str] | None) -> _Reply:
+        import httpx
+
+        if not (seconds := ends.remaining):
+            raise TimeoutError
+        timeout, content = httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)), bytearray()
+        method = "GET" if body is None else "POST"
+        with self._client.stream(method, path, json=body, params=query, timeout=timeout) as reply:
+            # Packed twice, or more tightly, a single read could unpack to gigabytes.
+            if reply.headers.get("content-encoding", "").lower() not in ("", "identity", "gzip", "deflate"):
+                raise ModelError(f"{self.server.origin} packed its answer in a way that was not asked for.")
+            for chunk in reply.iter_bytes():
+                if len(content) + len(chunk) > MAX_REPLY_BYTES:
+                    raise ModelError(f"{self.server.origin} answered with more than {MAX_REPLY_BYTES >> 20} MB.")
+                if ends.passed:  # nobody waits for it any more
+                    raise TimeoutError
+                content += chunk
+            return _Reply(reply.status_code, reply.headers, bytes(content))
+
+    def _refusal(self, reply: _Reply) -> RefusedError:
+        body = reply.content[:_REFUSAL_BYTES].decode(errors="replace")
+        body = body.replace(self._key, "[key]") if self._key else body
         status = reply.status_code
         # A refusal of a key often quotes part of it.
-        said = _ADVICE[status].format(key=self._key_name) if status in _ADVICE else one_line(body, 240)
+        said = _ADVICE[status].format(key=self._key_name) if status in _ADVICE else one_line(redact(body), 240)
         return RefusedError(f"{self.server.origin} answered {status}. {said}".strip(), status, body)
 
 
-def _pause(reply: "httpx.Response", attempt: int) -> float | None:
+def _pause(reply: _Reply, attempt: int) -> float | None:
     if reply.status_code not in (408, 429) and (reply.status_code < 500 or reply.status_code == 501):
         return None
     for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):

@@ -9,10 +9,12 @@ from typing import Any
 
 from memory_index.base import Deadline
 from memory_index.base.text import one_line
-from ranker.errors import ModelError, OutOfTimeError
+from ranker.backends.patience import Patience
+from ranker.errors import ModelError
 from ranker.hub.spec import Server, parse_spec
+from ranker.redaction import redact
 
-_ANSWER_SECONDS = 300
+_ERROR_CHARACTERS = 20_000
 
 
 @dataclass(frozen=True)
@@ -39,22 +41,28 @@ class Relay:
     send: Callable[[dict[str, Any]], None]
     replies: "queue.Queue[dict[str, Any]]" = field(default_factory=queue.Queue)
     _asked: int = 0
+    _patience: dict[str, Patience] = field(default_factory=dict)  # by model
 
     def complete(self, model: str, prompt: str, max_tokens: int, deadline: Deadline) -> tuple[str, int]:
         """Return the answer, and the tokens that it cost if the provider tells."""
         self._asked += 1
-        ends, provider = Deadline.after(min(deadline.remaining, _ANSWER_SECONDS)), self.model.provider
+        provider = self.model.provider
         question = {"id": self._asked, "prompt": prompt, "model": model, "max_tokens": max_tokens}
-        if not ends.passed:
-            self.send(question | {"seconds": ends.remaining})
+        if model not in self._patience:
+            self._patience[model] = Patience(provider, model)
+        with self._patience[model].waiting(deadline) as seconds:
+            self.send(question | {"seconds": seconds})
+            reply = self._reply(Deadline.after(seconds))
+        if "error" not in reply:
+            return str(reply.get("text") or ""), int(reply.get("tokens") or 0)
+        # A refusal of a key often quotes part of it.
+        is_refused = re.search(r"\b40[13]\b", error := str(reply["error"]))
+        said = "it refused the credentials" if is_refused else one_line(redact(error[:_ERROR_CHARACTERS]), 240)
+        raise ModelError(f"{provider} failed: {said}")
+
+    def _reply(self, ends: Deadline) -> dict[str, Any]:
         with suppress(queue.Empty):
             while (reply := self.replies.get(timeout=ends.remaining)).get("id", self._asked) != self._asked:
                 pass  # it answers a question that was given up
-            if "error" not in reply:
-                return str(reply.get("text") or ""), int(reply.get("tokens") or 0)
-            # A refusal of a key often quotes part of it.
-            is_refused = re.search(r"\b40[13]\b", error := str(reply["error"]))
-            raise ModelError(
-                f"{provider} failed: {'it refused the credentials' if is_refused else one_line(error, 240)}"
-            )
-        raise OutOfTimeError(f"{provider} did not answer in time.")
+            return reply
+        raise TimeoutError

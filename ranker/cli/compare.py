@@ -18,6 +18,7 @@ from ranker.hub.spec import Server, require_model, same_server
 from ranker.judges.policy import Caller
 from ranker.records import debug
 from ranker.records.debug import Bundle
+from ranker.redaction import MASK
 from ranker.request import Request, state_of
 from ranker.scoring.prior import Tuning
 from ranker.settings.config import Settings, load_settings, validate
@@ -50,6 +51,8 @@ def compare(
     is_same = _order(then.ranking) == _order(now)
     if not is_same and then.was_cut_short:
         say("The bundle's run was cut short by its deadline, and this one had none.")
+    if not is_same and MASK in then.text:
+        say("The bundle's run had secrets in its input, and this one has them redacted.")
     if as_json:
         print_json({"same": is_same, "bundle": then.ranking, "now": now})
         return

@@ -1,7 +1,6 @@
 """`memhint log` and `memhint feedback`."""
 
 import os
-import shutil
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,7 +15,7 @@ from ranker.cli.options import Json
 from ranker.cli.runs import outcome_of, run_table
 from ranker.cli.streams import print_json, print_table, print_text, short_path, terminal_width, warn
 from ranker.evaluate.uptake import notes_read_after
-from ranker.records import debug, history
+from ranker.records import debug, delete_folder, history
 from ranker.records.history import HookRun
 from ranker.scoring.explain import locate_note
 from ranker.settings.project import project_root
@@ -42,16 +41,18 @@ def log(
     if clear:
         if run:
             raise UsageError("--clear deletes every run, so it takes no single one.")
-        shutil.rmtree(debug.folder(), ignore_errors=True)
         context.forget()
-        deleted = history.clear()
+        try:
+            deleted = history.clear()
+        finally:
+            delete_folder(debug.folder())
         print_json({"deleted": deleted}) if as_json else print(f"Deleted {deleted} entries, and any debug bundles.")
     elif run:
         found = _find(run, everything)
         read = notes_read_after([found]).get(found.id)
         print_json(found.model_dump() | {"read": read}) if as_json else _print_run(found, read)
     else:
-        _list(_runs(everything, _LISTED_RUNS), everything, as_json)
+        _list([one.redacted() for one in _runs(everything, _LISTED_RUNS)], everything, as_json)
 
 
 def _list(runs: list[HookRun], everything: bool, as_json: bool) -> None:
@@ -102,7 +103,7 @@ def _find(name: str, everything: bool) -> HookRun:
     found = next((run for number, run in enumerate(runs, 1) if name in (str(number), run.id)), None)
     if found is None:
         raise MemhintError(f"There is no run {name}: {len(runs)} are recorded. See: memhint log")
-    return found
+    return found.redacted()
 
 
 def _note(name: str, run: HookRun) -> str:

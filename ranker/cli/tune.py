@@ -59,7 +59,9 @@ def tune(
     if undo:
         if dry_run:
             raise typer.BadParameter("--undo has no dry run.")
-        now = tuning.undo(sources)
+        if kept := tuning.set_aside_if_damaged(sources):
+            say(f"The tuning's file was damaged, so no earlier tuning could be read from it. It is kept as {kept}.")
+        now = UNTUNED if kept else tuning.undo(sources)
         said = "The tuning before it holds again." if now is not UNTUNED else "memhint is untuned again."
         print_json({"undone": now is not None}) if as_json else print(said if now else "There is no tuning to undo.")
         return

@@ -12,6 +12,7 @@ from ranker import storage
 from ranker.evaluate.metrics import DEPTHS, interval
 from ranker.evaluate.plain import MISSES, ranker_name, scored_groups
 from ranker.evaluate.run import Comparison
+from ranker.redaction import redact
 from ranker.state import Kind
 
 _COLOURS = ("#8a8f98", "#c98a2b", "#8e6bbf", "#2f9e8f", "#2b6fd6", "#d1495b", "#3d9a3d", "#b3559b")
@@ -70,7 +71,7 @@ def _case(comparison: Comparison, at: int, report: dict[str, Any]) -> dict[str, 
         inside = (Path(key).relative_to(folder) for folder in folders if folder in Path(key).parents)
         return {
             "name": str(next(inside, key)),
-            "about": descriptions.get(str(folders[0] / key), ""),
+            "about": redact(descriptions.get(str(folders[0] / key), "")),
             "is_hit": key in case.relevant and key in outcome.hinted,
             "is_hinted": key in outcome.hinted,
             "is_newer": key in checkpoint.get("written_later", []),
@@ -79,7 +80,7 @@ def _case(comparison: Comparison, at: int, report: dict[str, Any]) -> dict[str, 
     return {
         "label": f"{case.date:%Y-%m-%d %H:%M}" if collection.is_own else case.id,
         "about": f"{'message' if case.state.kind is Kind.COLD else case.state.kind}, {case.labels}",
-        "state": one_line(case.state.text[-_STATE_CHARACTERS:], _STATE_CHARACTERS),
+        "state": one_line(redact(case.state.text, case.state.source)[-_STATE_CHARACTERS:], _STATE_CHARACTERS),
         "ranked": [note(key) for key in dict.fromkeys([*outcome.hinted, *outcome.notes[:_SHOWN_NOTES]])],
         "delivered": [note(key) for key in case.hinted],
         "read": [note(key) for key in case.relevant],

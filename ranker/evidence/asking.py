@@ -8,6 +8,7 @@ from memory_index.base.text import one_line
 from ranker.evidence.session import Pair, Remark
 from ranker.judges import Task, Verdict
 from ranker.judges.checks import CheckedJudge
+from ranker.redaction import redact
 
 TASK = Task(
     opening="A coding agent's context is being compacted. This is its conversation, without the tools' output:",
@@ -18,6 +19,7 @@ TASK = Task(
 )
 _NEWEST_TURNS = 8
 _RESULT_CHARACTERS = 240
+_REDACTED_CHARACTERS = 20_000  # of a result, so that a secret in its opening is seen whole
 # For each stage, the characters left to an older turn of each role. The first stage that fits is used.
 _STAGES = (
     {"user": 4000, "assistant": 4000, "summary": 8000, "call": 200},
@@ -35,10 +37,11 @@ class CallScores:
 def fitted_state(turns: Sequence[Remark], characters: int) -> str:
     """Fit the turns into a size: older ones shrink in stages, and then the oldest go."""
     lines: list[str] = []
+    said = [(turn.role, turn.redacted) for turn in turns]
     for older in _STAGES:
         stages = [older] * (len(turns) - _NEWEST_TURNS) + [_STAGES[1]] * _NEWEST_TURNS
-        limits = [(turn, stage[turn.role]) for turn, stage in zip(turns, stages, strict=False)]
-        lines = [f"[{turn.role}] {one_line(turn.text, limit)}" for turn, limit in limits if limit]
+        limits = [(role, text, stage[role]) for (role, text), stage in zip(said, stages, strict=False)]
+        lines = [f"[{role}] {one_line(text, limit)}" for role, text, limit in limits if limit]
         if sum(map(len, lines)) + len(lines) <= characters:
             break
     return "\n".join(lines)[-characters:]
@@ -51,7 +54,7 @@ def ask(
     statements = []
     for pair in pairs:
         call = f"{pair.tool} {pair.label}"
-        opening = one_line(pair.text or "", _RESULT_CHARACTERS)
+        opening = one_line(redact((pair.text or "")[:_REDACTED_CHARACTERS]), _RESULT_CHARACTERS)
         statements += [
             f"The agent still needs to know that it made this call, with these arguments: {call}",
             f"The agent still needs the full {'error' if pair.is_error else 'result'} of {call}\nIt begins: {opening}",

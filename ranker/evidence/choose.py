@@ -16,6 +16,7 @@ from ranker.judges import Verdict
 from ranker.judges.checks import CheckedJudge
 from ranker.judges.policy import Caller
 from ranker.records import debug, wants_bundles
+from ranker.redaction import redact
 from ranker.results import JudgeRun
 from ranker.transcripts.events import Step
 from ranker.workspace import Workspace
@@ -168,7 +169,9 @@ def gather(
     found = Evidence(text, config.evidence_budget, decisions, about, run.timings, run.warnings)
     if wants_bundles():
         prompts = verdict.prompts() if verdict and verdict.prompts else None
-        files = {"section.txt": text, "summary.txt": session.summary} | debug.prompt_files(prompts)
+        # An excerpt may hold some lines of a secret, without the one by which it is known.
+        cut = (pair.text or "" for pair, one in zip(session.pairs, decisions, strict=True) if one.action == "truncate")
+        files = {"section.txt": redact(text, *cut), "summary.txt": session.summary} | debug.prompt_files(prompts)
         debug.write("evidence", trigger, [*_describe(found), *debug.settings_lines(config)], files)
     return found
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from memory_index.base.text import one_line, without_markers
+from ranker.redaction import redact
 from ranker.transcripts.events import Call, Compacted, Output, Said, Step
 from ranker.transcripts.reads import reads_whole
 
@@ -17,6 +18,7 @@ _HELD_CHARACTERS = 32 * 2**20  # of the newest results; what is older than that 
 _HELD_TURNS = 2000
 _TURN_CHARACTERS = 4000
 _LABEL_CHARACTERS = 160
+_MARGIN = 8000  # beyond a cut, for a secret that lies across it
 # What changes how a command's output is shown, but not what it tests.
 _PRESENTATION = re.compile(r" 2>&1| \| (?:head|tail|grep|tee|cat)\b.*| -[qvxs]+\b| --(?:verbose|quiet|no-color)\b")
 
@@ -37,6 +39,13 @@ class Remark:
     role: Literal["user", "assistant", "summary", "call"]
     text: str
     calls_before: int
+    uncut: str = ""  # more of it, if a secret could not be recognised in `text`
+
+    @property
+    def redacted(self) -> str:
+        """Give it as a judge may see it."""
+        safe = redact(self.uncut or self.text)
+        return safe[-_TURN_CHARACTERS:] if self.role in ("user", "assistant") else safe
 
 
 @dataclass
@@ -54,15 +63,19 @@ def read_session(steps: Iterable[Step]) -> Session:
     for cwd, event in ((step.cwd, event) for step in steps for event in step.events):
         match event:
             case Said(role, text) if text.strip():
-                session.turns.append(Remark(role, text[-_TURN_CHARACTERS:], len(session.pairs)))
+                uncut = text[-_TURN_CHARACTERS - _MARGIN :]
+                session.turns.append(Remark(role, text[-_TURN_CHARACTERS:], len(session.pairs), uncut))
             case Compacted(summary):
                 # A summary that quotes earlier evidence would keep the old winners winning.
                 session.summary = summary = summary.partition(TITLE)[0]
-                session.turns.append(Remark("summary", summary[: 2 * _TURN_CHARACTERS], len(session.pairs)))
+                uncut = summary[: 2 * _TURN_CHARACTERS + _MARGIN]
+                session.turns.append(Remark("summary", summary[: 2 * _TURN_CHARACTERS], len(session.pairs), uncut))
             case Call():
                 waiting[event.id] = event
                 given = " ".join(str(value)[:_TURN_CHARACTERS] for value in event.arguments.values())
-                session.turns.append(Remark("call", f"{event.tool} {given}", len(session.pairs)))
+                # It may be only an argument's name that tells a secret.
+                named = f"{event.tool} {_label(event, cwd)}" if event.action == "other" else ""
+                session.turns.append(Remark("call", f"{event.tool} {given}", len(session.pairs), named))
             case Output(call_id, text, is_error) if call_id in waiting:
                 call = waiting.pop(call_id)
                 pair = Pair(call_id, call.tool, _label(call, cwd), text, len(text), is_error)
@@ -88,7 +101,7 @@ def _label(call: Call, cwd: str) -> str:
         about = " ".join([call.path.removeprefix(f"{cwd}/" if cwd else ""), *part])
     else:
         about = json.dumps(call.arguments, ensure_ascii=False)
-    return without_markers(one_line(about, _LABEL_CHARACTERS))
+    return without_markers(one_line(redact(about[:_MARGIN]), _LABEL_CHARACTERS))
 
 
 def _supersede(standing: dict[tuple[str, str], list[Pair]], pair: Pair, call: Call, cwd: str) -> None:

@@ -12,6 +12,7 @@ from ranker.backends.relay import Relay
 from ranker.hub.spec import Agent, catalogue, parameters_in
 from ranker.judges import PROMPT_VERSION, Judge, Task, Verdict, pace
 from ranker.judges.listing import Listing
+from ranker.redaction import redact
 
 BYTES_PER_TOKEN = 4
 THROUGH_THE_AGENT = " through the agent"
@@ -29,16 +30,14 @@ class Backend(Protocol):
 def ask_in_time(
     judge: Judge, backend: Backend, state: str, candidates: Sequence[str], deadline: Deadline, task: Task
 ) -> Verdict:
-    """Cut the text to the judge's limits and to its measured speed, ask, and measure again."""
+    """Redact the text, cut it to the judge's limits and to its measured speed, ask, and measure again."""
     sizes, speedometer = task.limits(judge.profile), pace.Speedometer(judge.identity)
     limit = sizes.note_tokens * BYTES_PER_TOKEN
-    cut = (
-        without_markers(text).strip().encode(errors="replace")[:limit].decode(errors="ignore") for text in candidates
-    )
+    state, *safe = (without_markers(redact(text)) for text in (state, *candidates))
+    cut = (text.strip().encode(errors="replace")[:limit].decode(errors="ignore") for text in safe)
     shown = [text or "(empty)" for text in cut]
     lengths = [tokens_in(text) for text in shown]
     affordable = pace.affordable_tokens(speedometer.tokens_per_second, deadline) - _FRAME_TOKENS
-    state = without_markers(state)
     fitted = opening_and_end(state, pace.state_tokens(sizes.state_tokens, lengths, affordable) * BYTES_PER_TOKEN)
     if backend.answers_all_at_once:
         shown = shown[: pace.candidates_within(lengths, affordable - tokens_in(fitted))]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from memory_index.base import Code, MemhintError, Run
 from memory_index.base.text import printable
 from ranker import storage
+from ranker.redaction import redact, redact_all, redact_state
 from ranker.settings.config import Config
 from ranker.state import State
 from ranker.state.past import NO_PAST, Past
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 VERSION = 1
 KEPT_BUNDLES = 50
 _RUN = "run.json"
+_PROMPTS = "prompts.json"
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,14 @@ def folder() -> Path:
 
 
 def write(mode: str, trigger: str, report: Iterable[str], files: dict[str, str]) -> Path | None:
-    """Write a bundle if possible: debugging must not change a run."""
+    """Write a bundle, without its secrets, if possible: debugging must not change a run."""
+    given = files.get("input.txt", "")
     with suppress(OSError):
         bundle = folder() / f"{storage.time_name()}-{mode}-{''.join(filter(str.isalnum, trigger))[:20]}"
         storage.private_folder(bundle)
         for name, text in ({"report.txt": "".join(f"{printable(line)}\n" for line in report)} | files).items():
-            storage.write_atomically(bundle / name, text, durable=False)
+            safe = text if name == _PROMPTS else redact(text, given)  # JSON is redacted before it is written out
+            storage.write_atomically(bundle / name, safe, durable=False)
         storage.keep_newest(folder(), KEPT_BUNDLES)
         return bundle
     return None
@@ -68,13 +72,13 @@ def prompt_files(prompts: "Prompts | None") -> dict[str, str]:
     if prompts is None:
         return {}
     asked = [{"branch": text, "answer": said} for text, said in zip(prompts.branches, prompts.answers, strict=False)]
-    exchange = json.dumps({"prefix": prompts.prefix, "branches": asked}, indent=1, ensure_ascii=False)
-    return {"fitted-state.txt": prompts.state, "prompts.json": exchange}
+    exchange = json.dumps(redact_all({"prefix": prompts.prefix, "branches": asked}), indent=1, ensure_ascii=False)
+    return {"fitted-state.txt": prompts.state, _PROMPTS: exchange}
 
 
 def write_ranking(request: "Request", past: Past, report: "Report", run: Run) -> None:
-    state, judged = request.state, report.judged
-    files = {"input.txt": state.source, "state.txt": state.text, "hint.txt": report.ranking.hint or ""}
+    state, judged, given = redact_state(request.state), report.judged, request.state.source
+    files = {"input.txt": given, "state.txt": state.text, "hint.txt": report.ranking.hint or ""}
     files |= prompt_files(judged.prompts() if judged and judged.prompts else None)
     if bundle := write(request.mode or "", request.trigger or state.kind, _describe(request, report), files):
         again = Bundle(
@@ -87,7 +91,7 @@ def write_ranking(request: "Request", past: Past, report: "Report", run: Run) ->
             folders=list(map(str, request.sources.folders)),
             settings=report.config.shareable(only_set=True),
             tuning=asdict(report.tuning),
-            ranking=asdict(report.ranking),
+            ranking=redact_all(asdict(report.ranking), given),
             state=replace(state, given=""),
             past=past,
             was_cut_short=run.noticed(Code.CUT_SHORT, Code.NOTES_PENDING, Code.VECTORS_PENDING),
@@ -104,7 +108,8 @@ def read(name: Path) -> Bundle:
     path = (place if place.is_dir() else place.parent) / _RUN
     if not path.exists():
         raise MemhintError(f"{place} holds no finished ranking, so there is nothing to compare.")
-    return versioned.read(path, Bundle, VERSION)
+    bundle = versioned.read(path, Bundle, VERSION)
+    return replace(bundle, ranking=redact_all(bundle.ranking, bundle.text))  # an earlier release redacted nothing
 
 
 def _describe(request: "Request", report: "Report") -> list[str]:

@@ -1,22 +1,27 @@
 """The hooks' last runs, and what the user said of them. One file each, so processes never wait for one another."""
 
-import shutil
+import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel
 
 from memory_index.base import MemhintError, Run
 from memory_index.base.text import opening_and_end
 from ranker import storage
+from ranker.records import delete_folder
+from ranker.redaction import redact_all
 from ranker.storage import versioned
 
 VERSION = 1
 KEPT_RUNS = 500
 _STATE_BYTES = 30_000
+_TEXTS = {"state", "hint", "results", "problem", "warnings"}  # the other fields are names, paths and numbers
+_CLOCK_SLACK_SECONDS = 10
+_NEWEST = 20
 
 
 class _Record(BaseModel):
@@ -26,6 +31,9 @@ class _Record(BaseModel):
     kind: str
     state: str = ""
     folders: list[str] = []
+
+    def redacted(self) -> Self:
+        return self.model_copy(update=redact_all(self.model_dump(include=_TEXTS), self.state))
 
 
 class HookRun(_Record):
@@ -72,17 +80,23 @@ def _folder(kind: type[_Record]) -> Path:
 
 
 def record(run: HookRun) -> None:
-    run = run.model_copy(update={"state": opening_and_end(run.state, _STATE_BYTES)})
+    run = run.redacted()
+    run.state = opening_and_end(run.state, _STATE_BYTES)
     versioned.write(_folder(HookRun) / f"{run.id}.json", run, VERSION)
-    for path in _files(HookRun)[KEPT_RUNS:]:
+    for path in sorted(_files(HookRun), key=_is_named_for_the_future)[KEPT_RUNS:]:
         with suppress(MemhintError, OSError):
             versioned.read(path, _Record, VERSION)  # what a newer memhint wrote is left to that one
             path.unlink()
 
 
 def runs(run: Run, project: Path | None = None) -> Iterator[HookRun]:
-    """Yield the recorded runs, newest first."""
-    return (one for one in _records(HookRun, run) if project is None or one.project == str(project))
+    """Yield the recorded runs, newest first.
+
+    An earlier release redacted nothing, and to redact every run would slow those who only count them. So the newest are
+    redacted here, which is all that a summary shows. Whoever shows an older one calls `redacted`.
+    """
+    own = (one for one in _records(HookRun, run) if project is None or one.project == str(project))
+    return (one.redacted() if at < _NEWEST else one for at, one in enumerate(own))
 
 
 def feedback(run: Run) -> Iterator[Feedback]:
@@ -97,15 +111,14 @@ def add_feedback(run: HookRun, wanted: list[str], wrong: list[str]) -> Feedback:
         said = versioned.read(path, Feedback, VERSION) if path.exists() else Feedback(**shared, hinted=run.hinted)
         said.wanted = sorted({*said.wanted, *wanted}.difference(wrong))
         said.wrong = sorted({*said.wrong, *wrong}.difference(wanted))
-        versioned.write(path, said, VERSION)
+        versioned.write(path, said := said.redacted(), VERSION)
     return said
 
 
 def clear() -> int:
     """Delete every record, even one that a killed process left half written, and count them."""
     count = sum(len(_files(kind)) for kind in (HookRun, Feedback))
-    with suppress(FileNotFoundError):
-        shutil.rmtree(_folder(HookRun).parent)
+    delete_folder(_folder(HookRun).parent)
     return count
 
 
@@ -113,10 +126,23 @@ def _files(kind: type[_Record]) -> list[Path]:
     return sorted(_folder(kind).glob("*.json"), reverse=True)
 
 
+def _is_named_for_the_future(path: Path) -> bool:
+    now = time.strftime("%Y%m%d-%H%M%S", time.gmtime(time.time() + _CLOCK_SLACK_SECONDS))
+    return bool(re.match(r"\d{8}-", path.name)) and path.name > now
+
+
 def _records(kind: type[Record], run: Run) -> Iterator[Record]:
+    """Yield them newest first. One that a wrong clock dated in the future has no known place, and comes last."""
+    misdated = []
     for path in _files(kind):
         try:
-            yield versioned.read(path, kind, VERSION)
+            found = versioned.read(path, kind, VERSION)
         except MemhintError as error:
             if path.exists():
                 run.notify(str(error))
+            continue
+        if found.at > time.time() + _CLOCK_SLACK_SECONDS or _is_named_for_the_future(path):
+            misdated.append(found)
+        else:
+            yield found
+    yield from misdated

@@ -1,6 +1,7 @@
 """Where tunings are kept: one file for each set of memory folders."""
 
 import hashlib
+import json
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,11 +27,23 @@ def stored_tuning(sources: Sources, run: Run) -> Tuning:
     try:
         return next(reversed(_find(sources).adopted), UNTUNED)
     except MemhintError as error:
-        run.notify(f"The tuning is not used. {error}")
+        fix = " To set it aside: memhint tune --undo" * _is_damaged(path_for(sources))
+        run.notify(f"The tuning is not used. {error}{fix}")
         return UNTUNED
 
 
+def set_aside_if_damaged(sources: Sources) -> Path | None:
+    """Leave the folders untuned, and return where the file is kept, since its owner may want to mend it."""
+    if not _is_damaged(path := path_for(sources)):
+        return None
+    with storage.locked(path):
+        kept = path.replace(path.with_suffix(f".{storage.time_name()}.damaged"))
+        _write(sources, [])  # or another file's tuning might hold in its place
+    return kept
+
+
 def adopt(sources: Sources, tuning: Tuning) -> None:
+    set_aside_if_damaged(sources)
     with storage.locked(path_for(sources)):
         _write(sources, [*_find(sources).adopted[-_UNDO_STEPS:], tuning])
 
@@ -46,6 +59,19 @@ def undo(sources: Sources) -> Tuning | None:
 
 def path_for(sources: Sources) -> Path:
     return storage.home() / "tuning" / f"{hashlib.sha256(ascii(sources.identity).encode()).hexdigest()[:16]}.json"
+
+
+def _is_damaged(path: Path) -> bool:
+    """Tell it from a file that is sound, out of reach, or from a newer memhint."""
+    try:
+        if json.loads(path.read_bytes())["version"] > VERSION:
+            return False
+        versioned.read(path, _Stored, VERSION)
+    except OSError:
+        return False
+    except (MemhintError, ValueError, LookupError, TypeError, RecursionError):
+        return True
+    return False
 
 
 def _find(sources: Sources) -> _Stored:

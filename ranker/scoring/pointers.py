@@ -1,9 +1,11 @@
 """Which blocks the hint points to, and the reason that it gives for each."""
 
+import unicodedata
 from dataclasses import replace
 
 from memory_index.terms import terms
 from ranker.hint import Pointer, compose
+from ranker.redaction import redact
 from ranker.results import Result
 from ranker.scoring.candidates import Candidate, ScoredBlock
 from ranker.scoring.fusion import Fused
@@ -13,10 +15,12 @@ SURE = 0.7
 _MATCHED_WORDS = 3
 _SUBJECT_WEIGHT = 3.0  # of a word that says what the note or the block is about
 _LONGEST_WORD = 30
+_OPENING_BLOCKS = 4  # from which a whole note's description may come
 
 
 def hint_for(blocks: list[ScoredBlock], fused: Fused, size: int, bar: float) -> tuple[list[Result], str | None]:
     """Write the hint for the blocks that clear the bar, and mark the results that it points to."""
+    blocks = [replace(block, result=_redacted(block)) for block in blocks]
     best: dict[int, ScoredBlock] = {}
     for block in blocks:
         if block.result.score >= bar:
@@ -28,6 +32,17 @@ def hint_for(blocks: list[ScoredBlock], fused: Fused, size: int, bar: float) -> 
     ]
     chosen, hint = compose(pointers, size)
     return [replace(block.result, hinted=any(block.result is one.result for one in chosen)) for block in blocks], hint
+
+
+def origins(candidate: Candidate) -> list[str]:
+    """List the texts that its heading, description and card were taken from, where any secret still stands whole."""
+    blocks = (candidate.block, candidate.note.whole, *candidate.note.blocks[:_OPENING_BLOCKS])
+    return [candidate.note.about, *(f"{block.heading}\n{block.text}" for block in blocks if block)]
+
+
+def _redacted(block: ScoredBlock) -> Result:
+    result, sources = block.result, origins(block.candidate)
+    return replace(result, heading=redact(result.heading, *sources), description=redact(result.description, *sources))
 
 
 def is_sure(blocks: list[ScoredBlock], fused: Fused) -> bool:
@@ -44,7 +59,10 @@ def _reason_for(candidate: Candidate, fused: Fused) -> str:
         card = fused.search.snapshot.passage_text(int(fused.search.corpus.starts[candidate.number]))
         about = dict.fromkeys(terms(f"{candidate.block.heading}\n{card or ''}"), _SUBJECT_WEIGHT)
         spellings = query.spellings(dict.fromkeys(terms(candidate.passage), 1.0) | about)
-        words = [word for word in spellings if len(word) <= _LONGEST_WORD]
+        words = [word for word in spellings if len(word) <= _LONGEST_WORD and redact(word, *origins(candidate)) == word]
+        if (public := redact(query.text)) != query.text:
+            public = unicodedata.normalize("NFKC", public)  # as the spellings are
+            words = [word for word in words if word in public]
         telling = [word for word in words if not is_routine(word)] or words
         reason = f"matches: {', '.join(dict.fromkeys(telling[:_MATCHED_WORDS]))}" if words else "close to the topic"
     return f"{candidate.retired}, no longer holds; {reason}" if candidate.retired else reason
