@@ -21,7 +21,8 @@ class Patience:
 
     def __init__(self, server: str, request: str) -> None:
         self._server, self._key, self._memo = server, (server, request), storage.Memo(storage.cache(), "silences")
-        self._silences, self._waited, self._doubted_until = self._memo.get(self._key) or (0, 0, 0)
+        known: tuple[int, float, float] = self._memo.get(self._key) or (0, 0, 0)
+        self._silences, self._waited, self._doubted_until = known
         self._has_answered, self._waits_from = False, math.inf
 
     @contextmanager
