@@ -20,7 +20,10 @@ from ranker.backends.relay import AgentModel
 from ranker.records import debug, history
 from ranker.redaction import MASK, redact
 from ranker.settings.edit import set_value
+from ranker.state import Kind
 from ranker.storage import versioned
+from ranker.transcripts.conversation import Conversation
+from ranker.transcripts.events import Call, Compacted, Said, Step
 
 IN_PROMPTS, IN_COMMANDS, IN_NOTES, IN_OUTPUT = EVERYWHERE = [planted(seed) for seed in range(4)]
 PROMPT = "\n".join([*(one.text for one in IN_PROMPTS.values()), AIR])
@@ -163,6 +166,20 @@ def test_a_hook_stores_none_and_sends_none_to_a_server(leaky, home, service, pat
     assert "<memhint>" in str(reply)
     assert not leaks(sent + stored + str(reply), *EVERYWHERE)
     assert "bundle" in memhint_json("compare", next(debug.folder().iterdir()), "--judge", "none")
+
+
+@pytest.mark.parametrize("kind", IN_PROMPTS)
+def test_no_cut_of_a_long_turn_or_command_leaves_half_of_one(kind):
+    text = (one := IN_PROMPTS[kind]).text
+    for at in range(1, min(len(text), 190), 9):
+        turns = [
+            f"{'go ' * 1000}{text} {'go ' * 400}"[: 3000 + at + 1000],
+            f"{('go ' * 400)[at + 200 :]}{text} {'go ' * 900}",
+        ]
+        command = Call("1", "bash", {}, "shell", command=f"{('go ' * 67)[at:]}{text}")
+        events = [*(Said("assistant", turn) for turn in turns), command, Compacted("", is_late=True)]
+        state = Conversation([Step(events, "/")]).state(Kind.COMPACTION)
+        assert not leaks(redact(state.source), {kind: one})
 
 
 @pytest.mark.slow

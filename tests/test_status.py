@@ -60,7 +60,7 @@ def test_each_next_step_leads_to_the_one_after_it(notes, home):
     assert memhint_json("status", env={"MEMHINT_DISABLE": "1"})["next"]["step"] == "unpause"
     assert step() == "first_message"
     hook_prompt("When does the canteen close on holidays?")
-    assert memhint_json("status")["next"]["command"] == "memhint models pull qwen3-reranker-0.6b"
+    assert memhint_json("status")["next"]["command"] == "memhint config set judge agent"
     set_value("judge", ["none"])
     said = memhint_json("status")
     assert (said["next"], said["working"], said["notes"], said["index"]) == (None, True, 3, "ready")

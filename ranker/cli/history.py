@@ -1,6 +1,7 @@
 """`memhint log` and `memhint feedback`."""
 
 import os
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,12 +11,12 @@ import typer
 from memory_index.base import MemhintError, Run, UsageError
 from memory_index.base.text import one_line
 from memory_index.sources import Sources, base_of, is_note_name
-from ranker import context
+from ranker import context, storage
 from ranker.cli.options import Json
 from ranker.cli.runs import outcome_of, run_table
 from ranker.cli.streams import print_json, print_table, print_text, short_path, terminal_width, warn
 from ranker.evaluate.uptake import notes_read_after
-from ranker.records import debug, delete_folder, history
+from ranker.records import debug, history
 from ranker.records.history import HookRun
 from ranker.scoring.explain import locate_note
 from ranker.settings.project import project_root
@@ -41,11 +42,10 @@ def log(
     if clear:
         if run:
             raise UsageError("--clear deletes every run, so it takes no single one.")
-        context.forget()
-        try:
+        with ExitStack() as even_after_a_failure:
+            even_after_a_failure.callback(context.forget)
+            even_after_a_failure.callback(storage.delete_folder, debug.folder())
             deleted = history.clear()
-        finally:
-            delete_folder(debug.folder())
         print_json({"deleted": deleted}) if as_json else print(f"Deleted {deleted} entries, and any debug bundles.")
     elif run:
         found = _find(run, everything)

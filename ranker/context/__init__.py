@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -53,7 +52,7 @@ def commits_of(project: Path, run: Run) -> tuple[Change, ...]:
 
 
 def forget() -> None:
-    shutil.rmtree(_folder(), ignore_errors=True)
+    storage.delete_folder(_folder())
 
 
 def _cache(name: str, project: Path) -> Path:

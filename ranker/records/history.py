@@ -12,7 +12,6 @@ from pydantic import BaseModel
 from memory_index.base import MemhintError, Run
 from memory_index.base.text import opening_and_end
 from ranker import storage
-from ranker.records import delete_folder
 from ranker.redaction import redact_all
 from ranker.storage import versioned
 
@@ -118,7 +117,7 @@ def add_feedback(run: HookRun, wanted: list[str], wrong: list[str]) -> Feedback:
 def clear() -> int:
     """Delete every record, even one that a killed process left half written, and count them."""
     count = sum(len(_files(kind)) for kind in (HookRun, Feedback))
-    delete_folder(_folder(HookRun).parent)
+    storage.delete_folder(_folder(HookRun).parent)
     return count
 
 

@@ -96,6 +96,16 @@ def write_atomically(path: Path, content: str | bytes, durable: bool = True) -> 
         Path(temporary).unlink(missing_ok=True)
 
 
+def delete_folder(folder: Path) -> None:
+    """Delete all of it that can be deleted, and then raise if anything is left."""
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        if os.path.lexists(folder):
+            shutil.rmtree(folder)
+    except OSError as error:
+        raise MemhintError(f"Cannot delete all of {folder}: {error.strerror or 'it is a link'}.") from error
+
+
 def keep_newest(folder: Path, count: int) -> None:
     """Delete the older files or folders in one of memhint's own folders."""
     dated = []

@@ -9,6 +9,7 @@ from pathlib import Path
 from memory_index.base.text import one_line
 from memory_index.parse.hint_text import OPENING, pointed_at
 from memory_index.sources import is_note_name
+from ranker.redaction import redact
 from ranker.state import Kind, Role, State, Turn
 from ranker.state.clean import MAX_STATE_CHARACTERS, clean
 from ranker.transcripts.events import Call, Compacted, Event, Injected, Output, Said, Step, is_from_the_model
@@ -100,6 +101,7 @@ class Conversation:
 
     def _called(self, call: Call, step: Step) -> None:
         about = call.path or call.command or str(call.arguments.get("pattern", ""))
+        about = redact(about[:_TURN_CHARACTERS]) if len(about) > _CALL_CHARACTERS else about  # before it is cut
         self._turns.append((step.id, Turn(Role.TOOLS, f"* {call.tool.lower()} {one_line(about, _CALL_CHARACTERS)}")))
         if notes := notes_read(call, step.cwd):
             self._open_reads[call.id] = read = Read(notes, call, step.id, step.at)
@@ -160,4 +162,5 @@ def notes_in(reads: Iterable[Read]) -> dict[str, float]:
 def _shortened(text: str, is_summary: bool) -> str:
     # Cleaned before it is cut, because half of an old hint could not be recognised.
     text, half = clean(text, is_summary), _TURN_CHARACTERS // 2
+    text = text if len(text) <= _TURN_CHARACTERS else redact(text)  # nor could half of a secret
     return text if len(text) <= _TURN_CHARACTERS else f"{text[:half]}\n{text[-half:]}"
