@@ -68,7 +68,8 @@ def test_hooks_that_an_earlier_release_installed_still_hint(stored, server):
         with host(server) as agent:
             agent.say(AIR)
         assert "air.md" in hinted(server.requests[-1])
-    _, *planned = memhint("install", "claude-code", "--dry-run").stdout.splitlines()
+    _, *planned, mod = memhint("install", "claude-code", "--dry-run").stdout.splitlines()
+    assert mod == f"Would change {Path.home() / '.claude/skills/memhint'}"
     assert {line[0] for line in planned} == {"@", "+"}  # the hooks that it has stay as they are
     assert [found["status"] for found in memhint_json("doctor")["findings"] if found["topic"] == "claude-code"] == [
         "note"

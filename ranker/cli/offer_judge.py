@@ -39,11 +39,10 @@ def offer_judge(host: Host, settings: Settings) -> str | None:
 
 
 def _recommended(host: Host) -> str | None:
-    """Prefer the agent's model on a server of the user's own, since that gives probabilities and shares the state."""
-    if host.lends_model:
-        own = host.default_server()
-        return own.url if own and own.is_local else AGENT
-    return next((server.url for other in HOSTS.values() for server in other.servers() if server.is_local), None)
+    """Prefer a server of the user's own, since that gives probabilities, shares the state and keeps it here."""
+    others = (server for other in HOSTS.values() if other is not host for server in other.servers())
+    servers = [host.default_server(), *others]
+    return next((server.url for server in servers if server and server.is_local), AGENT if host.lends_model else None)
 
 
 def what_goes_where(settings: Settings) -> str:
