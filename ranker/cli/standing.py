@@ -1,6 +1,5 @@
 """How memhint stands in this project, and what would help most, as far as files alone can tell."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +13,7 @@ from ranker.evaluate.tune import FEWEST_CASES
 from ranker.evaluate.uptake import notes_read_after
 from ranker.folders import find_sources
 from ranker.hook import background
+from ranker.hook.policy import is_paused
 from ranker.hosts import HOSTS
 from ranker.hosts.host import Finding, Outcome
 from ranker.hosts.installed import check_hosts, is_installed
@@ -184,7 +184,7 @@ def _judge_step(settings: Settings) -> Step:
 
 
 def _run_steps(config: Config, runs: list[HookRun], tuning: Tuning) -> Iterator[Step]:
-    if os.environ.get("MEMHINT_DISABLE", "0") not in ("", "0"):
+    if is_paused():
         yield Step("unpause", "Unset MEMHINT_DISABLE: it pauses the hooks of an agent started here.", verdict=_SILENT)
     if config.shadow:
         message = "End shadow mode, in which hints are recorded but never shown to the agent."

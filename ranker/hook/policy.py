@@ -24,6 +24,10 @@ _KEPT_WARNINGS = 9
 _REMEMBERED_PROBLEMS = 50
 
 
+def is_paused() -> bool:
+    return os.environ.get("MEMHINT_DISABLE", "0") not in ("", "0")
+
+
 def handle(
     host: Host, trigger: Trigger, memory: list[Path], judge: str | None, started: float, worker: Child
 ) -> Answer:
@@ -40,7 +44,7 @@ def handle(
         )
         return supervise(job, started, worker, host.has_plugin)
 
-    if trigger.moment is not Moment.COMMAND and os.environ.get("MEMHINT_DISABLE", "0") not in ("", "0"):
+    if trigger.moment is not Moment.COMMAND and is_paused():
         mark.set(0)
         return Answer(Outcome.PAUSED)
     if trigger.moment is Moment.BEFORE_COMPACTION:

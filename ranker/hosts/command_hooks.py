@@ -1,19 +1,23 @@
-"""Command hooks, in the form that Claude Code and Codex share: their settings, and their replies."""
+"""Command hooks, in the form that Claude Code and Codex share: their settings, transcripts and replies."""
 
 import json
 import re
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from memory_index.base import MemhintError
+from memory_index.base import MemhintError, Run
 from ranker.hosts import exact_json
 from ranker.hosts.host import COMMAND, Answer, Change, Moment, Trigger
 from ranker.settings.config import read_text
+from ranker.transcripts.branches import Format, read_steps
+from ranker.transcripts.events import Step
 
 EARLY = "PreCompact"  # which only gets things ready
+_TAIL_BYTES = 8 * 2**20
 _GONE = "memhint is no longer where its hooks expect it."
 # The whole of any command that memhint has written, for any Python. A command that is more, or less, is the user's.
 _OURS = re.compile(
@@ -22,6 +26,11 @@ _OURS = re.compile(
 )
 
 Group = dict[str, Any]  # a list of `hooks`, perhaps with a `matcher`
+
+
+def last_steps(transcript: Path, form: Format) -> Iterator[Step]:
+    with suppress(MemhintError, OSError):  # there may be no transcript yet
+        yield from read_steps(transcript, [form], Run(), _TAIL_BYTES)
 
 
 def render(trigger: Trigger, answer: Answer) -> dict[str, Any]:

@@ -1,27 +1,22 @@
 """Claude Code, through command hooks or `../plugin/claude_code.mjs`, which sends the same events with more in them."""
 
 import os
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from memory_index.base import MemhintError, Run
 from ranker.backends.relay import AgentModel
 from ranker.hosts.borrowing import Lender
 from ranker.hosts.claude_code import folders, install
 from ranker.hosts.claude_code.commands import expanded
 from ranker.hosts.claude_code.loaded import always_loaded
 from ranker.hosts.claude_code.transcript import FORMAT, compaction, is_from_the_user
-from ranker.hosts.command_hooks import render
+from ranker.hosts.command_hooks import last_steps, render
 from ranker.hosts.host import Host, Moment, Trigger
 from ranker.settings.project import find_checkout
-from ranker.transcripts.branches import read_steps
 from ranker.transcripts.events import Event, Said, Step
 
-_TAIL_BYTES = 8 * 2**20
 _HEADLESS = (
     "-p --input-format stream-json --output-format stream-json --verbose --no-session-persistence --strict-mcp-config"
 )
@@ -49,15 +44,10 @@ def parse(event: dict[str, Any]) -> Trigger | None:
     path = Path(event.get("transcript_path") or "")
     memory = next(folders.memory_places(find_checkout(Path(start)))).path
     beside = path.parent / "memory" if path.is_absolute() and not os.path.lexists(memory) else None
-    steps = chain(_steps(path), [Step([latest], cwd)])
+    steps = chain(last_steps(path, FORMAT), [Step([latest], cwd)])
     loaded = always_loaded(Path(start), beside or memory)
     trigger = Trigger(moment, start, session, steps, mod.get("cause"), in_context=loaded, fallback_folder=beside)
     return replace(trigger, model=AgentModel(**mod["model"]), is_from_mod=True) if mod else trigger
-
-
-def _steps(path: Path) -> Iterator[Step]:
-    with suppress(MemhintError, OSError):  # there may be no transcript yet
-        yield from read_steps(path, [FORMAT], Run(), _TAIL_BYTES)
 
 
 def _project_folder(cwd: str) -> str:

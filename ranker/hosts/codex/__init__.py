@@ -1,26 +1,21 @@
 """Codex, through its command hooks."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
-from memory_index.base import MemhintError, Run
 from ranker.hosts.codex import folders, install
 from ranker.hosts.codex.transcript import FORMAT, is_from_the_user
-from ranker.hosts.command_hooks import render
+from ranker.hosts.command_hooks import last_steps, render
 from ranker.hosts.host import Host, Moment, Trigger
-from ranker.transcripts.branches import read_steps
 from ranker.transcripts.events import Compacted, Event, Injected, Said, Step, is_from_the_model
-
-_TAIL_BYTES = 8 * 2**20
 
 
 def parse(event: dict[str, Any]) -> Trigger | None:
     name, source, prompt = event.get("hook_event_name"), event.get("source"), event.get("prompt") or ""
     cwd, session = event.get("cwd") or str(Path.cwd()), str(event.get("session_id"))
-    steps, loaded = _steps(Path(event.get("transcript_path") or "")), folders.always_loaded(Path(cwd))
+    steps, loaded = last_steps(Path(event.get("transcript_path") or ""), FORMAT), folders.always_loaded(Path(cwd))
     if event.get("agent_id"):
         return None
     if name == "UserPromptSubmit" and is_from_the_user(prompt):
@@ -42,11 +37,6 @@ def parse(event: dict[str, Any]) -> Trigger | None:
     elif isinstance(next(one for one in unanswered if isinstance(one, Compacted | Injected)), Injected):
         return None  # it has its hint
     return Trigger(Moment.COMPACTION, cwd, session, known, in_context=loaded)
-
-
-def _steps(path: Path) -> Iterator[Step]:
-    with suppress(MemhintError, OSError):  # there may be no transcript
-        yield from read_steps(path, [FORMAT], Run(), _TAIL_BYTES)
 
 
 def _newest_first(steps: list[Step]) -> Iterator[Event]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from memory_index.base.text import expand_home
 from ranker.hosts.host import Place, first_in_each
-from ranker.settings.project import Checkout, project_root
+from ranker.settings.project import Checkout, find_checkout
 
 _INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md")
 
@@ -26,6 +26,4 @@ def session_folders(project: Path | None = None) -> Iterator[Path]:
 
 
 def always_loaded(start: Path) -> Iterator[str]:
-    root = project_root(start)
-    inside = (folder for folder in (start, *start.parents) if folder.is_relative_to(root))
-    yield from first_in_each([codex_home(), *inside], _INSTRUCTIONS)
+    yield from first_in_each([codex_home(), *find_checkout(start).levels], _INSTRUCTIONS)

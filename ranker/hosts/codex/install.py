@@ -33,15 +33,16 @@ def plan(project: Path | None, config: Config | None) -> list[Change]:
 
 
 def package_file(checkout: Checkout) -> Path | None:
-    return codex_home() / "config.toml" if _setting("plugins", _PACKAGE, "enabled") else None
+    return codex_home() / "config.toml" if _setting(_read_settings(), "plugins", _PACKAGE, "enabled") else None
 
 
 def approval(checkout: Checkout) -> str | None:
-    if _setting("features", "hooks") is False:
+    settings = _read_settings()
+    if _setting(settings, "features", "hooks") is False:
         return f"Codex runs no hook while {codex_home() / 'config.toml'} sets `hooks = false` under [features]."
-    approved = {event for own in (None, checkout.root) for event in _approved_events(_hook_file(own))}
+    approved = {event for own in (None, checkout.root) for event in _approved_events(_hook_file(own), settings)}
     if package_file(checkout):
-        approved |= {event for event in _NEEDED if _trusted_hash(f"{_PACKAGE}:codex.json", event, 0, 0)}
+        approved |= {event for event in _NEEDED if _trusted_hash(settings, f"{_PACKAGE}:codex.json", event, 0, 0)}
     if approved.issuperset(_NEEDED):
         return None
     return (
@@ -50,7 +51,7 @@ def approval(checkout: Checkout) -> str | None:
     )
 
 
-def _approved_events(file: HookFile) -> Iterator[str]:
+def _approved_events(file: HookFile, settings: dict[str, Any]) -> Iterator[str]:
     for event in _NEEDED:
         with suppress(MemhintError, ValueError, LookupError, TypeError, AttributeError):
             groups = json.loads(read_text(file.path))["hooks"][event]
@@ -59,23 +60,28 @@ def _approved_events(file: HookFile) -> Iterator[str]:
                 seen = groups[number] | {"event_name": _name(event), "hooks": [_DEFAULTS | groups[number]["hooks"][at]]}
                 text = json.dumps(seen, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
                 sources = (file.path, file.path.parent.resolve() / file.path.name)
-                stored = [_trusted_hash(str(source), event, number, at) for source in sources]
+                stored = [_trusted_hash(settings, str(source), event, number, at) for source in sources]
                 if f"sha256:{hashlib.sha256(text.encode()).hexdigest()}" in stored:
                     yield event
 
 
-def _trusted_hash(source: str, event: str, group: int, at: int) -> object:
+def _trusted_hash(settings: dict[str, Any], source: str, event: str, group: int, at: int) -> object:
     keys = ("hooks", "state", f"{source}:{_name(event)}:{group}:{at}")
-    return _setting(*keys, "enabled") is not False and _setting(*keys, "trusted_hash")
+    return _setting(settings, *keys, "enabled") is not False and _setting(settings, *keys, "trusted_hash")
 
 
 def _name(event: str) -> str:
     return re.sub(r"\B(?=[A-Z])", "_", event).lower()
 
 
-def _setting(*keys: str) -> Any:
-    with suppress(MemhintError, ValueError, LookupError, TypeError, RecursionError):
-        value = tomllib.loads(read_text(codex_home() / "config.toml"))
+def _read_settings() -> dict[str, Any]:
+    with suppress(MemhintError, ValueError, RecursionError):
+        return tomllib.loads(read_text(codex_home() / "config.toml"))
+    return {}
+
+
+def _setting(value: Any, *keys: str) -> Any:
+    with suppress(LookupError, TypeError):
         for key in keys:
             value = value[key]
         return value

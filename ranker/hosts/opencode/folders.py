@@ -6,7 +6,7 @@ from pathlib import Path
 
 from memory_index.base.text import expand_home
 from ranker.hosts.host import first_in_each
-from ranker.settings.project import project_root
+from ranker.settings.project import find_checkout
 
 
 def opencode_home() -> Path:
@@ -25,6 +25,4 @@ def databases() -> list[Path]:
 
 
 def always_loaded(start: Path) -> Iterator[str]:
-    root = project_root(start)
-    inside = (folder for folder in (start, *start.parents) if folder.is_relative_to(root))
-    yield from first_in_each([opencode_home(), *inside], ("AGENTS.md",))
+    yield from first_in_each([opencode_home(), *find_checkout(start).levels], ("AGENTS.md",))
