@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 from helpers import loopback_server, memhint, memhint_json, rank
 from stand_ins import digits_for
+from transcripts import sessions
 
 from memory_index.base import NO_DEADLINE, Deadline
 from ranker.backends import patience
@@ -89,6 +90,28 @@ def test_a_server_that_hung_is_given_little_time_until_it_answers_again(notes, m
     assert ["still does not answer" in warning for warning in second.warnings] == [True]
     assert first.results == second.results == rank(notes, CANTEEN).results
     assert third["judge"]["judged"] == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", PROTOCOLS)
+@pytest.mark.parametrize("command", ["install", "tune"])
+def test_a_command_does_not_sit_out_a_server_that_hangs_after_its_probes(memory, tmp_path, path, command):
+    set_value("deadline_named_judge", ["0.5"])
+    logs = sessions(tmp_path, lambda log, *_: log.read(memory / "tabs.md"))
+    arguments = ["pi"] if command == "install" else [logs, "--minutes", "0.01"]
+    ended, sat_out = threading.Event(), []
+
+    def hang(*asked):
+        if not ended.wait(60):
+            sat_out.append(True)
+            ended.set()
+        well(*asked)
+
+    with serving(hang) as url:
+        done = memhint(command, *arguments, "--judge", url + path)
+        ended.set()
+    assert not sat_out
+    assert "did not answer" in done.stderr
 
 
 def test_the_whole_wait_is_given_again_after_an_answer_a_pause_or_a_longer_deadline(monkeypatch):

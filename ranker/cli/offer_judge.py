@@ -9,7 +9,7 @@ import typer
 
 from memory_index.base import Deadline, Run
 from ranker.cli.streams import tell
-from ranker.cli.work import relay_for, working
+from ranker.cli.work import for_opening, relay_for, working
 from ranker.hosts import HOSTS
 from ranker.hosts.host import Host
 from ranker.hub.spec import AGENT, Agent, Keyword, Server
@@ -65,7 +65,7 @@ def try_judge(settings: Settings, host: Host) -> bool:
         return True
     with working(config) as (workspace, run), relay_for(settings, run, host) as relay:
         choice = choose_judge(config, replace(AS_A_HOOK, context_is_new=True, relay=relay), on_disk=())
-        if not (judge := workspace.load_judge(replace(choice, downloads=PATIENT.downloads), run)):
+        if not (judge := workspace.load_judge(replace(choice, downloads=PATIENT.downloads), for_opening(config, run))):
             return False
         seconds = settings.default_deadline(Kind.COMPACTION)
         if not _time_a_hint(judge, seconds, run):

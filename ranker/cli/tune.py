@@ -10,7 +10,7 @@ from memory_index.base.text import printable
 from ranker.cli.options import DryRun, Json, JudgeSpec, Memory, Transcripts
 from ranker.cli.standing import note_tuning
 from ranker.cli.streams import print_json, say
-from ranker.cli.work import relay_for, working
+from ranker.cli.work import for_opening, relay_for, working
 from ranker.context import gather
 from ranker.evaluate.arms import Pinned, pin
 from ranker.evaluate.metrics import interval
@@ -100,7 +100,8 @@ def _hear(
 ) -> _Hearing | None:
     with relay_for(settings, run) as relay:
         # Whoever names a judge means it to run, even on the agent's own server.
-        if not (judge := hook_judge(workspace, run, replace(AS_A_HOOK, relay=relay, context_is_new=is_named))):
+        caller = replace(AS_A_HOOK, relay=relay, context_is_new=is_named)
+        if not (judge := hook_judge(workspace, for_opening(settings.config, run), caller)):
             return None
         say(
             f"Replaying {count_usable(pinned.collection.cases)} checkpoints through {judge.judge.name}, for at most "

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from memory_index.base import NO_DEADLINE, Deadline, Run
 from ranker.backends.relay import Relay
@@ -10,10 +11,12 @@ from ranker.errors import ModelError
 from ranker.hosts import HOSTS
 from ranker.hosts.host import Host
 from ranker.hosts.installed import is_installed
-from ranker.hub.spec import Agent
+from ranker.hub.spec import Agent, Server
 from ranker.records import history
 from ranker.settings.config import Config, Settings
 from ranker.workspace import Workspace
+
+_DEADLINES_TO_OPEN = 4  # the canaries get half of that, and a server may have to load its model for them
 
 
 @contextmanager
@@ -23,6 +26,12 @@ def working(config: Config, deadline: Deadline = NO_DEADLINE) -> Iterator[tuple[
         run = Run(deadline, progress)
         yield workspace, run
     warn(run.warnings)
+
+
+def for_opening(config: Config, run: Run) -> Run:
+    """Limit the opening of a judge on a server, where one that hangs would hold a command up for minutes."""
+    seconds = _DEADLINES_TO_OPEN * config.deadline_named_judge
+    return replace(run, deadline=Deadline.after(seconds)) if isinstance(config.judge_spec, Server) else run
 
 
 @contextmanager
