@@ -35,4 +35,4 @@ def test_a_short_run_of_seeded_faults_breaks_no_promise(real_models):
     unshare = ["unshare", "--map-root-user", "--mount"]
     mounts = subprocess.run(f"{' '.join(unshare)} mount -t tmpfs tmpfs .", shell=True, capture_output=True)
     require(not mounts.returncode, "Linux, and a namespace to mount a disk in")
-    assert "0 of 20 faults" in script("faults.py", "--count", "20", under=unshare)
+    assert "0 of 30 faults" in script("faults.py", "--count", "30", under=unshare)
