@@ -3,9 +3,12 @@
 import asyncio
 import json
 import os
+import pickle
 import re
 import subprocess
+import time
 from pathlib import Path
+from queue import SimpleQueue
 
 import pytest
 from agents import AIR, SEA
@@ -14,8 +17,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcp import Client, StdioServerParameters
 
+import ranker
+from memory_index.base import Deadline
+from ranker.hook import jobs
 from ranker.hook.marks import ONLY_EXTRA, Mark
+from ranker.hook.supervisor import Job, PrepareTask
 from ranker.hosts import HOSTS
+from ranker.hosts.host import Answer, Outcome
 from ranker.settings.config import load_settings
 from ranker.settings.edit import set_value
 from ranker.state import Kind
@@ -73,6 +81,16 @@ def test_without_its_model_a_hook_still_hints_and_tells_the_user_once(memory, ke
     assert "memhint models pull" in first["systemMessage"]
     assert "systemMessage" not in second
     assert "memhint models pull" in memhint("doctor", status=1).stdout.partition("Last hook runs")[2]
+
+
+@pytest.mark.parametrize(("seconds_to_start", "seconds_to_work"), [(0, 1000), (300, 700), (5000, 500)])
+def test_a_worker_that_was_slow_to_start_leaves_itself_time_to_answer(monkeypatch, seconds_to_start, seconds_to_work):
+    heard, given_time = SimpleQueue(), []
+    heard.put(pickle.dumps((Job("pi", ".", "cold", PrepareTask([])), None, Deadline.after(1000))))
+    monkeypatch.setattr(ranker, "_PROCESS_STARTED", time.perf_counter() - seconds_to_start)
+    monkeypatch.setattr(jobs, "work", lambda *of: given_time.append(of[2].deadline.remaining) or Answer(Outcome.SILENT))
+    jobs.serve(heard)
+    assert given_time == [pytest.approx(seconds_to_work, abs=50)]
 
 
 def test_a_broken_config_is_told_and_a_project_without_notes_is_not(home):

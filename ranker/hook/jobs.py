@@ -3,11 +3,13 @@
 import json
 import pickle
 import threading
+import time
 from contextlib import suppress
 from dataclasses import asdict, replace
 from queue import SimpleQueue
 
-from memory_index.base import Code, MemhintError, NoMemoryError, Run
+import ranker
+from memory_index.base import Code, Deadline, MemhintError, NoMemoryError, Run
 from memory_index.sources import Sources, base_of
 from ranker import pipeline
 from ranker.backends.relay import Relay
@@ -24,18 +26,26 @@ from ranker.state import Kind
 from ranker.workspace import Workspace
 
 _RESULTS = 20
+_USUAL_SECONDS_TO_START = 1  # at most
 
 
 def serve(heard: "SimpleQueue[bytes]") -> None:
+    seconds_to_start = time.perf_counter() - ranker._PROCESS_STARTED
     job, settings, deadline = pickle.loads(heard.get())  # from the supervisor, which alone holds this pipe
     relay = job.model and Relay(job.model, lambda question: print(json.dumps({"question": question}), flush=True))
     if relay:
         threading.Thread(target=_take_replies, args=(heard, relay), daemon=True).start()
     try:
-        answer = work(job, settings, Run(deadline), relay)
+        answer = work(job, settings, Run(_with_time_to_finish(deadline, seconds_to_start)), relay)
     except (MemhintError, OSError) as error:
         answer = Answer(Outcome.FAILED, problem=str(error))
     print(json.dumps(asdict(answer)), flush=True)
+
+
+def _with_time_to_finish(deadline: Deadline, seconds_to_start: float) -> Deadline:
+    """A starved machine that was slow to start is slow to finish too, and an answer that is late is lost."""
+    spare = min(max(0, seconds_to_start - _USUAL_SECONDS_TO_START), deadline.remaining / 2)
+    return replace(deadline, ends_at=deadline.ends_at - spare)
 
 
 def _take_replies(heard: "SimpleQueue[bytes]", relay: Relay) -> None:
