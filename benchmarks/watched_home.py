@@ -19,7 +19,10 @@ from ranker import storage
 TARGETS = ("hook", "indexer", "index", "install", "tune")  # the indexer is the one in the background
 _TOPICS = ("anchor", "bilge", "compass", "davit", "ensign", "fender", "galley", "hatch")
 _REQUEST = "How do I moor the zeppelin at the mast in a storm?"
-_THEIR_SETTINGS = {"model": "mine", "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}}
+# The user's files fill a page of the disk, so that on a full one a write in place would stop halfway.
+_PAGE_BYTES = 4096
+_THEIR_HOOKS = {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}
+_THEIR_SETTINGS = {"hooks": _THEIR_HOOKS, "model": "m" * (_PAGE_BYTES - 200)}
 _HANG_SECONDS = 120  # far beyond any deadline here
 
 
@@ -48,10 +51,8 @@ class Home:
         for day, topic in enumerate(_TOPICS * 5):
             (self.notes / f"{topic}.md").write_text(f"# {topic}\nHow the {topic} is repaired.\n")
             self._write_session(self.imported / f"{day}.jsonl", f"repair the {topic}", self.notes / "yard.md", 50 - day)
-        self.config.write_text(
-            f"# Mine.\nversion = 1\nmemory = '{self.notes}'\nembedder = '{embedder}'\njudge = 'none'\n"
-            "deadline_cold = 30\ndeadline_named_judge = 3\n"
-        )
+        config = f"\nversion = 1\nmemory = '{self.notes}'\nembedder = '{embedder}'\njudge = 'none'\n"
+        self.config.write_text(f"{config}deadline_cold = 30\ndeadline_named_judge = 3\n".rjust(_PAGE_BYTES, "#"))
         self._config = self.config.read_bytes()
         for target in ("install", *TARGETS):  # the first run is slower than the rest
             self.begin_session(random.Random(1))
