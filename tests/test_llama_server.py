@@ -1,5 +1,6 @@
 """The llama-server and OpenAI-compatible back ends, against a real llama-server."""
 
+import ctypes
 import json
 import os
 import shutil
@@ -19,6 +20,7 @@ from ranker.hub.spec import Profile, parse_spec
 from ranker.judges.local import LocalJudge
 from ranker.judges.servers.judge import ServerJudge
 from ranker.llama.model import Model
+from ranker.llama.runtime import library
 from ranker.settings.config import load_settings
 from ranker.settings.edit import set_value
 
@@ -60,15 +62,27 @@ def test_scores_equal_those_in_process_and_the_prefix_is_evaluated_once(tiny, fa
         assert evaluated(url) == verdict.decoded_tokens <= verdict.prefix_tokens + branch_tokens + 4
 
 
-@pytest.mark.parametrize("path", ["", "/v1/chat/completions"])
-def test_a_real_model_scores_alike_and_the_other_slot_stays_cached(real_models, path):
-    model, state = real_models["smollm2-135m"], STATE[:180]
+@pytest.fixture(scope="module")
+def real_model_in_f32(downloaded, tmp_path_factory):
+    """In 8 bits, two builds of llama.cpp round apart by as much as two notes differ, and differently on each CPU."""
+    llama, path = library(), tmp_path_factory.mktemp("f32") / "smollm2-135m.gguf"
+    options = llama.llama_model_quantize_default_params()
+    options.ftype, options.allow_requantize = llama.LLAMA_FTYPE_ALL_F32, True
+    assert llama.llama_model_quantize(bytes(downloaded["smollm2-135m"]), bytes(path), ctypes.byref(options)) == 0
+    yield path
+    path.unlink()  # half a gigabyte
+
+
+# A chat endpoint tokenises the prompt whole, and so makes two tokens of the blank line before the state.
+@pytest.mark.parametrize(("path", "tolerance"), [("", 0.02), ("/v1/chat/completions", 0.15)])
+def test_a_real_model_scores_alike_and_the_other_slot_stays_cached(real_model_in_f32, path, tolerance):
+    model, state = real_model_in_f32, STATE[:180]
     local, branch_tokens = in_process(model, state)
     conversation = "The agent has been reading the billing code for an hour. " * 10
     with serve(model, "-np", "2") as url, closing(ServerJudge(parse_spec(url + path), NO_DEADLINE)) as judge:
         before = agent_sends(url, conversation)
         verdict = judge.score(state, SHOWN, NO_DEADLINE, judges.NOTES)
-        assert verdict.scores == pytest.approx(local.scores, abs=0.4)
+        assert verdict.scores == pytest.approx(local.scores, abs=tolerance)
         assert evaluated(url) - before == verdict.decoded_tokens <= local.prefix_tokens + branch_tokens + 4
         assert verdict.prefix_tokens == pytest.approx(local.prefix_tokens, abs=1)
         judge.score(
