@@ -14,7 +14,7 @@ from pathlib import Path
 
 import httpx
 import pytest
-from helpers import write
+from helpers import eventually, write
 
 from memory_index.parse.hint_text import OPENING
 
@@ -253,6 +253,8 @@ class OpenCode(Agent):
             pass
         url = f"http://127.0.0.1:{port}" + ("" if line == 1 else "/api")
         self.line, self.http = line, httpx.Client(base_url=url, auth=("opencode", "test"), timeout=180)
+        if line == 2:  # it listens before it has taken over the sessions of version 1
+            eventually(self.has_migrated)
         self.session = session or self.post("/session")["id"]
 
     def __exit__(self, *_):
@@ -265,6 +267,11 @@ class OpenCode(Agent):
         assert reply.is_success, reply.text
         answer = reply.json() if reply.content else None
         return answer.get("data", answer) if isinstance(answer, dict) else answer
+
+    def has_migrated(self):
+        progress = self.http.get("/experimental/migration/v1").raise_for_status().json()
+        assert progress["status"] != "error", progress
+        return progress["status"] == "completed"
 
     def say(self, text):
         if self.line == 1:
