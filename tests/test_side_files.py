@@ -8,6 +8,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -15,16 +16,29 @@ import numpy as np
 import pytest
 from agents import AIR, NOTES, SEA
 from filelock import FileLock
-from helpers import COMMAND, best, blocks, commit, hook_event, hook_prompt, index, memhint, memhint_json, rank, write
+from helpers import (
+    COMMAND,
+    best,
+    blocks,
+    commit,
+    hook_event,
+    hook_prompt,
+    index,
+    memhint,
+    memhint_json,
+    rank,
+    recorded,
+    write,
+)
 from stand_ins import StandInEmbedder, StandInJudge, workspace_with
-from transcripts import ClaudeTranscript, habit
+from transcripts import ClaudeTranscript, CodexTranscript, habit
 
 from memory_index.base import Code, Deadline, Run
 from memory_index.index import Index
 from memory_index.sources import Sources
 from ranker import pipeline, storage
 from ranker.hook import jobs
-from ranker.hook.marks import Mark
+from ranker.hook.marks import ONLY_EXTRA, Mark
 from ranker.hook.supervisor import HintTask, Job
 from ranker.hosts.host import Outcome
 from ranker.indexing import build_index
@@ -130,11 +144,34 @@ def test_junk_in_a_mark_or_a_memo_stops_no_hint(memory, junk):
 
 
 def test_of_two_hooks_for_one_session_only_one_is_at_work(memory):
-    with Mark("s").claim() as is_alone:
-        assert is_alone
+    with Mark("s").claim(time.perf_counter()) as is_first:
+        assert is_first
         assert hook_prompt(AIR, session_id="s") == {}
         assert hook_prompt(AIR, session_id="another")
     assert hook_prompt(AIR, session_id="s")
+
+
+@pytest.mark.parametrize("host", ["claude-code", "codex"])
+@pytest.mark.parametrize("moment", ["compaction", "message without a hint", "later message"])
+def test_of_two_installs_the_slower_does_not_handle_the_event_again(memory, tmp_path, host, moment):
+    log = (CodexTranscript if host == "codex" else ClaudeTranscript)().say(AIR).compact(SEA)
+    event = {
+        "compaction": hook_event("SessionStart", source="compact", transcript_path=str(log.save(tmp_path / "t.jsonl"))),
+        "message without a hint": hook_event("UserPromptSubmit", prompt="hi"),
+        "later message": hook_event("UserPromptSubmit", prompt=AIR),
+    }[moment]
+    set_value("later_hints", [json.dumps(moment == "later message")])
+    Mark("../s").set(ONLY_EXTRA if moment == "later message" else 3)
+    held_up = "import os, ranker.cli; print(flush=True); os.read(0, 1); ranker.cli.main()"
+    command = [sys.executable, "-c", held_up, "hook", host]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as slower:
+        slower.stdout.readline()
+        memhint("hook", host, stdin=event)
+        left = Mark("../s").get()
+        assert slower.communicate(f" {event}")[0] == ""
+    assert (len(recorded()), Mark("../s").get()) == (1, left)
+    memhint("hook", host, stdin=event)  # the next event, however alike
+    assert len(recorded()) == 2
 
 
 def on_a_full_disk(*arguments, stdin=""):

@@ -3,12 +3,13 @@
 import hashlib
 import os
 import sys
+import time
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 ONLY_EXTRA = -1  # in place of a count: only the setting `later_hints` could give this context another hint
-_KEPT_MARKS = 2000  # with their locks
+_KEPT_FILES = 3000  # three for each session
 
 
 class Mark:
@@ -32,7 +33,7 @@ class Mark:
         content = os.fsencode("\n".join([str(left), *hinted]))
         try:
             storage.write_atomically(self._path, content, durable=False)
-            storage.keep_newest(self._path.parent, _KEPT_MARKS)
+            storage.keep_newest(self._path.parent, _KEPT_FILES)
         except OSError:
             # A full disk has no room for a second file. At worst this leaves the mark empty, which counts as 0.
             with suppress(OSError):
@@ -42,26 +43,47 @@ class Mark:
                     self._path.unlink()  # no hint was given yet, so the transcript decides
 
     @contextmanager
-    def claim(self) -> Iterator[bool]:
-        """Tell whether this hook is the session's only one at work. A host runs two installs side by side."""
-        with ExitStack() as stack:
-            is_alone = True
-            if self._path:
-                import sqlite3  # for its lock: the hook has it loaded anyway, and filelock is slow to import
+    def claim(self, started: float) -> Iterator[bool]:
+        """Tell whether the event is this hook's to handle.
 
-                try:
-                    self._path.parent.mkdir(parents=True, exist_ok=True)
-                    (lock := self._path.with_suffix(".lock")).touch(mode=0o600)
-                    held = stack.enter_context(closing(sqlite3.connect(lock, timeout=0)))
-                    held.executescript("PRAGMA journal_mode = OFF; BEGIN IMMEDIATE")
-                except (OSError, sqlite3.Error) as error:
-                    is_alone = getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY
-            yield is_alone
+        A host starts the hooks of two installs together and waits for both. So one that is at work, or has ended since
+        this one `started`, had the same event.
+        """
+        if not self._path:
+            yield True
+            return
+        ended = self._path.with_suffix(".ended")
+        with _lock(self._path.with_suffix(".lock")) as is_first:
+            with suppress(OSError, ValueError):
+                # The clock is the same in every process. A time that is still to come is from before a reboot.
+                is_first = is_first and not started < float(ended.read_bytes()) <= time.perf_counter()
+            yield is_first
+            if is_first:
+                with suppress(OSError):
+                    ended.touch(mode=0o600)
+                    ended.write_text(str(time.perf_counter()))
 
     def _lines(self) -> list[str]:
         with suppress(OSError):
             return os.fsdecode(self._path.read_bytes()).split("\n") if self._path else []
         return []
+
+
+@contextmanager
+def _lock(path: Path) -> Iterator[bool]:
+    """Hold it, or yield False if another process does. A lock that cannot be made stops no hook."""
+    import sqlite3  # the hook has it loaded anyway, and filelock is slow to import
+
+    with ExitStack() as stack:
+        is_free = True
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch(mode=0o600)
+            held = stack.enter_context(closing(sqlite3.connect(path, timeout=0)))
+            held.executescript("PRAGMA journal_mode = OFF; BEGIN IMMEDIATE")
+        except (OSError, sqlite3.Error) as error:
+            is_free = getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY
+        yield is_free
 
 
 def _cache() -> Path:

@@ -51,8 +51,8 @@ def handle(
         task = PrepareTask(memory, trigger.fallback_folder)
         supervise(Job(host.name, trigger.cwd, Kind.COMPACTION, task, judge), started, worker)
         return Answer(Outcome.SILENT)  # the hint's own run tells of any problem
-    with mark.claim() as is_alone:
-        return _hint(host, trigger, memory, judge, started, worker, mark) if is_alone else Answer(Outcome.SILENT)
+    with mark.claim(started) as is_first:
+        return _hint(host, trigger, memory, judge, started, worker, mark) if is_first else Answer(Outcome.SILENT)
 
 
 def _hint(
