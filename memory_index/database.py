@@ -1,12 +1,14 @@
 """An SQLite file that is only a cache: started afresh if damaged, and kept in memory if the disk refuses it."""
 
+import json
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TypeVar
+from tempfile import NamedTemporaryFile
+from typing import Any, TypeVar
 
 from memory_index.base import Code, Deadline, Run
 from memory_index.base.damage import SQL_ERRORS, is_damage
@@ -19,7 +21,6 @@ UNUSED_SECONDS = 60 * 24 * 3600  # after which a cache file, or a vector in one,
 class Database:
     def __init__(self, path: Path, schema: str, version: int, run: Run) -> None:
         self.path, self.run = path, run
-        self.is_new = False
         self._schema, self._version = schema, version
         self._connection: sqlite3.Connection | None = None
         self._is_on_disk = True
@@ -114,11 +115,10 @@ class Database:
                 sql.executescript(f"BEGIN IMMEDIATE; {self._schema}; PRAGMA user_version = {self._version}; COMMIT")
             elif sql.execute("PRAGMA user_version").fetchone()[0] != self._version:
                 raise sqlite3.DatabaseError("another version")
-            sql.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
+            sql.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
         except BaseException:
             sql.close()
             raise
-        self.is_new = is_new
         return sql
 
 
@@ -132,23 +132,41 @@ def decoding() -> Iterator[None]:
 
 
 def delete_unused(folder: Path) -> None:
-    """Delete the databases whose folders are gone, or that nobody has opened for long. They hold the text of notes."""
+    """Delete the databases that nobody has opened for long."""
     for path in folder.glob("*.sqlite"):
         with suppress(OSError):
-            if time.time() - path.stat().st_mtime > UNUSED_SECONDS or not all(map(os.path.exists, _folders_of(path))):
-                for part in folder.glob(f"{path.stem}.*"):
-                    part.unlink()
+            if time.time() - path.stat().st_mtime > UNUSED_SECONDS:
+                _delete(path)
 
 
-def tie_to_folders(path: Path, folders: Iterable[Path]) -> None:
-    """Have a database deleted once any of these is, as when a worktree is removed."""
-    if (names := sorted(map(os.fsencode, folders))) != _folders_of(path):
+def record_origin(index: Path, folders: list[str], rules: dict[str, str]) -> None:
+    """Note what an index is made from: its folders, and the digest of what each layer of the settings hides."""
+    if _origin_of(index) != (origin := {"folders": folders, "rules": rules}):
         with suppress(OSError):
-            (file := path.with_suffix(".folders")).touch(mode=0o600)
-            file.write_bytes(b"".join(name + b"\0" for name in names))
+            index.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with NamedTemporaryFile("w", dir=index.parent, prefix=f"{index.stem}.", delete=False) as whole:
+                json.dump(origin, whole)
+            Path(whole.name).replace(index.with_suffix(".origin"))
 
 
-def _folders_of(path: Path) -> list[bytes]:
-    with suppress(OSError):
-        return path.with_suffix(".folders").read_bytes().split(b"\0")[:-1]  # without a name that was cut short
-    return []
+def delete_outdated(folder: Path, rules: dict[str, str]) -> None:
+    """Delete each index that may hold text which is gone or hidden: a folder of it is, or a layer's rules changed."""
+    for path in set(folder.glob("*.sqlite")).difference(folder.glob("vectors-*")):
+        with suppress(LookupError, TypeError):
+            origin = _origin_of(path)
+            has_same_rules = all(origin["rules"][layer] == rules[layer] for layer in rules if layer in origin["rules"])
+            if has_same_rules and all(map(os.path.exists, origin["folders"])):
+                continue
+        with suppress(OSError):
+            _delete(path)
+
+
+def _origin_of(index: Path) -> Any:
+    with suppress(OSError, ValueError, RecursionError):
+        return json.loads(index.with_suffix(".origin").read_bytes())
+    return None
+
+
+def _delete(database: Path) -> None:
+    for part in database.parent.glob(f"{database.stem}.*"):
+        part.unlink()

@@ -16,7 +16,7 @@ from memory_index import vectors
 from memory_index.base import Code, MemhintError, Notice, Run, Share, Split
 from memory_index.base.arrays import Ints
 from memory_index.corpus import Corpus
-from memory_index.database import delete_unused, tie_to_folders
+from memory_index.database import delete_outdated, delete_unused, record_origin
 from memory_index.model_descriptions import ModelDescriptions
 from memory_index.parse.notes import Block, Note, Overrides
 from memory_index.refresh import Changes, Refresh
@@ -41,17 +41,17 @@ class Index:
         # Two descriptions of one block cannot share a file, or their users would undo each other's work.
         describer = self.model_descriptions and self.model_descriptions.describer
         sources = self.sources
-        identity = json.dumps([sources.identity, sources.include, sources.exclude, sources.follow_links, describer])
+        identity = json.dumps([sources.identity, sources.hiding.rules, sources.follow_links, describer])
         return self.folder / f"notes-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.sqlite"
 
     @contextmanager
     def snapshot(self, run: Run, wanted: dict[str, float] | None = None) -> Iterator["Snapshot"]:
         """Bring the index up to date, and open it. Short of time, notes with the `wanted` terms are indexed first."""
+        named = (path.parent if path.name == "*" else base_of(path) for path in map(Path, self.sources.identity))
+        record_origin(self.path, list(map(str, named)), self.sources.hiding.digests)
+        delete_outdated(self.folder, self.sources.hiding.digests)
         with closing(Store(self.path, run)) as store:
-            snapshot = Snapshot(self, store, run, wanted or {})
-            named = map(Path, self.sources.identity)
-            tie_to_folders(self.path, (path.parent if path.name == "*" else base_of(path) for path in named))
-            yield snapshot
+            yield Snapshot(self, store, run, wanted or {})
         delete_unused(self.folder)
 
 
@@ -173,7 +173,8 @@ class Snapshot:
                 Code.NOTES_PENDING,
             )
         elif not corpus.files and not refresh.too_large:
-            run.notify(f"There are no notes in {', '.join(map(str, folders))}.")
+            unless = " that `include`, `exclude` and `skip_memory` leave" if index.sources.hiding.rules else ""
+            run.notify(f"There are no notes in {', '.join(map(str, folders))}{unless}.")
         return corpus
 
     def _known_vectors(self, embedder: Embedder) -> dict[int, bytes]:

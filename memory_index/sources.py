@@ -5,16 +5,14 @@ import re
 import stat
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from memory_index.base import MemhintError, Run
+from memory_index.base import MemhintError, Notice, Run
 from memory_index.base.text import NOTE_SUFFIXES, WRONG_ENCODING, decode, normalise
-
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+from memory_index.hiding import Hiding, Layer
 
 MAX_NOTE_BYTES = 16 * 2**20
 MAX_NOTE_LINES = 300_000
@@ -37,13 +35,12 @@ _MARK_OF_A_COPY = re.compile(
 @dataclass(frozen=True)
 class Sources:
     folders: tuple[Path, ...]  # absolute; a single note may stand in for a folder
-    include: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
+    hiding: Hiding = field(default_factory=Hiding)
     follow_links: bool = False  # whether a link may lead out of its folder
     project: Path | None = None
     listed: Mapping[Path, tuple[str, ...]] = field(default_factory=dict)  # folders in which only these notes count
     passing: frozenset[Path] = frozenset()  # folders that come and go with what the agent reads
-    warnings: tuple[str, ...] = ()  # about folders that were left out
+    notices: tuple[Notice, ...] = ()  # about settings and folders that were left out
 
     @property
     def identity(self) -> list[str]:
@@ -62,21 +59,17 @@ class Sources:
     def _in_project(self) -> set[Path]:
         return {folder for folder in self.folders if self.project in folder.parents}
 
-    def admits(self, name: str) -> bool:
-        if not self.include and not self.exclude:
+    def admits(self, path: str, name: str, real: str) -> bool:
+        """Tell whether no setting hides a note, by the name that it has in its folder or by where it really lies."""
+        if not self.hiding.rules:
             return True
-        include, exclude = self._patterns
-        return (not self.include or include.match_file(normalise(name))) and not exclude.match_file(normalise(name))
+        if self.hiding.hides(path, path[: -len(name)]):
+            return False
+        return real == path or not self.hiding.hides(real, next(filter(real.startswith, self._real_folders), None))
 
     @cached_property
-    def _patterns(self) -> tuple["GitIgnoreSpec", "GitIgnoreSpec"]:
-        return compile_globs(self.include), compile_globs(self.exclude)
-
-
-def compile_globs(globs: tuple[str, ...]) -> "GitIgnoreSpec":
-    from pathspec import GitIgnoreSpec
-
-    return GitIgnoreSpec.from_lines(map(normalise, globs))
+    def _real_folders(self) -> list[str]:
+        return sorted(f"{folder.resolve()}{os.sep}" for folder in self.folders)
 
 
 @dataclass(frozen=True)
@@ -119,9 +112,21 @@ def require_folders(sources: Sources) -> None:
 
 def scan(sources: Sources, run: Run) -> list[NoteFile]:
     require_folders(sources)
-    for warning in sources.warnings:
-        run.notify(warning)
+    run.notices.extend(sources.notices)
     return _Walk(sources, run).files()
+
+
+def idle_patterns(sources: Sources) -> list[str]:
+    """Word a warning for each pattern of `exclude` that hides no note, as a mistyped one would."""
+    layers = sources.hiding.layers
+    patterns = [pattern for layer in layers for pattern in layer.exclude if not pattern.startswith(("!", "#"))]
+    files = scan(replace(sources, hiding=Hiding()), Run()) if patterns else []
+
+    def hides_nothing(pattern: str) -> bool:
+        alone = replace(sources, hiding=replace(sources.hiding, layers=(Layer("", exclude=(pattern,)),)))
+        return all(alone.admits(file.path, file.name.removeprefix(file.prefix), file.real) for file in files)
+
+    return [f"`exclude` has {pattern}, which hides no note here." for pattern in patterns if hides_nothing(pattern)]
 
 
 def has_changed(file: NoteFile) -> bool:
@@ -229,7 +234,8 @@ class _Walk:
 
     def _is_wanted(self, file: _Entry) -> bool:
         is_live = not is_stale_copy(file.path) or Path(file.path) in self._sources.folders
-        return is_live and is_note_name(file.name.rpartition("/")[2]) and self._sources.admits(file.name)
+        is_note = is_live and is_note_name(file.name.rpartition("/")[2])
+        return is_note and self._sources.admits(file.path, file.name, file.real)
 
     def _enter(self, folder: _Entry) -> None:
         with os.scandir(folder.path) as entries:
@@ -246,7 +252,7 @@ class _Walk:
             return
         if self._sources.follow_links or any(Path(real).is_relative_to(root) for root in self._roots):
             self._pending.append(link._replace(real=real))
-        elif self._sources.admits(link.name):
+        elif self._sources.admits(link.path, link.name, real):
             self._run.skip(link.path, "it links out of its folder. To allow that: memhint config set follow_links true")
 
     def _add(self, entry: _Entry, status: os.stat_result) -> None:

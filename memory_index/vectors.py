@@ -2,10 +2,8 @@
 
 import hashlib
 import json
-import sqlite3
 import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -69,8 +67,6 @@ class VectorStore(Database):
         """Read those of the vectors that exist, and mark them as in use."""
 
         def read() -> dict[int, bytes]:
-            if self.sql and self.is_new:
-                self._adopt()
             rows = self.sql.execute(f"SELECT * FROM vectors WHERE {_WANTED}", (json.dumps(keys),)).fetchall()
             with decoding():
                 if unmarked := [key for key, _, used_at in rows if time.time() - used_at > _MARK_SECONDS]:
@@ -98,11 +94,3 @@ class VectorStore(Database):
                 self.sql.execute(f"DELETE FROM vectors WHERE passage IN ({oldest})", (json.dumps(in_use), surplus))
 
         self.guarded(delete)
-
-    def _adopt(self) -> None:
-        """Take over the vectors that version 1 of the index kept in each file, so that an upgrade embeds nothing."""
-        self.is_new = False
-        for path in self.path.parent.glob("?" * 16 + ".sqlite"):
-            with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=0)) as old:
-                rows = old.execute("SELECT passage, vector FROM vectors WHERE embedder = ?", (self._embedder.identity,))
-                self.put(dict(rows))

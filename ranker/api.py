@@ -11,7 +11,7 @@ from ranker.judges.policy import Caller
 from ranker.request import Request, require_seconds, state_of
 from ranker.resident import Resident
 from ranker.results import Ranking
-from ranker.settings.config import settings_with
+from ranker.settings.config import load_settings, settings_with
 
 PathLike = str | os.PathLike[str]
 
@@ -29,9 +29,10 @@ class Ranker(Closing):
         judge: PathLike | None = None,
         strategy: str | None = None,
     ) -> None:
-        settings = settings_with(None if judge is None else os.fspath(judge), strategy=strategy)
+        self._given = {"judge": None if judge is None else os.fspath(judge), "strategy": strategy}
+        settings = settings_with(**self._given)
         folders = [memory] if isinstance(memory, str | os.PathLike) else memory or []
-        self._settings, self._memory = settings, [absolute(Path(folder)) for folder in folders]
+        self._start, self._memory = settings.checkout.start, [absolute(Path(folder)) for folder in folders]
         find_sources(settings, self._memory)  # a wrong folder is refused at once
         self._resident = Resident()
 
@@ -39,9 +40,10 @@ class Ranker(Closing):
         """Rank the notes against a state of the kind `cold` or `compaction`, within a deadline in seconds if given."""
         require_seconds(deadline)
         run, caller = Run(Deadline.after(deadline)), Caller(may_download=deadline is None)
-        state, sources = state_of(text, kind), find_sources(self._settings, self._memory, deadline=run.deadline)
-        request = Request(state, sources, caller, top, mode="python", past=self._settings.project)
-        return self._resident.rank(self._settings.config, request, run)
+        settings = load_settings(self._start).overridden(**self._given)  # which may hide more than at the last call
+        state, sources = state_of(text, kind), find_sources(settings, self._memory, deadline=run.deadline)
+        request = Request(state, sources, caller, top, mode="python", past=settings.project)
+        return self._resident.rank(settings.config, request, run)
 
     def close(self) -> None:
         self._resident.close()

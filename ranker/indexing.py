@@ -5,7 +5,7 @@ from typing import Any
 
 from memory_index.base import Code, Deadline, MemhintError, Run, Split
 from memory_index.overrides import VERSION, unmatched
-from memory_index.sources import Sources
+from memory_index.sources import Sources, idle_patterns
 from ranker.context import gather
 from ranker.hub.spec import Agent, Server
 from ranker.judges.policy import PATIENT, Caller
@@ -47,7 +47,8 @@ def build_index(workspace: Workspace, sources: Sources, run: Run, seconds: float
                 run.notify(f"{missing} passages are not embedded yet.", Code.VECTORS_PENDING)
         files = snapshot.corpus.files
         blocks = {split: [(files[number].path, block) for number, block in snapshot.blocks(split)] for split in Split}
-    for warning in unmatched(snapshot.overrides, [one for own in blocks.values() for one in own], sources.folders):
+    unused = unmatched(snapshot.overrides, [one for own in blocks.values() for one in own], sources.folders)
+    for warning in (*unused, *idle_patterns(sources)):
         run.notify(warning)
     shown = blocks[workspace.config.split]
     listed = [{"path": path} | {name: getattr(block, name) for name in _BLOCK_FIELDS} for path, block in shown]

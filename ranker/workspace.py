@@ -61,7 +61,7 @@ class Workspace(Closing):
             except MemhintError as error:
                 run.notify(str(error), Code.NOT_SAVED)
         overrides = storage.overrides_file() if is_own else None
-        return Index(sources, storage.cache() / "indexes", overrides, self._descriptions).snapshot(run, wanted)
+        return Index(sources, storage.indexes(), overrides, self._descriptions).snapshot(run, wanted)
 
     def embedder(self, caller: Caller, run: Run) -> Embedder | None:
         """Load the embedder, or say why not."""

@@ -5,15 +5,17 @@ from pathlib import Path
 
 import pytest
 import tomlkit
-from helpers import best, blocks, index, memhint, memhint_json, write
+from agents import AIR
+from helpers import best, blocks, hook_prompt, index, memhint, memhint_json, rank, write
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from memory_index.base import Run
 from memory_index.sources import scan
-from ranker import MemhintError, Ranker
+from ranker import MemhintError
 from ranker.folders import find_sources
-from ranker.settings.config import FOLDER_KEYS, KEYS, Config, load_settings
+from ranker.settings.config import FOLDER_KEYS, MODEL_KEYS, Config, load_settings
+from ranker.settings.edit import set_value
 
 
 def folders():
@@ -117,20 +119,51 @@ def test_a_broken_or_newer_file_is_named_and_left_alone(home, text, cause):
         'judge = "x.gguf"',
         'embedder = "someone/model"',
         'device = "gpu"',
-        "judge_shared = false",
-        "history = true",
+        "judge_shared = true",
+        "history = false",
+        "paused = true",
+        "later_hints = true",
+        "rank_tool = true",
         "evidence = true",
         "shadow = true",
-        "deadline_cold = 3600",
+        "deadline_cold = 90",
         "deadline_compaction = 121",
-        "deadline_named_judge = 3600",
+        "deadline_named_judge = 180",
         "deadline_cold = 0.001",
     ],
 )
-def test_a_repositorys_config_cannot_reach_outside(line):
-    write(Path.cwd(), {".memhint.toml": line})
-    with pytest.raises(MemhintError, match="only you can allow"):
-        Ranker()
+def test_a_key_that_a_repository_may_not_set_is_ignored_and_named_and_its_others_hold(line, notes):
+    before = load_settings().config.values()
+    write(Path.cwd(), {".memhint.toml": f"{line}\nhint_size = 2"})
+    assert load_settings().config.values() == before | {"hint_size": 2}
+    (warning,) = rank(notes, "the canteen").warnings
+    assert f"Ignored `{line.split()[0]}` in {Path.cwd() / '.memhint.toml'}" in warning
+
+
+def test_an_ignored_key_is_told_once_and_stops_nothing(memory):
+    write(Path.cwd(), {".memhint.toml": "deadline_cold = 90\n"})
+    memhint("install", "claude-code", "--judge", "none")
+    replies = [hook_prompt(AIR, session_id=session) for session in "ab"]
+    assert [("air.md" in str(one), "deadline_cold" in str(one)) for one in replies] == [(True, True), (True, False)]
+    assert [memhint("hint", AIR).stderr.count("`deadline_cold`") for _ in range(2)] == [1, 0]
+    for command in (["rank", AIR], ["index"], ["config", "show"]):
+        assert memhint(*command).stderr.count("`deadline_cold`") == 1
+    assert memhint_json("status")["working"]
+    set_value("deadline_cold", ["90"], load_settings().checkout)
+    assert rank(memory, AIR).warnings == []
+
+
+@pytest.mark.parametrize("key", MODEL_KEYS)
+def test_a_repository_cannot_start_a_model_or_its_download(key, notes, home, hub):
+    for own in ("none", "http://127.0.0.1:9"):
+        write(home, {"config.toml": tomlkit.dumps({"embedder": "none", "judge": "none", key: own})})
+        for named in ("default", "minilm-l6" if key == "embedder" else "smollm2-135m"):
+            write(Path.cwd(), {".memhint.toml": f"{key} = '{named}'"})
+            assert getattr(load_settings().config, key) == own
+    write(home, {"config.toml": "embedder = 'none'\njudge = 'none'\n"})  # the describer is off by default
+    for command in (["index"], ["rank", "the canteen"]):
+        assert f"Ignored `{key}`" in memhint(*command, "--memory", notes).stderr
+    assert hub.requests == []
 
 
 def test_a_repository_may_set_what_is_harmless_but_not_undo_what_the_user_has_stopped(home):
@@ -143,13 +176,13 @@ def test_a_repository_may_set_what_is_harmless_but_not_undo_what_the_user_has_st
     }
     write(Path.cwd(), {".memhint.toml": tomlkit.dumps(harmless)})
     assert harmless.items() <= load_settings().config.values().items()
-    for key in set(KEYS) - harmless.keys():
-        write(Path.cwd(), {".memhint.toml": tomlkit.dumps({key: Config().values()[key]})})
-        with pytest.raises(MemhintError, match=f"'{key}'.*only you can allow"):
-            load_settings()
-    write(home, {"config.toml": "shadow = true\nbackground = false\n"})
-    write(Path.cwd(), {".memhint.toml": "shadow = false\nbackground = true\n"})
-    assert (load_settings().config.shadow, load_settings().config.background) == (True, False)
+    assert load_settings().ignored == ()
+    stopped = {"shadow": True, "paused": True, "judge_shared": True, "device": "cpu"}
+    stopped |= dict.fromkeys(("background", "context", "history"), False)
+    write(home, {"config.toml": tomlkit.dumps(stopped)})
+    write(Path.cwd(), {".memhint.toml": tomlkit.dumps(Config().values())})
+    assert stopped.items() <= load_settings().config.values().items()
+    assert len(load_settings().ignored) == len(stopped)
 
 
 PATH_PARTS = ["[z-a]", "~nobody9", "\\u0000", "/", "..", "*", "**", "!", "\\\\", "loop", "[", ".", "a" * 300, " "]

@@ -16,7 +16,6 @@ from tiny_models import make_tensors
 from memory_index import vectors
 from memory_index.base import Deadline, Run
 from memory_index.base.arrays import unit
-from memory_index.corpus import content_key
 from memory_index.sources import Sources
 from ranker.backends.embedder import LocalEmbedder
 from ranker.hub.spec import Keyword, ModelSource
@@ -139,24 +138,6 @@ def test_cards_are_embedded_first_and_repeated_text_once(tmp_path):
     folder = write(tmp_path / "same", dict.fromkeys(["a.md", "b.md"], "# Title\nThe same words.\n"))
     embedded(folder, embedder=(embedder := StandInEmbedder("words")))
     assert embedder.passages == ["a\nTitle", "b\nTitle", "Title\nThe same words."]
-
-
-def test_the_vectors_in_an_index_of_version_1_are_taken_over(notes, home):
-    embedder = StandInEmbedder("canteen")
-    embedded(notes, embedder=embedder)
-    shutil.rmtree(home / "cache/indexes")
-    with (
-        closing(
-            sqlite3.connect(
-                write(home, {"cache/indexes/0123456789abcdef.sqlite": ""}) / "cache/indexes/0123456789abcdef.sqlite"
-            )
-        ) as old,
-        old,
-    ):
-        old.execute("CREATE TABLE vectors (passage INTEGER, embedder TEXT, vector BLOB)")
-        for text in embedder.passages[:4]:
-            old.execute("INSERT INTO vectors VALUES (?, 'stand-in', x'7f01')", (content_key(text),))
-    assert embedded(notes) == 2
 
 
 def test_damaged_vectors_are_made_again(notes, home):

@@ -113,6 +113,7 @@ class Code(Enum):
     VECTORS_PENDING = auto()  # some passages are not embedded yet
     CUT_SHORT = auto()  # the deadline came before the state was embedded, or the judge was done
     NO_JUDGE = auto()
+    TO_MEND = auto()  # a note or a setting is passed over until the user mends it, so even a hook says so once
     NOT_SAVED = auto()  # the disk refused this run's work
 
 
@@ -134,8 +135,8 @@ class Run:
     def notify(self, message: str, code: Code = Code.OTHER, tell_user: bool = False) -> None:
         self.notices.append(Notice(message, code, tell_user))
 
-    def skip(self, path: str, reason: str) -> None:
-        self.notices.append(Notice(f"Skipped {path}: {reason}", path=path))
+    def skip(self, path: str, reason: str, code: Code = Code.OTHER) -> None:
+        self.notices.append(Notice(f"Skipped {path}: {reason}", code, path=path))
 
     def noticed(self, *codes: Code) -> bool:
         return any(notice.code in codes for notice in self.notices)

@@ -88,6 +88,11 @@ def absolute(path: str | Path) -> Path:
     return Path(os.path.realpath(path)) if ".." in path.parts else path
 
 
+def existing_part(path: Path) -> Path:
+    """Find the part of a path that exists as it is spelled, whatever signs it holds."""
+    return next((part for part in (path, *path.parents) if os.path.lexists(part)), Path(path.anchor))
+
+
 def real_path(path: str) -> str:
     """Resolve the links in a path from a transcript, which may hold what no file's name can."""
     return os.path.realpath(_NOT_IN_A_PATH.sub("", path))

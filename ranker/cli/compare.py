@@ -75,7 +75,8 @@ def _settings(bundle: Bundle, judge: str | None, changes: list[str]) -> Settings
         if not same_server(recorded.judge_spec, own.config.judge_spec):
             raise MemhintError(f"The bundle's judge is a server. To send it this run: --judge {recorded.judge}")
         given["judge_shared"] = own.config.judge_shared
-    return replace(own, config=recorded).overridden(**given)
+    settings = replace(own, config=recorded).overridden(**given)
+    return replace(settings, layers=own.layers | {"The bundle": settings.config})  # what the user hides stays hidden
 
 
 def _order(ranking: dict[str, Any]) -> list[tuple[str, int, bool]]:

@@ -8,13 +8,18 @@ from typing import Annotated
 import typer
 
 from memory_index.base import MemhintError
+from memory_index.base.text import absolute
+from memory_index.database import delete_outdated
+from memory_index.hiding import Hiding
+from memory_index.sources import idle_patterns
 from ranker import storage
 from ranker.cli.folders import Scoped, advice_on_memory, missing, place_of, scoped, stop_skipping
 from ranker.cli.options import Json, durable_spec
 from ranker.cli.streams import print_json, print_table, say, warn
+from ranker.folders import find_sources
 from ranker.hook import background
 from ranker.hub.spec import require_model
-from ranker.settings.config import FOLDER_KEYS, MODEL_KEYS, load_settings, user_file
+from ranker.settings.config import FOLDER_KEYS, HIDING_KEYS, MODEL_KEYS, Settings, load_settings, user_file
 from ranker.settings.edit import saved_list, set_value
 from ranker.settings.project import find_checkout
 
@@ -29,6 +34,7 @@ def show(as_json: Json = False) -> None:
       memhint config show --json
     """
     settings = load_settings()
+    warn(settings.ignored)
     values = settings.config.values()
     if as_json:
         print_json(values)
@@ -64,6 +70,8 @@ def set_(
     if key in FOLDER_KEYS:
         warn(missing(paths := [Path(word) for word in words]))
         changes = scoped(key, paths, checkout, project)
+    elif key in HIDING_KEYS:
+        words = [str(absolute(word)) if word.startswith("../") else word for word in words]
     elif key in MODEL_KEYS:
         words = [durable_spec(word) for word in words]
     if key == "judge":
@@ -71,12 +79,20 @@ def set_(
     for own, scope in changes or [(words, checkout if project else None)]:
         value = json.dumps(set_value(key, own, scope, is_implied=not project), ensure_ascii=False)
         say(f"{key} = {value} in {place_of(scope)}" if own else f"{key} is no longer set in {place_of(scope)}")
-    if key == "background":
+    if key == "background" or key in HIDING_KEYS:
         background.stop_all()  # where it stays on, the next hook starts it again
     if key == "add_memory":
         stop_skipping(paths, checkout)
+    with suppress(MemhintError):  # another setting may be the next to be mended
+        _follow_up(key, load_settings(), is_for_project=bool(scope))
+
+
+def _follow_up(key: str, settings: Settings, is_for_project: bool) -> None:
+    if key in HIDING_KEYS:
+        delete_outdated(storage.indexes(), Hiding(settings.hidden).digests)
+    if key == "exclude":
+        warn(idle_patterns(find_sources(settings, only_existing=True)))
     if key == "memory":
-        with suppress(MemhintError):  # another setting may be the next to be mended
-            if not scope and saved_list(key, checkout):
-                warn(["This project's own `memory` holds here. To end that: memhint config set --project memory"])
-            warn(advice_on_memory(load_settings()))
+        if not is_for_project and saved_list(key, settings.checkout):
+            warn(["This project's own `memory` holds here. To end that: memhint config set --project memory"])
+        warn(advice_on_memory(settings))

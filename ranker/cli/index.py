@@ -63,13 +63,13 @@ def watch(memory: Memory = None) -> None:
     """
     from memory_index.watch import CHECK_SECONDS, Watcher
 
-    settings = load_settings()
-    sources = find_sources(settings, memory)
+    sources = find_sources(load_settings(), memory)
     told: list[str] | None = None
 
     def refresh() -> None:
         nonlocal told
         try:
+            settings = load_settings()  # which may hide more by now
             # Models are freed after each round: a watcher is idle nearly all of the time.
             with ProgressDisplay() as progress, Workspace(settings.config) as workspace:
                 report = build_index(workspace, find_sources(settings, memory), Run(progress=progress))

@@ -118,12 +118,12 @@ def hint(
 
 
 def _drop_told(run: Run, config: Config, caller: Caller, ranking: Ranking) -> None:
-    """Let a model's absence be told once, and again only if it comes back after a hint without it."""
+    """Let a lasting trouble be told once, and again only if it comes back after a hint without it."""
     of_the_choice = choose_judge(config, caller, judges_on_disk()).notices
 
     def lasts(notice: Notice) -> bool:
         is_about_a_model = notice.code is Code.NO_JUDGE or (notice.tell_user and notice.code is Code.OTHER)
-        return is_about_a_model or notice in of_the_choice
+        return is_about_a_model or notice.code is Code.TO_MEND or notice in of_the_choice
 
     memo, key = storage.Memo(storage.cache(), "told"), ["hint", config.judge, config.embedder]
     told, lasting = set(memo.get(key) or []), {notice.message for notice in run.notices if lasts(notice)}

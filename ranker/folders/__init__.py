@@ -5,11 +5,12 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from memory_index.base import NO_DEADLINE, Deadline, NoMemoryError, Run, Share
-from memory_index.base.text import absolute, one_line
+from memory_index.base import NO_DEADLINE, Code, Deadline, NoMemoryError, Notice, Run, Share
+from memory_index.base.text import absolute, existing_part, one_line
+from memory_index.hiding import Hiding
 from memory_index.sources import SHALLOW, Sources, base_of, is_note_name, require_folders
 from ranker.context import reads_of
 from ranker.folders.documentation import folder_of, is_documentation, notes_in
@@ -37,7 +38,7 @@ class Finder:
 
     def __post_init__(self) -> None:
         self._checkout, self._config = self.settings.checkout, self.settings.config
-        self._skipped = [path for name in self._config.skip_memory for path in matches(self._checkout.locate(name))]
+        self._hiding = Hiding(self.settings.hidden, tuple(dict.fromkeys([self._checkout.root, self._checkout.main])))
 
     def folders(self, memory: list[Path] | None = None, fallback: Path | None = None) -> list[Folder]:
         """Take the given folders; else the configured or the found ones, with those that the user added."""
@@ -61,13 +62,12 @@ class Finder:
         folders, config = existing if only_existing else folders, self._config
         found = Sources(
             tuple(folder.path for folder in folders),
-            tuple(config.include),
-            tuple(config.exclude),
+            replace(self._hiding, folders=self._every_memory(folders)) if self._hiding.rules else self._hiding,
             config.follow_links,
             project=self._checkout.root,
             listed={folder.path: folder.notes for folder in folders if folder.notes is not None},
             passing=frozenset(folder.path for folder in folders if folder.sessions),
-            warnings=tuple(self.warnings),
+            notices=(*(Notice(one, Code.TO_MEND) for one in self.settings.ignored), *map(Notice, self.warnings)),
         )
         require_folders(found)
         return found
@@ -89,7 +89,7 @@ class Finder:
         return found
 
     def is_skipped(self, path: Path) -> bool:
-        return any(map(path.is_relative_to, self._skipped))
+        return self._hiding.skips(path)
 
     def readers(self) -> dict[str, set[str]]:
         """Find the sessions that read each note of the project's documentation."""
@@ -101,12 +101,19 @@ class Finder:
                 found[read.note.removeprefix(root).replace(os.sep, "/")].add(read.session)
         return {name: sessions for name, sessions in found.items() if is_documentation(name)}
 
+    def _every_memory(self, folders: list[Folder]) -> tuple[Path, ...]:
+        """List the folders that a pattern may have been written for, although another layer has replaced them."""
+        names = (name for layer in self.settings.layers.values() for name in (*layer.memory, *layer.add_memory))
+        named = (path for name in names for path in matches(self._checkout.locate(name)))
+        paths = [*(one.path for one in folders), *named, *(place.path for place in agent_places(self._checkout))]
+        return tuple(filter(os.path.isdir, paths))
+
     def _read_from(self, others: list[Folder]) -> list[Folder]:
         root, taken = self._checkout.root, {folder.path for folder in others}
         readers = {name: own for name, own in self.readers().items() if taken.isdisjoint(holders(root / name))}
         found = []
         for folder, names in self._notes_in(sorted(set(map(folder_of, readers)))).items():
-            kept = [name for name in names if is_documentation(name) and not self._skips(name)]
+            kept = [name for name in names if is_documentation(name) and not self.is_skipped(root / name)]
             read = [readers[name] for name in kept if name in readers and os.path.lexists(root / name)]
             if (sessions := len(set().union(*read))) and len(kept) <= _MOST_UNASKED:
                 reason = f"read in {sessions} past session{'s' * (sessions > 1)}"
@@ -128,21 +135,18 @@ class Finder:
     def _sifted(self, pattern: Path, reason: str) -> list[Folder]:
         """Take the matches, and in the project only their documentation. If that is nothing, the user meant all."""
         checkout, root, paths = self._checkout, self._checkout.root, matches(pattern)
-        if _is_pattern(pattern) and checkout.contains(_anchor(pattern)) and not self._config.follow_links:
+        if _is_pattern(pattern) and checkout.contains(existing_part(pattern)) and not self._config.follow_links:
             paths = list(filter(checkout.contains, paths))
         if not pattern.is_relative_to(root):
             return [Folder(path, reason) for path in paths]
         folders = {path.relative_to(root).as_posix(): path for path in paths}
-        depth, found = len(_anchor(pattern).relative_to(root).parts), []
+        depth, found = len(existing_part(pattern).relative_to(root).parts), []
         for folder, names in self._notes_in(folders).items():
-            below = {name: "/".join(name.split("/")[depth:]) for name in names if not self._skips(name)}
+            below = {name: "/".join(name.split("/")[depth:]) for name in names if not self.is_skipped(root / name)}
             if kept := [name for name, rest in below.items() if is_documentation(rest, not _is_pattern(pattern))]:
                 notes = None if kept == [folder] else self._inside(folders[folder], kept)
                 found.append(Folder(folders[folder], reason, notes))
         return found or [Folder(path, reason) for path in paths]
-
-    def _skips(self, name: str) -> bool:
-        return bool(self._skipped) and not holders(self._checkout.root / name).isdisjoint(self._skipped)
 
     def _inside(self, folder: Path, names: list[str]) -> tuple[str, ...]:
         depth = len(base_of(folder).relative_to(self._checkout.root).parts)
@@ -159,6 +163,7 @@ class Finder:
         looked = "".join(f"\n  {path}" for path in places if "memor" in f"{path.parent.name}/{path.name}".lower())
         return "\n".join(
             [
+                *self.settings.ignored,
                 *self.warnings,
                 f"No memory folder found. Looked for rules, decision records, learnings, and:{looked}",
                 "Name one with --memory DIR, or save it: memhint config set add_memory DIR",
@@ -186,12 +191,7 @@ def holders(note: Path) -> set[Path]:
 
 
 def _is_pattern(path: Path) -> bool:
-    return bool(WILDCARD.search(str(path.relative_to(_anchor(path)))))
-
-
-def _anchor(path: Path) -> Path:
-    """Find the part of a path that exists as it is spelled, whatever signs it holds."""
-    return next((part for part in (path, *path.parents) if os.path.lexists(part)), Path(path.anchor))
+    return bool(WILDCARD.search(str(path.relative_to(existing_part(path)))))
 
 
 def matches(pattern: Path) -> list[Path]:
@@ -205,7 +205,7 @@ def matches(pattern: Path) -> list[Path]:
 def _globbed(pattern: Path) -> list[Path]:
     if not _is_pattern(pattern):
         return [pattern] if os.path.exists(pattern) else []  # noqa: PTH110 - never raises
-    anchor = _anchor(pattern)
+    anchor = existing_part(pattern)
     # Python takes `**` only as a whole part of a path.
     parts = (part if part == "**" else re.sub(r"\*+", "*", part) for part in pattern.relative_to(anchor).parts)
     return sorted(anchor.glob("/".join(parts)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from memory_index.base import Code, Run, UsageError
 from memory_index.base.text import expand_home, one_line, path_key, printable
+from memory_index.hiding import Hiding
 from memory_index.sources import SHALLOW, Sources, base_of, is_note_name, is_stale_copy, scan
 from memory_index.terms import matched_words
 from ranker.results import Ranking
@@ -132,7 +133,7 @@ def locate_note(name: str, sources: Sources) -> Path:
     inside = (base_of(folder) / typed for folder in sources.folders)
     found = list({os.path.realpath(path): path for path in inside if os.path.exists(path)}.values())  # noqa: PTH110
     # A note that the settings leave out can be asked about too, but gives way to one that counts.
-    found = found or _ending_in(typed, sources) or _ending_in(typed, replace(sources, include=(), exclude=()))
+    found = found or _ending_in(typed, sources) or _ending_in(typed, replace(sources, hiding=Hiding()))
     if len(found) > 1:
         listed = [*map(printable, map(str, found[:_LISTED_NOTES])), *["…"] * (len(found) > _LISTED_NOTES)]
         raise UsageError("\n  ".join([f"{name} could be any of {len(found)} notes. Give more of its path:", *listed]))
@@ -161,8 +162,8 @@ def _not_indexed(note: Path, sources: Sources, run: Run) -> WhyNot:
         return WhyNot("files", None, f"It is outside the memory folders: {', '.join(map(str, sources.folders))}.")
     if not is_note_name(note.name):
         return WhyNot("files", None, "It is not a Markdown note.")
-    if not any(map(sources.admits, names)):
-        return WhyNot("files", None, "The setting `include` or `exclude` leaves it out.")
+    if not all(sources.admits(str(place), name, os.path.realpath(note)) for name in names):
+        return WhyNot("files", None, "The setting `include`, `exclude` or `skip_memory` leaves it out.")
     if is_stale_copy(str(note)):
         return WhyNot("files", None, "It is a backup or a sync tool's copy of the note beside it.")
     for notice in run.notices:

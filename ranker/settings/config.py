@@ -3,7 +3,6 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
 from functools import cache
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from memory_index.base import MemhintError, Split, UsageError, first_fault
 from memory_index.base.text import WRONG_ENCODING, decode
-from memory_index.sources import compile_globs
+from memory_index.hiding import Layer, compile_globs
 from ranker import storage
 from ranker.hub.spec import Agent, Keyword, ModelSpec, Server, catalogue, parse_spec, redacted, require_model
 from ranker.settings.project import PROJECT_FILE, Checkout, find_checkout
@@ -25,7 +24,8 @@ VERSION = 1
 MAX_POINTERS = 5
 MODEL_KEYS = ("judge", "embedder", "describer")
 FOLDER_KEYS = ("memory", "add_memory", "skip_memory")
-_ADDING_UP = ("add_memory", "skip_memory")  # over the layers, where any other setting is replaced
+HIDING_KEYS = ("include", "exclude", "skip_memory")
+_ADDING_UP = ("add_memory", *HIDING_KEYS)  # over the layers, where any other setting is replaced
 _LONGEST_FOR_A_REPOSITORY = {"deadline_cold": 60, "deadline_compaction": 120, "deadline_named_judge": 120}
 _GLOB_KEYS = ("include", "exclude")
 _LONGEST_NAME = 255
@@ -62,6 +62,7 @@ class Config:
     context: bool = True
     history: bool = True
     shadow: bool = False
+    paused: bool = False
     evidence: bool = False
     evidence_budget: int = field(default=8000, metadata={"ge": 0, "le": 10_000_000})
     deadline_cold: float = field(default=5, metadata=_SECONDS)
@@ -107,10 +108,19 @@ class Settings:
     config: Config
     checkout: Checkout
     origins: dict[str, str]  # for each key that is not at its default
+    layers: dict[str, Config] = field(default_factory=dict)  # what each one sets by itself, by its origin
+    ignored: tuple[str, ...] = ()  # a warning for each key that the repository may not set
 
     @property
     def project(self) -> Path:
         return self.checkout.root
+
+    @property
+    def hidden(self) -> tuple[Layer, ...]:
+        return tuple(
+            Layer(origin, tuple(own.include), tuple(own.exclude), tuple(own.skip_memory))
+            for origin, own in self.layers.items()
+        )
 
     def overridden(self, **given: object) -> "Settings":
         """Apply the values that a flag or an argument gives; None stands for not given."""
@@ -136,13 +146,16 @@ def user_file() -> Path:
 
 def load_settings(start: Path | None = None) -> Settings:
     checkout = find_checkout(start or Path.cwd())
+    tables, ignored = _tables(checkout)
+    layers = {origin: validate(table, origin) for origin, table in tables.items()}
     values: dict[str, Any] = {}
     origins: dict[str, str] = {}
-    for origin, layer in _layers(checkout):
-        own = validate(layer, origin)
-        values |= layer | {key: [*values.get(key, []), *getattr(own, key)] for key in _ADDING_UP if key in layer}
-        origins |= dict.fromkeys(layer, origin)
-    return Settings(validate(values, "The settings"), checkout, origins)
+    for origin, table in tables.items():
+        for key in table:
+            adds = key in _ADDING_UP and key in values
+            values[key] = values[key] + getattr(layers[origin], key) if adds else getattr(layers[origin], key)
+            origins[key] = f"{origins[key]} and {origin}" if adds else origin
+    return Settings(validate(values, "The settings"), checkout, origins, layers, ignored)
 
 
 def settings_with(judge: str | None, **given: object) -> Settings:
@@ -156,17 +169,24 @@ def table_names(checkout: Checkout) -> list[str]:
     return list(dict.fromkeys(map(str, (checkout.repository, checkout.main, checkout.root))))
 
 
-def _layers(checkout: Checkout) -> Iterator[tuple[str, dict[str, Any]]]:
-    personal = read_table(user_file())
+def _tables(checkout: Checkout) -> tuple[dict[str, dict[str, Any]], tuple[str, ...]]:
+    """Read the layers, by their origins, and word a warning for each key of the repository's that is left out."""
+    personal = read_table(mine := user_file())
     projects = personal.pop("projects", {})
     if not isinstance(projects, dict) or not all(isinstance(table, dict) for table in projects.values()):
-        raise MemhintError(f'{user_file()}: each project needs a table of its own, as [projects."/path/to/it"].')
-    yield str(user_file()), personal
-    project = checkout.root if (checkout.root / PROJECT_FILE).exists() else checkout.main
-    if shared := read_table(project / PROJECT_FILE):
-        yield str(project / PROJECT_FILE), _harmless(shared, project / PROJECT_FILE, checkout)
-    for name in table_names(checkout):
-        yield f"{user_file()} (this project)", projects.get(name, {})
+        raise MemhintError(f'{mine}: each project needs a table of its own, as [projects."/path/to/it"].')
+    for_project = {f"{mine} (for {name})": projects.get(name, {}) for name in table_names(checkout)}
+    file = (checkout.root if (checkout.root / PROJECT_FILE).exists() else checkout.main) / PROJECT_FILE
+    shared = read_table(file)
+    refused = _refused(validate(shared, str(file)), validate(personal, str(mine)), checkout) if shared else []
+    ignored = tuple(
+        f"Ignored `{key}` in {file}: only you can allow that value, and no repository. "
+        f"To decide it yourself: memhint config set --project {key} VALUE"
+        for key in refused
+        if not any(key in table for table in for_project.values())
+    )
+    allowed = {key: value for key, value in shared.items() if key not in refused}
+    return {str(mine): personal, str(file): allowed, **for_project}, ignored
 
 
 def read_text(path: Path) -> str:
@@ -235,22 +255,20 @@ def _require_names(key: str, names: list[str]) -> None:
             raise MemhintError(f"{key}: {error}, in {names!r}.") from None
 
 
-def _harmless(table: dict[str, Any], file: Path, checkout: Checkout) -> dict[str, Any]:
-    """Take a repository's settings. It may set only the keys listed here, and only to such values."""
-    config, known = validate(table, str(file)), {*Keyword, *catalogue().judges, *catalogue().embedders}
-    allowed = {
-        **dict.fromkeys((*_GLOB_KEYS, "strategy", "split", "hint_size", "min_score", "background"), True),
-        **{key: all(checkout.contains(checkout.locate(name)) for name in getattr(config, key)) for key in FOLDER_KEYS},
-        **{key: getattr(config, key) in known for key in MODEL_KEYS},
-        **{key: not getattr(config, key) for key in ("follow_links", "context", "shadow")},
-        **{key: 1 <= getattr(config, key) <= most for key, most in _LONGEST_FOR_A_REPOSITORY.items()},
-        "device": config.device != "gpu",
-    }
-    if key := next((key for key in table if not allowed.get(key)), None):
-        raise MemhintError(
-            f"{file}: this value of '{key}' is one that only you can allow, and no repository. "
-            f"Remove it there, and if you want it, run: memhint config set --project {key} VALUE"
-        )
-    # These say no more than the defaults, and must not start what the user has stopped.
-    idle = {"shadow", *["background"] * config.background}
-    return {key: value for key, value in table.items() if key not in idle}
+def _refused(shared: Config, own: Config, checkout: Checkout) -> list[str]:
+    """List the keys that a repository may not set as it does. It may stop things, and start none."""
+    known = {*Keyword, *catalogue().judges, *catalogue().embedders}
+
+    def is_allowed(key: str, value: Any) -> bool:
+        if key in (*HIDING_KEYS, "strategy", "split", "hint_size", "min_score"):
+            return True
+        if key in FOLDER_KEYS:
+            return all(checkout.contains(checkout.locate(name)) for name in value)
+        if key in MODEL_KEYS:  # another model may take the place of a default, and of no choice of the user's
+            return bool(value == Keyword.NONE or (value in known and getattr(own, key) == Keyword.DEFAULT))
+        if key in _LONGEST_FOR_A_REPOSITORY:
+            return bool(1 <= value <= _LONGEST_FOR_A_REPOSITORY[key])
+        return (key, value) in (("follow_links", False), ("context", False), ("background", False), ("device", "cpu"))
+
+    changed = (key for key in KEYS if key in shared.given and getattr(shared, key) != getattr(own, key))
+    return [key for key in changed if not is_allowed(key, getattr(shared, key))]

@@ -44,6 +44,10 @@ def cache() -> Path:
     return moved / "cache" if moved else platformdirs.user_cache_path("memhint", appauthor=False)
 
 
+def indexes() -> Path:
+    return cache() / "indexes"
+
+
 def models() -> Path:
     return _from_environment("MEMHINT_MODELS") or cache() / "models"
 
