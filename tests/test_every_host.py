@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -88,17 +89,20 @@ def test_a_compaction_is_hinted_although_the_user_left_right_after_it(build, ser
 
 
 @pytest.mark.parametrize("fault", ["broken", "slow", "gone"])
-def test_the_prompt_goes_ahead_whatever_happens_to_memhint(build, server, sabotage, fault):
+def test_the_prompt_goes_ahead_whatever_happens_and_a_timeout_is_tried_again(build, server, sabotage, fault, tmp_path):
     set_value("deadline_cold", ["3" if fault == "slow" else "60"])
     for change in HOSTS[BUILDS[build].host].plan(None, None) if fault == "gone" else ():
         change.path.write_text(change.before.replace(COMMAND[0], "/gone/python").replace("file://", "file:///gone"))
     env = {"broken": sabotage("os.abort()") if fault == "broken" else None}.get(fault)
     with start(build, server, env=sabotage("time.sleep(3600)") if fault == "slow" else env) as agent:
         agent.say(AIR)
+        if fault != "gone":
+            shutil.rmtree(tmp_path / "sabotage/numpy")
+        set_value("deadline_cold", ["60"])
         agent.say(SEA)
-    assert [hints(request) for request in server.requests] == [[], []]
+    assert [len(hints(request)) for request in server.requests] == [0, fault == "slow"]
     assert_each_extends_the_last(server.requests)
-    assert [run.outcome for run in recorded()] == ["failed"] * (fault != "gone")
+    assert [run.outcome for run in recorded()] == ["failed"] * (fault != "gone") + ["hinted"] * (fault == "slow")
     assert not re.search("memhint (doctor|install)", json.dumps(server.requests))
 
 

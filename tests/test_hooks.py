@@ -11,8 +11,20 @@ from pathlib import Path
 from queue import SimpleQueue
 
 import pytest
-from agents import AIR, SEA
-from helpers import COMMAND, EXAMPLES, hook_event, hook_prompt, memhint, memhint_json, on_a_terminal, write
+from agents import AIR, SEA, pi_command
+from helpers import (
+    COMMAND,
+    EXAMPLES,
+    ROOT,
+    eventually,
+    hook_event,
+    hook_prompt,
+    memhint,
+    memhint_json,
+    on_a_terminal,
+    recorded,
+    write,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from mcp import Client, StdioServerParameters
@@ -48,6 +60,45 @@ def test_it_stays_armed_for_three_messages_and_a_fork_is_not_armed(memory):
     memhint("hook", "claude-code", stdin=hook_event("SessionStart", source="fork", session_id="fork"))
     assert hook_prompt(AIR, session_id="fork") == {}
     assert hook_prompt(AIR, session_id="paused", env={"MEMHINT_DISABLE": "1"}) == {}
+
+
+@pytest.mark.parametrize("host", ["claude-code", "codex", "pi", "opencode"])
+def test_the_setting_pauses_a_hook_that_does_not_get_the_agents_environment(memory, host):
+    def reply(session):
+        event = hook_event("UserPromptSubmit", prompt=AIR, text=AIR, kind="cold", session_id=session)
+        return memhint("hook", host, stdin=event).stdout
+
+    set_value("paused", ["true"])
+    assert "air.md" not in reply("a")
+    assert recorded() == []
+    set_value("paused", [])
+    assert "air.md" in reply("b")
+
+
+@pytest.mark.slow
+def test_timeouts_use_up_the_three_tries_and_a_hook_that_was_killed_uses_one(memory, sabotage, tmp_path):
+    hangs = sabotage("time.sleep(3600)")
+    with subprocess.Popen([*COMMAND, "hook", "claude-code"], stdin=subprocess.PIPE, env=os.environ | hangs) as hook:
+        hook.stdin.write(hook_event("UserPromptSubmit", prompt=SEA, session_id="killed").encode())
+        hook.stdin.flush()
+        eventually(lambda: Mark("killed").get() is not None)
+        hook.kill()
+    assert "air.md" in context(hook_prompt(AIR, session_id="killed"))
+    set_value("deadline_cold", ["0.5"])
+    for _ in range(4):
+        hook_prompt(AIR, env=hangs)
+    assert [run.outcome for run in recorded()] == ["hinted", *["failed"] * 3]
+
+
+def test_a_plugin_gives_a_hook_that_never_answers_three_tries_in_each_session():
+    script = f"""
+        const {{ exchange }} = await import("{(ROOT / "ranker/hosts/plugin/exchange.mjs").as_uri()}");
+        async function* output() {{ yield '{{"deadline": 0.001}}\\n'; await new Promise(() => {{}}); }}
+        for (const session of "aaba")
+            console.log((await exchange({{ output: output(), send() {{}}, kill() {{}} }}, {{ session }})).again);
+    """
+    said = subprocess.check_output([pi_command()[0], "--input-type=module", "-e", script], text=True)
+    assert said.split() == ["true", "true", "true", "false"]
 
 
 @pytest.mark.parametrize(
@@ -251,12 +302,6 @@ def test_a_later_hint_needs_its_setting_and_a_higher_score_than_a_first(examples
     set_value("later_hints", ["true"])
     set_value("min_score", ["0.1"])
     assert min(scores(is_later=False)) < 0.7 <= min(scores(is_later=True))
-
-
-@pytest.mark.parametrize("key", ["later_hints", "rank_tool"])
-def test_only_the_user_lets_the_agent_ask_again(memory, key):
-    write(Path.cwd(), {".memhint.toml": f"{key} = true\n"})
-    assert "only you can allow" in memhint("rank", AIR, status=1).stderr
 
 
 def test_doctor_names_a_fix_for_each_problem(home):

@@ -58,6 +58,9 @@ def test_each_next_step_leads_to_the_one_after_it(notes, home):
     assert step() == "end_shadow"
     set_value("shadow", ["false"])
     assert memhint_json("status", env={"MEMHINT_DISABLE": "1"})["next"]["step"] == "unpause"
+    set_value("paused", ["true"])
+    assert memhint_json("status")["next"]["command"] == "memhint config set paused false"
+    set_value("paused", [])
     assert step() == "first_message"
     hook_prompt("When does the canteen close on holidays?")
     assert memhint_json("status")["next"]["command"] == "memhint config set judge agent"

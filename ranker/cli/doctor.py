@@ -10,6 +10,7 @@ from itertools import islice
 import typer
 
 from memory_index.base import NO_DEADLINE, Code, MemhintError, NoMemoryError, Run
+from memory_index.sources import idle_patterns
 from memory_index.vectors import Embedder, pack
 from ranker.backends.embedder import LocalEmbedder
 from ranker.cli.folders import advice_on_memory, advice_on_permissions
@@ -187,7 +188,8 @@ def _notes(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
         return
     yield from (Finding("folders", "ok", f"{folder.path} ({folder.reason})") for folder in folders)
     installed = (host for host in HOSTS.values() if is_installed(host, settings))
-    advice = [*advice_on_memory(settings), *(advice_on_permissions(host, settings, folders) for host in installed)]
+    permissions = (advice_on_permissions(host, settings, folders) for host in installed)
+    advice = [*advice_on_memory(settings), *idle_patterns(sources), *permissions]
     yield from (Finding("folders", "note", one) for one in advice if one)
     embedder, run = workspace.embedder(_HOOK, Run()), Run()
     with workspace.snapshot(sources, run) as snapshot:
@@ -206,6 +208,8 @@ def _notes(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
 def _history(config: Config) -> Iterator[Finding]:
     runs = list(history.runs(reading := Run()))
     yield from (Finding("history", "note", warning) for warning in reading.warnings[:1])
+    if config.paused:
+        yield Finding("paused", "note", "Hooks do nothing. To end that: memhint config set paused false")
     if config.shadow:
         yield Finding("shadow", "note", "Hooks rank, but deliver nothing. To end that: memhint config set shadow false")
     if judged := [run.judge_changed_hint for run in runs if run.judge_changed_hint is not None]:

@@ -13,7 +13,7 @@ from ranker.evaluate.tune import FEWEST_CASES
 from ranker.evaluate.uptake import notes_read_after
 from ranker.folders import find_sources
 from ranker.hook import background
-from ranker.hook.policy import is_paused
+from ranker.hook.policy import is_disabled
 from ranker.hosts import HOSTS
 from ranker.hosts.host import Finding, Outcome
 from ranker.hosts.installed import check_hosts, is_installed
@@ -184,7 +184,9 @@ def _judge_step(settings: Settings) -> Step:
 
 
 def _run_steps(config: Config, runs: list[HookRun], tuning: Tuning) -> Iterator[Step]:
-    if is_paused():
+    if config.paused:
+        yield Step("unpause", "Let the hooks run again.", "memhint config set paused false", _SILENT)
+    if is_disabled():
         yield Step("unpause", "Unset MEMHINT_DISABLE: it pauses the hooks of an agent started here.", verdict=_SILENT)
     if config.shadow:
         message = "End shadow mode, in which hints are recorded but never shown to the agent."

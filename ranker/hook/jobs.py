@@ -69,7 +69,7 @@ def work(job: Job, settings: Settings, run: Run, relay: Relay | None) -> Answer:
     try:
         sources = finder.sources(finder.folders(task.memory, task.fallback_folder), only_existing=True)
     except NoMemoryError:  # a user-wide install meets many projects that have none
-        return Answer(Outcome.NO_NOTES, problem=next(iter(finder.warnings), None))
+        return Answer(Outcome.NO_NOTES, problem=next(iter(finder.warnings), None), to_mend=list(settings.ignored))
     if not isinstance(task, HintTask):
         background.start(settings, sources, readies_judge=True)
     elif task.state.source.strip():
@@ -102,4 +102,5 @@ def _hint(job: Job, task: HintTask, settings: Settings, sources: Sources, caller
         has_notes, problem = True, problem or "No hint, as there was no time to index the notes. Run: memhint index"
     outcome = Outcome.HINTED if ranking.hint else Outcome.SILENT if has_notes else Outcome.NO_NOTES
     answer = Answer(outcome, ranking.hint, report.why_hinted(), problem, warnings=run.warnings, record=record)
+    answer = replace(answer, to_mend=[notice.message for notice in run.notices if notice.code is Code.TO_MEND])
     return replace(answer, is_doubtful=task.state.kind is Kind.COLD and not is_sure(report.blocks, report.fused))

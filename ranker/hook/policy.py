@@ -24,7 +24,8 @@ _KEPT_WARNINGS = 9
 _REMEMBERED_PROBLEMS = 50
 
 
-def is_paused() -> bool:
+def is_disabled() -> bool:
+    """Tell whether the environment pauses the hooks. A host's daemon has its own, so there is a setting too."""
     return os.environ.get("MEMHINT_DISABLE", "0") not in ("", "0")
 
 
@@ -44,7 +45,10 @@ def handle(
         )
         return supervise(job, started, worker, host.has_plugin)
 
-    if trigger.moment is not Moment.COMMAND and is_paused():
+    config = None
+    with suppress(Exception):  # the worker's answer has the reason
+        config = load_settings(Path(trigger.cwd)).config
+    if trigger.moment is not Moment.COMMAND and (is_disabled() or (config and config.paused)):
         mark.set(0)
         return Answer(Outcome.PAUSED)
     if trigger.moment is Moment.BEFORE_COMPACTION:
@@ -52,15 +56,22 @@ def handle(
         supervise(Job(host.name, trigger.cwd, Kind.COMPACTION, task, judge), started, worker)
         return Answer(Outcome.SILENT)  # the hint's own run tells of any problem
     with mark.claim(started) as is_first:
-        return _hint(host, trigger, memory, judge, started, worker, mark) if is_first else Answer(Outcome.SILENT)
+        if not is_first:
+            return Answer(Outcome.SILENT)
+        return _hint(host, trigger, config, memory, judge, started, worker, mark)
 
 
 def _hint(
-    host: Host, trigger: Trigger, memory: list[Path], judge: str | None, started: float, worker: Child, mark: Mark
+    host: Host,
+    trigger: Trigger,
+    config: Config | None,
+    memory: list[Path],
+    judge: str | None,
+    started: float,
+    worker: Child,
+    mark: Mark,
 ) -> Answer:
-    is_new, config = trigger.context_is_new, None
-    with suppress(Exception):  # the worker's answer has the reason
-        config = load_settings(Path(trigger.cwd)).config
+    is_new = trigger.context_is_new
     kind = Kind.COMPACTION if trigger.moment is Moment.COMPACTION else Kind.COLD
     conversation = Conversation(trigger.steps)
     left = _messages_left(host, trigger, conversation, mark.get())
@@ -79,18 +90,20 @@ def _hint(
     if trigger.moment is Moment.COMMAND:
         return supervise(job, started, worker, host.has_plugin)
 
-    mark.set(0)  # first, so that a hook which is killed is not run again
-    is_stuck = bool(mark.get()) and bool(hinted)  # on a read-only disk, where only the transcript tells of a hint
+    armed = left if left > 0 else ONLY_EXTRA if goes_on else 0
+    mark.set(armed, hinted)  # first, so that this try counts even if the host kills the hook
+    is_stuck = mark.get() not in (None, armed) and bool(hinted)  # a read-only disk: only the transcript tells of a hint
     if (left < 0 or is_stuck) and not goes_on:
         return Answer(Outcome.PAUSED)
     answer = supervise(job, started, worker, host.has_plugin or trigger.is_from_mod)
     _record(job, state, trigger.session, answer, config, time.perf_counter() - started)
-    # After a failure, trying again would only make the user wait again.
-    is_open = answer.is_doubtful or answer.outcome in (Outcome.SILENT, Outcome.NO_NOTES)
-    if answer.outcome != Outcome.FAILED and (goes_on or (left > 0 and is_open)):
-        mark.set(left if left > 0 else ONLY_EXTRA, {*hinted, *pointed_at(answer.text or "")})
-        answer = replace(answer, stays_armed=True)
-    problem = f"memhint: {one_line(answer.problem or '', 400)}" if _not_yet_shown(host.name, answer) else None
+    # A busy moment passes. After any other failure, trying again would only make the user wait again.
+    is_broken = answer.outcome == Outcome.FAILED and not answer.is_late
+    is_settled = answer.outcome == Outcome.HINTED and not answer.is_doubtful and not goes_on
+    answer = replace(answer, stays_armed=bool(armed) and not is_broken and not is_settled)
+    mark.set(armed if answer.stays_armed else 0, {*hinted, *pointed_at(answer.text or "")})
+    told = answer.problem if _not_yet_shown(host.name, answer) else _first_untold(answer.to_mend)
+    problem = told and f"memhint: {one_line(told, 400)}"
     if config and config.shadow:
         return replace(answer, problem=problem, text=None, why=None)
     return replace(answer, problem=problem, wants_evidence=bool(config and config.evidence) and kind is Kind.COMPACTION)
@@ -150,3 +163,10 @@ def _not_yet_shown(host: str, answer: Answer) -> bool:
     if answer.problem not in told:
         memo.set(host, [*told[-_REMEMBERED_PROBLEMS:], answer.problem])
     return answer.problem not in told
+
+
+def _first_untold(messages: list[str]) -> str | None:
+    memo = storage.Memo(storage.cache(), "told")
+    if message := next((message for message in messages if not memo.get(["to mend", message])), None):
+        memo.set(["to mend", message], True)
+    return message

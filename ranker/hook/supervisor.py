@@ -9,7 +9,7 @@ import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from memory_index.base import Deadline, MemhintError
@@ -101,8 +101,8 @@ def _run_worker(
         finally:
             worker.kill()
     if not deadline.passed:
-        return Answer(Outcome.FAILED, warnings=["The host stopped waiting."])
-    return _failed(job, f"ranking took over {seconds:g} s")
+        return Answer(Outcome.FAILED, is_late=True, warnings=["The host stopped waiting."])
+    return replace(_failed(job, f"ranking took over {seconds:g} s"), is_late=True)
 
 
 def _exchange(worker: "subprocess.Popen[bytes]", job: Job, order: bytes) -> Answer:

@@ -118,6 +118,8 @@ class Answer:
     why: str | None = None  # that text explained, for the user
     problem: str | None = None  # for the user, never for the model
     is_mystery: bool = False  # the problem names no fix
+    is_late: bool = False  # it failed only for lack of time
+    to_mend: list[str] = field(default_factory=list)  # for the user, although the run itself was sound
     warnings: list[str] = field(default_factory=list)
     record: dict[str, Any] = field(default_factory=dict)  # what only the worker knows of a HookRun's fields
     is_doubtful: bool = False  # its hint was for a chore or a vague request, and the real task may be still to come

@@ -6,6 +6,8 @@
 const SECONDS_TO_START = 5; // until the hook has announced its own deadline
 const SPARE_SECONDS = 0.3;
 const SECONDS_TO_EXIT = 5;
+const TRIES = 3;
+const timeouts = new Map(); // in a row, by session. A hook that never starts cannot count them itself.
 
 const failure = (cause) => ({ problem: `memhint: no hint, because the ranker ${cause}. Run: memhint doctor` });
 
@@ -20,6 +22,7 @@ export function exchange(hook, job, askModel, signal) {
   return new Promise((resolve) => {
     const over = new AbortController();
     const began = Date.now();
+    const session = job.session ?? job.session_id;
     let timer;
     const send = (said) => hook.send(`${JSON.stringify(said)}\n`);
     const settle = (answer) => {
@@ -35,13 +38,18 @@ export function exchange(hook, job, askModel, signal) {
     // A hook that has answered leaves by itself. Killing it could take along the indexer that it has just started.
     const accept = (answer) => {
       settle(answer);
+      timeouts.delete(session);
       timer = setTimeout(hook.kill, SECONDS_TO_EXIT * 1000);
     };
     const cancel = () => stop({ again: true });
+    const giveUp = () => {
+      timeouts.set(session, (timeouts.get(session) ?? 0) + 1);
+      stop({ ...failure("did not answer in time"), again: timeouts.get(session) < TRIES });
+    };
     const allow = (seconds) => {
       clearTimeout(timer);
       const left = began + (seconds + SPARE_SECONDS) * 1000 - Date.now();
-      timer = setTimeout(() => stop(failure("did not answer in time")), left);
+      timer = setTimeout(giveUp, left);
     };
     const relay = async (question) => {
       const reply = await askModel(question, over.signal).catch((error) => ({ error: String(error?.message ?? error) }));
