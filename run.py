@@ -130,7 +130,9 @@ def set_up() -> None:
 
 
 def demo(arguments: list[str]) -> int:
-    announce("The first run downloads an embedder (90 MB) and a judge (about 700 MB).")
+    if not any(word.startswith("--judge") for word in arguments):
+        announce("The first run downloads an embedder (90 MB), and a small judge (270 MB) to show the forked cache.")
+        arguments = ["--judge", "smollm2-135m", *arguments]
     for kind, name in (("cold", "first-message.txt"), ("compaction", "compaction-state.md")):
         command = ["rank", "-", "--memory", "examples/memory", "--kind", kind, "--top", "5", *arguments]
         announce(f"memhint {' '.join(command)} < examples/{name}")

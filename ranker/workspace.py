@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Container
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from memory_index.base import Closing, Code, MemhintError, Notice, Run
+from memory_index.base import Closing, Code, MemhintError, Run
 from memory_index.index import Index, Snapshot
 from memory_index.model_descriptions import ModelDescriptions
 from memory_index.sources import Sources
@@ -39,12 +39,12 @@ class Workspace(Closing):
 
     def __post_init__(self) -> None:
         self._embedder: Embedder | None = None
-        self._judges: dict[tuple[ModelSpec, ...], tuple[Judge, list[Notice]]] = {}
+        self._judges: dict[ModelSpec, Judge] = {}
         self._descriptions: ModelDescriptions | None = None
         self._describer: LocalDescriber | ServerDescriber | None = None
 
     def close(self) -> None:
-        for held in (self._embedder, self._descriptions, self._describer, *(one for one, _ in self._judges.values())):
+        for held in (self._embedder, self._descriptions, self._describer, *self._judges.values()):
             if held:
                 held.close()
         self.__post_init__()
@@ -78,17 +78,15 @@ class Workspace(Closing):
 
     def load_judge(self, choice: Choice, run: Run, off: Container[str] = ()) -> CheckedJudge | None:
         run.notices.extend(choice.notices)
-        if not choice.specs:
+        if (spec := choice.spec) is Keyword.NONE:
             return None
         try:
-            if isinstance(spec := choice.specs[0], ModelSource | Path):
+            if isinstance(spec, ModelSource | Path):
                 checks.require_on(spec.name, off)  # before the model is loaded
-            if choice.specs not in self._judges:
-                opening = replace(run, notices=[])  # what it says, such as that a fallback stands in, holds later too
-                self._judges[choice.specs] = self.open_judge(choice, self.config.device, opening), opening.notices
-            judge, notices = self._judges[choice.specs]
+            if spec not in self._judges:
+                self._judges[spec] = self.open_judge(choice, self.config.device, run)
+            judge = self._judges[spec]
             checks.require_on(judge.name, off)
-            run.notices.extend(notices)
             if isinstance(spec, Agent):  # each canary would be one more request on the user's account
                 return CheckedJudge(judge, judge.profile.is_strong, is_named=True)
             return checks.admit(judge, run, choice.is_named)

@@ -199,7 +199,7 @@ def test_a_judge_that_is_too_slow_is_not_loaded_again_for_a_while(tiny, monkeypa
     hopeless = judged_in_ten_seconds(tiny(), 20, 20)
     assert hopeless.scores == [None] * 4
     assert hopeless.decoded_tokens < 70
-    choice, soon = Choice((tiny(),)), Run(Deadline(10, lambda: 0))
+    choice, soon = Choice(tiny()), Run(Deadline(10, lambda: 0))
     with pytest.raises(OutOfTimeError, match="too little time"):
         open_judge(choice, "cpu", soon)
     open_judge(choice, "cpu", Run()).close()

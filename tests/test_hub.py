@@ -14,7 +14,7 @@ from ranker.errors import ModelError
 from ranker.hub.fetch import cached_path, discard_if_damaged, fetch, on_disk
 from ranker.hub.spec import ModelSource, catalogue, local_model, parse_spec
 
-DEFAULT, FALLBACK = (catalogue().judges[name] for name in catalogue().default_judges)
+DEFAULT = catalogue().judges[catalogue().default_judge]
 REPOSITORY = "models--lab--tiny"
 
 
@@ -190,8 +190,7 @@ def test_a_busy_hub_is_tried_again_after_the_pause_that_it_asks_for(hub, monkeyp
     assert (pulled("lab/tiny").read_text(), pauses) == ("tiny.gguf", [pause])
 
 
-def test_a_hub_over_its_limit_is_left_alone_for_minutes_and_costs_no_fallback(hub, notes, monkeypatch):
-    hub.repositories[FALLBACK.repository] = checkpoint("llama")
+def test_a_hub_over_its_limit_is_left_alone_for_minutes(hub, notes, monkeypatch):
     hub.faults = [(429, {"RateLimit": '"resolvers";r=0;t=280'})] * 2
     for _ in range(2):
         assert "429" in rank(notes, "canteen", judge=None).warnings[0]

@@ -120,7 +120,7 @@ def test_a_judge_that_reads_only_part_of_a_long_state_still_gets_the_request(not
     assert judge.asked[0][0].endswith(CANTEEN)
 
 
-RERANKER, FALLBACK = "qwen3-reranker-0.6b", "smollm2-360m"
+RERANKER, SMALL = "qwen3-reranker-0.6b", "smollm2-360m"
 URL, SHARED = "http://127.0.0.1:9", {"judge": "http://127.0.0.1:9", "judge_shared": True}
 HOOK, FIRST_MESSAGE = Caller(is_waiting=True), Caller(is_waiting=True, context_is_new=True)
 HOSTED, OWN = (Relay(AgentModel("p", "m", url), print) for url in ("https://provider.invalid/v1", "http://box:1/v1"))
@@ -130,18 +130,18 @@ HOSTED, OWN = (Relay(AgentModel("p", "m", url), print) for url in ("https://prov
     ("settings", "caller", "on_disk", "tried", "downloads", "said"),
     [
         ({"judge": "none"}, PATIENT, [RERANKER], [], None, ""),
-        ({}, PATIENT, [], [RERANKER, FALLBACK], "unless-failed-lately", ""),
-        ({}, Caller(), [FALLBACK], [RERANKER, FALLBACK], "never", ""),
-        ({}, HOOK, [RERANKER, FALLBACK], [RERANKER], "never", ""),
-        ({}, HOOK, [FALLBACK], [], None, "no measured gain"),
+        ({}, PATIENT, [], [RERANKER], "unless-failed-lately", ""),
+        ({}, Caller(), [SMALL], [RERANKER], "never", ""),
+        ({}, HOOK, [RERANKER, SMALL], [RERANKER], "never", ""),
+        ({}, HOOK, [SMALL], [RERANKER], "never", ""),
         ({}, AS_A_HOOK, [], [RERANKER], "never", ""),
         ({}, Caller(takes_default=False), [RERANKER], [], None, ""),
-        ({"judge": FALLBACK}, HOOK, [], [FALLBACK], "never", ""),
-        ({"judge": FALLBACK}, AS_A_HOOK, [], [FALLBACK], "unless-failed-lately", ""),
+        ({"judge": SMALL}, HOOK, [], [SMALL], "never", ""),
+        ({"judge": SMALL}, AS_A_HOOK, [], [SMALL], "unless-failed-lately", ""),
         ({"judge": URL}, HOOK, [], [URL], None, ""),
         (SHARED, FIRST_MESSAGE, [RERANKER], [URL], None, ""),
         (SHARED, HOOK, [RERANKER], [RERANKER], "never", "shared with the agent"),
-        (SHARED, PATIENT, [FALLBACK], [RERANKER, FALLBACK], "never", "shared with the agent"),
+        (SHARED, PATIENT, [SMALL], [], None, "shared with the agent"),
         (SHARED, PATIENT, [], [], None, "shared with the agent"),
         ({"judge": "agent"}, HOOK, [RERANKER], [], None, "inside Pi"),
         ({"judge": "agent"}, replace(HOOK, relay=HOSTED), [], ["agent"], None, ""),
@@ -152,7 +152,7 @@ HOSTED, OWN = (Relay(AgentModel("p", "m", url), print) for url in ("https://prov
 )
 def test_which_judge_is_chosen(settings, caller, on_disk, tried, downloads, said):
     choice = choose_judge(Config(**settings), caller, on_disk)
-    assert choice.specs == tuple(map(parse_spec, tried))
+    assert [choice.spec] == list(map(parse_spec, tried or ["none"]))
     assert downloads in (None, choice.downloads)
     assert [said in notice.message for notice in choice.notices] == [True] * bool(said)
 

@@ -1,12 +1,17 @@
 """Downloading and converting, against a hub on loopback."""
 
+import json
+import os
 import subprocess
+import sys
 import time
 from contextlib import closing
 
 import gguf
+import helpers
 import pytest
-from helpers import COMMAND, memhint, memhint_json, rank, write
+from agents import AIR
+from helpers import COMMAND, hook_prompt, memhint, memhint_json, rank, write
 from hub import COMMIT, checkpoint
 
 from ranker import storage
@@ -17,6 +22,7 @@ from ranker.hub.spec import catalogue, local_model, parse_spec
 from ranker.llama.fork import Forker
 from ranker.llama.model import Model
 from ranker.llama.readouts import Likelihood
+from ranker.settings.edit import set_value
 
 
 def likelihoods(path):
@@ -78,24 +84,23 @@ def test_two_pulls_at_once_download_once(hub):
 
 
 @pytest.mark.slow
-def test_the_fallback_stands_in_and_the_failure_is_remembered_for_a_day(hub, notes, monkeypatch):
-    default, fallback = (catalogue().judges[name] for name in catalogue().default_judges)
-    hub.repositories[fallback.repository] = checkpoint("llama")
+def test_without_the_default_judge_none_is_fetched_and_the_failure_is_remembered_for_a_day(hub, notes, monkeypatch):
+    default = catalogue().judges[catalogue().default_judge]
+    hub.repositories |= {one.repository: checkpoint("llama") for one in catalogue().judges.values() if one != default}
 
     def tries():
-        return sum(f"{default.repository}/resolve/{default.revision}" in path for path, _ in hub.requests)
+        assert all(f"{default.repository}/resolve/{default.revision}" in path for path, _ in hub.requests)
+        return len(hub.requests)
 
     for _ in range(2):
-        ranking = rank(notes, "canteen", judge=None)
-        assert ranking.judge.name == fallback.name
+        done = memhint("rank", "canteen", "--memory", notes, "--json")
+        (line,) = done.stderr.splitlines()
+        assert ("No judge ran" in line, "403" in line, json.loads(done.stdout)["judge"]) == (True, True, None)
+        assert "lunch.md" in done.stdout
         assert tries() == 1
-        assert "403" in ranking.warnings[0]
-        assert "better judge" in ranking.warnings[0]
     status = {model["name"]: model["status"] for model in memhint_json("models", "list")["models"]}
-    assert status[default.name] == "failed"
-    assert status[fallback.name] == "ready"
-    assert status["minilm-l6"] == "absent"
-    memhint("models", "pull")
+    assert (status.pop(default.name), set(status.values())) == ("failed", {"absent"})
+    assert "403" in memhint("models", "pull", status=1).stderr
     assert tries() == 2
     tomorrow = time.time() + 25 * 3600
     monkeypatch.setattr(time, "time", lambda: tomorrow)
@@ -104,16 +109,33 @@ def test_the_fallback_stands_in_and_the_failure_is_remembered_for_a_day(hub, not
 
 
 @pytest.mark.slow
-def test_a_hint_neither_downloads_nor_waits_for_the_fallback(hub, notes, home):
-    fallback = catalogue().judges[catalogue().default_judges[1]]
-    hub.repositories[fallback.repository] = checkpoint("llama")
+def test_a_hint_downloads_nothing_and_a_small_judge_runs_only_if_it_is_named(hub, notes, home):
+    small = catalogue().judges["smollm2-360m"]
+    hub.repositories[small.repository] = checkpoint("llama")
     (home / "config.toml").unlink()
     flags = ["canteen", "--memory", notes, "--deadline", "300", "--strategy", "descriptions"]
     assert "memhint models pull" in memhint("hint", *flags).stderr
     assert hub.requests == []
-    memhint("models", "pull", fallback.name)
-    assert memhint_json("hint", *flags)["judge"] is None
-    assert memhint_json("hint", *flags, "--judge", fallback.name)["judge"]["name"] == fallback.name
+    memhint("models", "pull", small.name)
+    assert [memhint_json(command, *flags)["judge"] for command in ("hint", "rank")] == [None, None]
+    assert memhint_json("hint", *flags, "--judge", small.name)["judge"]["name"] == small.name
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs permissions that root can give up")
+@pytest.mark.parametrize("judge", ["none", "default"])
+def test_a_models_folder_that_cannot_be_read_stops_nothing(memory, tmp_path, monkeypatch, judge):
+    set_value("judge", [judge])
+    memhint("install", "pi")
+    (locked := tmp_path / "locked").mkdir(mode=0)
+    monkeypatch.setenv("MEMHINT_MODELS", str(locked / "models"))
+    if os.geteuid() == 0:
+        monkeypatch.setattr(helpers, "COMMAND", ["setpriv", "--bounding-set=-dac_override,-dac_read_search", *COMMAND])
+    assert all("air.md" in memhint_json(command, AIR)["hint"] for command in ("rank", "hint"))
+    assert "air.md" in str(hook_prompt(AIR))
+    assert memhint_json("status")["working"]
+    assert memhint_json("doctor")["findings"]
+    assert {model["status"] for model in memhint_json("models", "list")["models"]} == {"absent"}
+    assert f"{locked}: Permission denied" in memhint("models", "pull", "minilm-l6", status=1).stderr
 
 
 def test_every_catalogue_model_is_pinned():

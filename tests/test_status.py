@@ -160,7 +160,7 @@ def test_it_contacts_no_server_downloads_nothing_and_loads_no_judge(installed, h
     set_value("judge", ["smollm2-135m"])
     assert memhint_json("status")["next"]["command"] == "memhint models pull smollm2-135m"
     set_value("judge", ["default"])
-    default = catalogue().judges[catalogue().default_judges[0]]
+    default = catalogue().judges[catalogue().default_judge]
     write(cached_path(default).parent, {cached_path(default).name: "loading this would fail"})
     assert (memhint_json("status")["judge"], step()) == (default.name, None)
     set_value("embedder", ["default"])

@@ -15,11 +15,6 @@ from ranker.settings.edit import set_value
 BACKUPS = "# Backups\nThe database is copied every night.\n"
 
 
-def download_the_fallback():
-    path = cached_path(catalogue().judges[catalogue().default_judges[1]])
-    write(path.parent, {path.name: "A hint never loads this."})
-
-
 @pytest.fixture
 def judge_url():
     with loopback_server(
@@ -70,23 +65,21 @@ def test_any_unknown_judge_mentions_urls(memory):
 
 def test_hint_tells_of_a_missing_model_once_and_again_if_that_comes_back(memory):
     set_value("judge", ["default"])
-    assert "not downloaded" in memhint("hint", AIR).stderr
-    download_the_fallback()
-    told = ["fallback" in memhint("hint", text).stderr for text in (AIR, SEA, "hello", AIR)]
+    told = ["not downloaded" in memhint("hint", text).stderr for text in (AIR, SEA, "hello", AIR)]
     assert told == [True, False, False, False]
-    assert "fallback" in memhint_json("hint", AIR)["warnings"][0]
-    cached_path(catalogue().judges[catalogue().default_judges[1]]).unlink()
+    assert "not downloaded" in memhint_json("hint", AIR)["warnings"][0]
+    path = cached_path(catalogue().judges[catalogue().default_judge])
+    write(path.parent, {path.name: "Damaged."})
+    assert "not a GGUF" in memhint("hint", AIR).stderr
+    path.unlink()
     assert "not downloaded" in memhint("hint", AIR).stderr
     for _ in range(2):  # what one run asks for is answered in each
         assert "not downloaded" in memhint("hint", AIR, "--judge", "smollm2-135m").stderr
 
 
-@pytest.mark.parametrize("has_fallback", [False, True])
-def test_with_a_shared_judge_nothing_keeps_advising_a_download(memory, judge_url, has_fallback):
+def test_with_a_shared_judge_nothing_keeps_advising_a_download(memory, judge_url):
     set_value("judge", [judge_url])
     set_value("judge_shared", ["true"])
-    if has_fallback:
-        download_the_fallback()
     shown = memhint("doctor", status=1).stdout
     assert "is shared with the agent" in shown
     assert "models pull" not in shown

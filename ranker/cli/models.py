@@ -11,13 +11,13 @@ from memory_index.base import MemhintError
 from ranker.cli.options import SPEC_HELP, Json
 from ranker.cli.streams import print_json, print_table, say
 from ranker.cli.work import relay_for, working
-from ranker.hub.fetch import discard_if_damaged, on_disk, recent_failure
-from ranker.hub.spec import Agent, Keyword, Server, catalogue, parse_spec
+from ranker.hub.fetch import discard_if_damaged, fetch, on_disk, recent_failure
+from ranker.hub.spec import Agent, Keyword, Server, catalogue, local_model, parse_spec
 from ranker.judges import checks
-from ranker.judges.loading import find_model, open_judge
+from ranker.judges.loading import open_judge
 from ranker.judges.policy import PATIENT, choose_judge
 from ranker.llama.loading import open_model
-from ranker.settings.config import Config, load_settings
+from ranker.settings.config import load_settings
 
 app = typer.Typer(help="List, download and check models.", no_args_is_help=True, rich_markup_mode=None)
 _Spec = Annotated[str | None, typer.Argument(help=f"{SPEC_HELP}.")]
@@ -31,12 +31,11 @@ def list_(as_json: Json = False) -> None:
       memhint models list --json
     """
     known = catalogue()
-    defaults = {known.default_embedder: "default", known.default_judges[0]: "default"}
-    defaults |= dict.fromkeys(known.default_judges[1:], "fallback")
+    defaults = (known.default_embedder, known.default_judge)
     rows = [
         {
             "name": name,
-            "role": f"{defaults.get(name, '')} {role}".strip(),
+            "role": f"default {role}" if name in defaults else role,
             "evidence": known.profiles[name].provenance if role == "judge" else "measured",
             "download": f"{source.megabytes} MB",
             "status": "ready" if on_disk(source) else "failed" if recent_failure(source) else "absent",
@@ -63,14 +62,15 @@ def pull(spec: _Spec = None) -> None:
     embedder = catalogue().default_embedder if config.embedder == Keyword.DEFAULT else config.embedder
     configured = [name for name in (embedder, config.judge) if name != Keyword.NONE]
     for wanted in [spec] if spec else [name for name in configured if not isinstance(parse_spec(name), Server | Agent)]:
-        specs = choose_judge(Config(judge=wanted), PATIENT, on_disk=()).specs or (parse_spec(wanted),)
+        name = catalogue().default_judge if wanted == Keyword.DEFAULT else wanted
+        source = local_model(parse_spec(name))
         with working(config) as (_, run):
-            name, path = find_model(specs, "always", run)
-            if path not in specs and discard_if_damaged(path):  # one that is named by its path cannot be fetched
+            path = fetch(source, "always", run.progress)
+            if path != source and discard_if_damaged(path):  # one that is named by its path cannot be fetched
                 say(f"{path} is damaged, and is fetched again.")
-                name, path = find_model(specs, "always", run)
+                path = fetch(source, "always", run.progress)
         open_model(path, config.device).close()
-        print_table([(name if wanted == Keyword.DEFAULT else wanted, str(path))])
+        print_table([(name, str(path))])
 
 
 @app.command()
@@ -87,7 +87,8 @@ def check(spec: _Spec = None, as_json: Json = False) -> None:
         raise MemhintError(f"The agent shares this server. To check it all the same: memhint models check {wanted}")
     config = (settings := settings.overridden(judge=wanted)).config
     with working(config) as (_, run), relay_for(settings, run) as relay:
-        if not (choice := choose_judge(config, replace(PATIENT, context_is_new=True, relay=relay), on_disk=())).specs:
+        choice = choose_judge(config, replace(PATIENT, context_is_new=True, relay=relay), on_disk=())
+        if choice.spec is Keyword.NONE:
             raise MemhintError(" ".join(run.warnings))
         with closing(open_judge(choice, config.device, run)) as judge:
             name, report = judge.name, checks.try_canaries(judge, again=True)

@@ -162,17 +162,16 @@ def _judge_of(config: Config) -> tuple[str | None, bool]:
         return config.judge, True
     on_disk = judges_on_disk()
     choice = choose_judge(config, _FIRST_MESSAGE, on_disk)
-    for source in map(local_model, choice.specs):
-        if choice.is_named or source.name in on_disk:
-            fetch(source, "never")
-            profile = catalogue().profiles.get(source.name) if isinstance(source, ModelSource) else None
-            return source.name, profile.is_strong if profile else True
-    return None, False
+    if choice.spec is Keyword.NONE or not (choice.is_named or catalogue().default_judge in on_disk):
+        return None, False
+    fetch(source := local_model(choice.spec), "never")
+    profile = catalogue().profiles.get(source.name) if isinstance(source, ModelSource) else None
+    return source.name, profile.is_strong if profile else True
 
 
 def _judge_step(settings: Settings) -> Step:
     message, spec = "Choose a strong judge, which weeds out notes that only look relevant.", settings.config.judge_spec
-    default = catalogue().default_judges[0]
+    default = catalogue().default_judge
     lend = all(host.lends_model for host in HOSTS.values() if is_installed(host, settings))
     if lend and not isinstance(spec, Agent):
         cost = "Your agent's own model is usually the best. Each hint then costs a request to it."

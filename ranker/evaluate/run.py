@@ -81,7 +81,7 @@ def suite_arms(
             continue
         choice = choose_judge(config, PATIENT, judges_on_disk())
         judge = workspace.load_judge(choice, run)
-        for strategy in list(Strategy)[: 1 + descriptions] if choice.specs else ():
+        for strategy in list(Strategy)[: 1 + descriptions] if choice.spec is not Keyword.NONE else ():
             name = f"{strategy}:{judge.judge.name if judge else config.judge}"
             name = f"{strategy}:{config.judge}" if name in compared else name
             compared[name] = arms.Product(run, judge, strategy, held_out=held_out) if judge else arms.fell_back

@@ -37,7 +37,7 @@ def cached_path(source: ModelSource) -> Path:
 
 def on_disk(source: ModelSource) -> Path | None:
     """Find it in memhint's own folder, or else in the Hugging Face cache."""
-    if (own := cached_path(source)).exists():
+    if os.path.exists(own := cached_path(source)):  # noqa: PTH110 - never raises
         return own
     files = shared.files(source)
     return files[name] if (name := _plainly_meant(source, files)) else None
@@ -210,7 +210,7 @@ def _from_folder(folder: Path, downloads: Downloads, progress: Progress) -> Path
         return ready[0]
     parts = sorted(path for path in folder.iterdir() if path.suffix in (".json", ".safetensors") and path.is_file())
     target = _cache_file(folder.name, repr([fingerprint(path) for path in parts]))
-    if target.exists():
+    if os.path.exists(target):  # noqa: PTH110 - never raises
         return target
     if downloads == "never":
         raise ModelError(f"{folder} is not converted yet. Run: memhint models pull {folder}")

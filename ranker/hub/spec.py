@@ -72,7 +72,7 @@ class Catalogue:
     embedders: dict[str, ModelSource]
     profiles: dict[str, Profile]
     families: dict[str, Profile]
-    default_judges: list[str]
+    default_judge: str
     default_embedder: str
 
     def family(self, parameters: int | None, is_reranker: bool) -> str:
@@ -113,7 +113,7 @@ def catalogue() -> Catalogue:
     families = {name: Profile(**entry) for name, entry in data["families"].items()}
     judges, embedders = ({name: ModelSource(name, **data[role][name]) for name in data[role]} for role in roles)
     profiles = {name: replace(families[one.family], provenance=one.provenance) for name, one in judges.items()}
-    return Catalogue(judges, embedders, profiles, families, data["default_judges"], data["default_embedder"])
+    return Catalogue(judges, embedders, profiles, families, data["default_judge"], data["default_embedder"])
 
 
 class Keyword(StrEnum):
@@ -229,7 +229,7 @@ def local_model(spec: ModelSpec) -> ModelSource | Path:
 
 
 def require_model(text: str | None) -> None:
-    """Refuse a judge that is no model at all. A model that merely fails to run gives a fallback instead."""
+    """Refuse a judge that is no model at all. One that merely fails to run leaves the ranking to search."""
     spec = Keyword.NONE if text is None else parse_spec(text)
     if isinstance(spec, Unusable):
         raise ModelError(spec.reason)

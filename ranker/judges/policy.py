@@ -12,7 +12,7 @@ from ranker.settings.config import Config
 
 @dataclass(frozen=True)
 class Caller:
-    is_waiting: bool = False  # an agent waits for the answer, so a default judge runs only if it is known to pay
+    is_waiting: bool = False  # an agent waits for the answer, so the default judge is not downloaded
     may_download: bool = False
     context_is_new: bool = False  # the agent's server has not seen this conversation yet
     takes_default: bool = True  # False where only a judge that the user named is wanted
@@ -30,7 +30,7 @@ AS_A_HOOK = Caller(is_waiting=True, may_download=True)  # for a batch that measu
 
 @dataclass(frozen=True)
 class Choice:
-    specs: tuple[ModelSpec, ...] = ()  # tried in order; none means no judge
+    spec: ModelSpec = Keyword.NONE
     downloads: Downloads = "never"
     is_named: bool = False
     notices: tuple[Notice, ...] = ()
@@ -56,18 +56,12 @@ def choose_judge(config: Config, caller: Caller, on_disk: Container[str]) -> Cho
                 f"compaction. To ask it now all the same: --judge {config.judge}"
             )
         )
-        spec = Keyword.DEFAULT if any(name in on_disk for name in catalogue().default_judges) else Keyword.NONE
+        spec = Keyword.DEFAULT if catalogue().default_judge in on_disk else Keyword.NONE
     if isinstance(spec, Server) and agents and agents.server and same_server(spec, agents.server):
         spec = replace(spec, model=agents.id, may_load=True) if spec.model in ("", agents.id) else spec
     if not isinstance(spec, Keyword):
-        return Choice((spec,), caller.downloads, is_named=True, relay=caller.relay)
-    names = catalogue().default_judges if spec is Keyword.DEFAULT and caller.takes_default else []
-    if caller.is_waiting and names:
-        ready = next((name for name in names if name in on_disk), None)
-        names = [name for name in names if catalogue().profiles[name].is_strong]
-        if ready and ready not in names:
-            advice = f"To get the default judge: memhint models pull {names[0]}"
-            reason = f"the fallback {ready} has no measured gain, so a hint does not wait for it. {advice}"
-            return Choice(notices=(*notices, Notice(f"No judge ran: {reason}", Code.NO_JUDGE)))
+        return Choice(spec, caller.downloads, is_named=True, relay=caller.relay)
+    if spec is Keyword.NONE or not caller.takes_default:
+        return Choice(notices=tuple(notices))
     downloads = "never" if caller.is_waiting or is_shared else caller.downloads
-    return Choice(tuple(catalogue().judges[name] for name in names), downloads, notices=tuple(notices))
+    return Choice(catalogue().judges[catalogue().default_judge], downloads, notices=tuple(notices))
