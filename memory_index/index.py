@@ -190,5 +190,5 @@ class Snapshot:
             try:
                 return locate(read_overrides(path), self.files, self._run)
             except MemhintError as error:
-                self._run.notify(str(error))
+                self._run.notify(str(error), Code.TO_MEND)
         return {}

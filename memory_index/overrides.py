@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 
 from memory_index.base import MemhintError, Run, first_fault
-from memory_index.base.text import decode, expand_home, normalise, one_line, path_key
+from memory_index.base.text import WRONG_ENCODING, decode, expand_home, normalise, one_line, path_key
 from memory_index.parse.notes import Block, Overrides
 from memory_index.sources import NoteFile
 
@@ -35,6 +35,8 @@ def read_overrides(path: Path) -> Overrides:
         raise MemhintError(f"Ignored {path}: {first_fault(error)}.") from error
     except (KeyError, TypeError) as error:
         raise MemhintError(f'Ignored {path}: it needs a list called "blocks".') from error
+    except UnicodeError as error:
+        raise MemhintError(f"Ignored {path}: {WRONG_ENCODING}") from error
     except (OSError, ValueError, RecursionError) as error:
         raise MemhintError(f"Ignored {path}: {error}.") from error
     overrides: Overrides = {}

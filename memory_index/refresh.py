@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from memory_index.base import Deadline, MemhintError, Run, Share
+from memory_index.base import Code, Deadline, MemhintError, Run, Share
 from memory_index.base.text import path_key
 from memory_index.model_descriptions import ModelDescriptions
 from memory_index.parse.hint_text import strip_hints
 from memory_index.parse.notes import NoteContext, Overrides, build_note
 from memory_index.parse.toc import dangling, entries, is_toc_name
-from memory_index.sources import NoteFile, read_bytes, read_note
+from memory_index.sources import EncodingError, NoteFile, read_bytes, read_note
 from memory_index.store import Store, Stored
 
 _COMMIT_SECONDS = 0.5
@@ -101,7 +101,7 @@ class Refresh:
             if not self._index(file, run.deadline.share(Share.LARGE_NOTE) if is_large else run.deadline) and is_large:
                 self.too_large.add(file.path)
         except MemhintError as error:
-            run.skip(file.path, str(error))
+            run.skip(file.path, str(error), Code.TO_MEND if isinstance(error, EncodingError) else Code.OTHER)
             self._unreadable.add(file.path)
             self._store.delete(file.path)
 

@@ -19,6 +19,7 @@ MAX_NOTE_LINES = 300_000
 MAX_NOTES = 100_000
 _BACKUP_PREFIXES = (".#", "._", "~$", ".~")
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")  # in output that was pasted from a terminal
+_UTF_16 = re.compile("\0[^\0]\0")  # read as UTF-8
 SHALLOW = "*.md"  # at the end of a folder's path, it stands for the notes directly in that folder
 _SKIPPED_FOLDERS = re.compile(
     r"(?:^|[/\\])(?:\.(?:git|hg|svn|history|[tT]rash(?:es|-\d+)?|venv|obsidian|stversions|dropbox\.cache|sync)"
@@ -30,6 +31,10 @@ _MARK_OF_A_COPY = re.compile(
     r"|~\d{8}-\d{6}|[._](?:BACKUP|BASE|LOCAL|REMOTE)[._]\d+"
     r"|(?:\.md)?\.(?:bak|backup|orig|old)| - Copy(?: \(\d+\))?)(?=\.\w+$)"
 )
+
+
+class EncodingError(MemhintError):
+    """A note's bytes are no text."""
 
 
 @dataclass(frozen=True)
@@ -158,9 +163,9 @@ def read_note(file: NoteFile) -> str:
     except OSError as error:
         raise MemhintError(f"{error.strerror}.") from error
     except UnicodeError as error:
-        raise MemhintError(f"it is not a text file, or {WRONG_ENCODING}") from error
-    if text.count("\0") > max(1, len(text) // 1000):
-        raise MemhintError("it is not a text file.")
+        raise EncodingError(f"it is not a text file, or {WRONG_ENCODING}") from error
+    if _UTF_16.search(text) or text.count("\0") > max(1, len(text) // 1000):
+        raise EncodingError("it is not a text file, or has UTF-16 in it, as PowerShell's >> adds. Save it as UTF-8.")
     if text.count("\n") > MAX_NOTE_LINES:
         raise MemhintError(f"it has over {MAX_NOTE_LINES:,} lines.")
     # After `#`, a no-break space is a slip of the keyboard that would hide the heading.

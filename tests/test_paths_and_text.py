@@ -5,7 +5,7 @@ import unicodedata
 from pathlib import Path
 
 import pytest
-from helpers import FILLER, best, blocks, index, memhint, memhint_json, names, rank, write
+from helpers import FILLER, best, blocks, hook_prompt, index, memhint, memhint_json, names, rank, write
 from hypothesis import given, reject
 from hypothesis import strategies as st
 
@@ -23,7 +23,6 @@ SAVED_AS = {
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     "utf-16-unmarked": lambda text: text.encode("utf-16-le"),
-    "windows-1252": lambda text: text.encode("cp1252"),
     "decomposed": lambda text: unicodedata.normalize("NFD", text).encode(),
 }
 NOTE = "---\ndescription: The café’s menu\n---\n# Crème\nBrûlée costs 5 €.\n\n## Hours\nClosed — always.\n"
@@ -128,12 +127,9 @@ def test_one_bad_note_is_named_and_stops_nothing(notes):
     with (notes / "huge.md").open("wb") as huge:
         huge.truncate(17 * 2**20)
     ranking = rank(notes, "zeppelin")
-    assert ranking.results[0].description.startswith("Café zeppelin")
-    assert sorted(names(ranking)) == sorted([*FILLER, "stray.md"])
-    assert [("huge.md" in warning, "binary.md" in warning) for warning in ranking.warnings] == [
-        (True, False),
-        (False, True),
-    ]
+    assert sorted(names(ranking)) == sorted(FILLER)
+    skipped = sorted(Path(warning.partition(": ")[0]).name for warning in ranking.warnings)
+    assert skipped == ["binary.md", "huge.md", "stray.md"]
 
 
 def test_output_is_utf8_under_any_locale(notes):
@@ -191,26 +187,49 @@ def test_overrides_suites_and_host_settings_read_the_same_however_they_were_save
     assert normalise(json.loads(claude_install.plan(None, Config())[0].after)["model"]) == "ôpus"
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("text", "encoding"),
-    [
-        ("数据库迁移失败了，请先回滚", "gbk"),
-        ("データベースの移行に失敗しました", "shift-jis"),
-        ("Миграция базы не удалась", "cp1251"),
-    ],
-)
-def test_an_ambiguous_encoding_is_named_and_not_misread_in_silence(notes, home, text, encoding):
-    write(
-        notes,
-        {
-            "old.md": f"# db\n{text}\n".encode(encoding),
-            "west.md": "Größe, façade, año, déjà vu, “così”".encode("cp1252"),
-        },
-    )
+LEGACY = {
+    "gbk": "数据库迁移失败了 db",
+    "shift-jis": "データベースの移行 db",
+    "cp1251": "Миграция db",
+    "cp1250": "Příliš žluťoučký db",
+    "cp1252": "Größe, “così” db",
+    "cp1254": "Dağıtım db",
+    "mac-roman": "Crème db",
+}
+
+
+def test_a_note_that_is_not_unicode_throughout_is_named_with_the_cause_and_never_misread(memory):
+    long = b"The db is dumped at night.\n" * 2000
+    saved = {f"{encoding}.md": f"# db\n{text}\n".encode(encoding) for encoding, text in LEGACY.items()}
+    for name, added in {"plain": "db\r\n".encode("utf-16-le"), "marked": "db".encode("utf-16")}.items():
+        saved |= {f"short-{name}.md": b"The db.\n" + added, f"long-{name}.md": long + added}
+    write(memory, saved)
     for _ in range(2):
-        assert [("old.md" in warning, "UTF-8" in warning) for warning in rank(notes, "db").warnings] == [(True, True)]
+        report = memhint_json("index")
+        assert {Path(block["path"]).name for block in report["blocks"]}.isdisjoint(saved)
+        assert all(any(f"{name}: " in one and "as UTF-8" in one for one in report["warnings"]) for name in saved)
+    assert all((memory / name).read_bytes() == data for name, data in saved.items())
+
+
+def test_a_hook_names_such_a_note_once(memory):
+    write(memory, {"old.md": LEGACY["cp1250"].encode("cp1250")})
+    assert ["old.md: " in hook_prompt("db", session_id=name).get("systemMessage", "") for name in "ab"] == [True, False]
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "cp1250", "cp1252"])
+def test_no_state_or_setting_is_read_from_a_guess_and_no_file_is_rewritten_from_one(notes, home, encoding):
+    data = LEGACY[encoding].encode(encoding)
     for command, status in (("rank", 2), ("hint", 0)):
-        assert "UTF-8" in memhint(command, "-", "--memory", notes, stdin=text.encode(encoding), status=status).stderr
-    write(home, {"config.toml": f"memory = '{text}'".encode(encoding)})
+        assert "UTF-8" in memhint(command, "-", "--memory", notes, stdin=data, status=status).stderr
+    files = {
+        home / "config.toml": b"embedder = 'none' # %s\n" % data,
+        home / "descriptions.json": b'[{"path": "tabs.md", "description": "%s"}]' % data,
+        Path.home() / ".claude/settings.json": b'{"model": "%s"}' % data,
+    }
+    write(Path("/"), files)
+    assert "descriptions.json: its encoding" in index(notes)["warnings"][0]  # the comment stops nothing
+    assert "config.toml: its encoding" in memhint("config", "set", "hint_size", "1", status=1).stderr
+    assert "settings.json: its encoding" in memhint("install", "claude-code", status=1).stderr
+    assert {path: path.read_bytes() for path in files} == files
+    write(home, {"config.toml": b"exclude = ['%s']" % data})
     assert "config.toml: its encoding" in memhint("config", "show", status=1).stderr

@@ -1,13 +1,12 @@
 """Text and paths as people save and type them, and text made safe to show."""
 
-import codecs
 import json
 import os
 import re
 import unicodedata
 from pathlib import Path
 
-WRONG_ENCODING = "its encoding is neither Unicode nor Western. Save it as UTF-8."
+WRONG_ENCODING = "its encoding is not Unicode, or not throughout. Save it as UTF-8."
 NOTE_SUFFIXES = (".md", ".markdown", ".mdc", ".mdx")
 NOTE_EXTENSION = r"\.(?:md[cx]?|markdown)"
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -25,21 +24,9 @@ _INVISIBLE = re.compile(f"(?={_UNSEEN})(?!{_SPELLING}){_UNSEEN}+")
 MARKER = re.compile(r"<(?=\s*[/|｜\w!?])|\[(?=/?(?:INST|SYSTEM_PROMPT|TOOL_\w+)\])")
 
 
-def _as_western(error: UnicodeError) -> tuple[str, int]:
-    """Read a stray byte as Windows-1252. A run of them is GBK, KOI8 or the like, and stays an error."""
-    assert isinstance(error, UnicodeDecodeError)
-    following = error.object[error.start : error.start + 12]
-    if len(following) - len(following.decode(errors="ignore").encode()) > 6:
-        raise error
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("western", _as_western)
-
-
-def decode(data: bytes) -> str:
-    """Turn what a person saved or typed into text. Raises UnicodeError; WRONG_ENCODING says why."""
-    return data.decode(json.detect_encoding(data), "western")
+def decode(data: bytes, errors: str = "strict") -> str:
+    """Read UTF-8, 16 or 32. The bytes of a legacy code page do not say which it is, so they raise UnicodeError."""
+    return data.decode(json.detect_encoding(data), errors)
 
 
 def normalise(text: str) -> str:

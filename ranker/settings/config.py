@@ -189,10 +189,10 @@ def _tables(checkout: Checkout) -> tuple[dict[str, dict[str, Any]], tuple[str, .
     return {str(mine): personal, str(file): allowed, **for_project}, ignored
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
     """Read a file that a person may have edited. A missing one is empty."""
     try:
-        return re.sub("\r\n?", "\n", decode(path.read_bytes())).lstrip("\ufeff") if path.is_file() else ""
+        return re.sub("\r\n?", "\n", decode(path.read_bytes(), errors)).lstrip("\ufeff") if path.is_file() else ""
     except OSError as error:
         raise MemhintError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeError as error:
@@ -201,7 +201,10 @@ def read_text(path: Path) -> str:
 
 def read_table(path: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(read_text(path))
+        table = tomllib.loads(read_text(path, "surrogateescape"))  # a comment may be in any encoding
+        json.dumps(table, ensure_ascii=False, default=str).encode()  # and nothing else
+    except UnicodeError as error:
+        raise MemhintError(f"Cannot read {path}: {WRONG_ENCODING}") from error
     except (ValueError, RecursionError) as error:
         raise MemhintError(f"{path} is not valid TOML: {error}.") from error
     if (version := table.pop("version", VERSION)) not in (VERSION, str(VERSION)):

@@ -59,7 +59,7 @@ def saved_list(key: str, project: Checkout | None) -> list[str]:
 def was_implied(key: str, project: Checkout) -> bool:
     if not saved_list(key, project):
         return False
-    tables = tomlkit.parse(config.read_text(config.user_file())).get("projects", {})
+    tables = tomlkit.parse(config.read_text(config.user_file(), "replace")).get("projects", {})
     return bool(tables[_table_name(tables, key, project)][key].trivia.comment == _IMPLIED)
 
 
