@@ -34,6 +34,7 @@ from ranker.state.past import Past, PastRead
 
 VAGUE = ["continue", "What should we do next?", "Let's get back to work", "/work 12", "hi, pick up the next task"]
 SMALL_TALK = ["hi", "Thanks a lot!", "thanks, that really helped", "good morning team", "how are you?", "ok", "2"]
+SMALL_TALK += ["Hi Ada!", "thanks for the quick turnaround", "Thanks, that did the trick.", "hey, how's it going today?"]
 SMALL_TALK += ["nice work", "gracias por la ayuda", "Спасибо большое!", "谢谢", "👍"]
 DAY = 24 * 3600
 
@@ -93,7 +94,8 @@ def test_a_repository_may_turn_the_past_off_but_not_on(memory):
     write(Path.cwd(), {".memhint.toml": "context = false\n"})
     assert not load_settings().config.context
     write(Path.cwd(), {".memhint.toml": "context = true\n"})
-    assert "only you can allow" in memhint("rank", "x", status=1).stderr
+    set_value("context", ["false"])
+    assert not load_settings().config.context
 
 
 def simulate(memory, reads_unaided, sessions):

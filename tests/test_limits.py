@@ -50,7 +50,7 @@ def test_of_a_state_past_its_limit_the_end_is_read(memory, shape):
     state = f"{STATES[shape](50_000)}\n\n{AIR}".encode()
     ranking = json.loads(capped("rank", "--kind", "compaction", "--json", stdin=state).stdout)
     assert ranking["results"][0]["path"].endswith("air.md")
-    assert "last 400,000 characters" in ranking["warnings"][0]
+    assert "first and last 200,000 characters" in ranking["warnings"][0]
 
 
 @pytest.mark.parametrize(("command", "status"), [(["rank"], 2), (["hook", "claude-code"], 0)])

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ranker.state import Kind, State
+from ranker.state.clean import MAX_STATE_CHARACTERS
 from ranker.state.days import days_in
 from ranker.state.query import Query
 
@@ -235,3 +236,30 @@ def test_any_message_can_be_weighed(text, kind):
     assert all(window.text and window.weight > 0 for window in query.windows)
     assert set(query.asked.split("\n")) <= {"", *query.state.request.split("\n")}
     assert all(isinstance(day, date) for meanings in days_in(text, date(2026, 3, 1)) for day in meanings)
+
+
+@pytest.mark.parametrize(
+    ("message", "note"),
+    [
+        ("Morning report cron fails", "cron.md"),
+        ("evening cron is late", "cron.md"),
+        ("Fix the hello endpoint timeout", "hello.md"),
+        ("hello endpoint times out", "hello.md"),
+        ("The thanks page is blank", "page.md"),
+        ("hi, cron fails", "cron.md"),
+        ("Thanks for that. Now the cron.", "cron.md"),
+        ("good work, but the page is blank", "page.md"),
+    ],
+)
+def test_a_request_with_a_word_of_greeting_is_no_small_talk(notes, message, note):
+    write(notes, {"cron.md": "# Cron\nThe cron job mails the report, and fails or is late if the disk is full.\n"})
+    write(notes, {"hello.md": "# Endpoint\nThe /hello endpoint times out after 2 s. Raise its timeout.\n"})
+    write(notes, {"page.md": "# Page\nThe page after checkout is blank without a receipt.\n"})
+    assert memhint("hint", message, "--memory", notes, "--judge", "none").stdout.count(note) == 1
+
+
+@pytest.mark.parametrize("form", ["{ask}\n\n{log}", "{ask}\n```\n{log}\n```", "{log}\n\n{ask}"])
+def test_a_request_is_read_above_or_below_a_paste_of_any_size(examples, form):
+    message = form.format(ask=BLURRY, log="\n".join([SYSTEM_LOG] * 600))
+    assert len(message) > MAX_STATE_CHARACTERS
+    assert "label-printing.md" in hook_prompt(message)["hookSpecificOutput"]["additionalContext"].split("\n")[1]

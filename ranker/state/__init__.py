@@ -7,7 +7,7 @@ from functools import cached_property
 
 from memory_index.base.text import normalise
 from memory_index.parse.hint_text import strip_hints
-from ranker.state.clean import MAX_STATE_CHARACTERS, clean
+from ranker.state.clean import clean, within_limit
 
 _LABEL = re.compile(r"^\[(\w+)\]:?\s?", re.MULTILINE)
 
@@ -76,7 +76,7 @@ class State:
     def raw_text(self) -> str:
         """Give the text with its summary neither cleaned nor put in another order, and only old hints taken out."""
         raw = (self.raw or self.given) if self.kind is Kind.COMPACTION else ""
-        return strip_hints(normalise(raw[-MAX_STATE_CHARACTERS:])).strip() or self.text
+        return strip_hints(normalise(within_limit(raw))).strip() or self.text
 
     def spans(self, role: Role) -> list[tuple[int, int]]:
         """Find where in `text` the turns of this role stand."""

@@ -59,8 +59,14 @@ _NEWEST_SECTIONS = (
 )
 
 
+def within_limit(text: str) -> str:
+    """Leave out the middle of a huge text: a request stands above what was pasted, or below it."""
+    half = MAX_STATE_CHARACTERS // 2
+    return text if len(text) <= MAX_STATE_CHARACTERS else f"{text[: half - 5]}\n...\n{text[-half:]}"
+
+
 def clean(text: str, is_summary: bool = False) -> str:
-    text = normalise(text[-MAX_STATE_CHARACTERS:]).replace("\0", " ")
+    text = normalise(within_limit(text)).replace("\0", " ")
     for tag in list(dict.fromkeys(_NOTICE.findall(text)))[:_KINDS_OF_NOTICE]:
         text = _without_element(text, tag)
     text = strip_hints(text)

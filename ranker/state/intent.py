@@ -14,7 +14,11 @@ _PRAISE = r"how (?:are|is it|s it)|(?:good|great|nice) (?:job|work|night)|well d
 _SMALL_TALK = re.compile(rf"\b(?:{_GREETING}|{_PRAISE})\b|你好|谢谢")
 _CALL_TO_WORK = re.compile(rf"\b(?:{_GO_ON}|pick up|start(?:ed)?|begin|implement)\b|\d{{3}}")
 _LONGEST = 1000  # characters of a chore or of small talk
-_SMALL_TALK_TERMS = 3  # that may go with a greeting, as in "thanks, that really helped"
+# Whom a greeting is for, or what thanks are for, up to the end of the clause.
+_ADDRESSED = re.compile(
+    r"(?:\A\W*(?:hi|hello|hey|thanks|good (?:morning|afternoon|evening)) \w+"
+    rf"|\b(?:thanks?|thx|ty|cheers)(?: (?:{_FILLER}))* for(?: [\w']+){{1,4}})(?= *(?:[^\w ]|\Z))(?![-_/]|\.\w)"
+)
 _SLASH_COMMAND = re.compile(r"\A/[\w:-]+(?=\s|\Z)")
 _REFERENCE = re.compile(rf"{_SLASH_COMMAND.pattern}|https?://|#\d|\b(?:task|issue|ticket|story|pr) \d", re.IGNORECASE)
 # What people say in any project, about any subject; and the chores, which a note may well be about.
@@ -23,6 +27,13 @@ _VAGUE = frozenset(
         """back begin carry continue done everything explain finish fix get go going got happen hello help hey hi idea
         implement keep know last left like look make mean need next off ok okay pick problem ready resume see show
         something start task tell thanks thing time today try up us use want work wrong yesterday"""
+    )
+)
+_COURTESIES = _VAGUE.union(  # what may go with a greeting, as in "thanks, that really helped"
+    terms(
+        """again agent amazing awesome best brilliant buddy claude codex day everyone exactly excellent fantastic fine
+        folks friend helpful hope job later love man mate night pi really saved soon sound super team tomorrow trick
+        useful well wonderful"""
     )
 )
 ROUTINE = _VAGUE.union(
@@ -58,7 +69,7 @@ def is_small_talk(text: str) -> bool:
     if _SLASH_COMMAND.match(text) or _CALL_TO_WORK.search(said):
         return False
     if _SMALL_TALK.search(said):
-        return len(_topic_terms(text)) <= _SMALL_TALK_TERMS
+        return _topic_terms(_ADDRESSED.sub("", text.lower())) <= _COURTESIES
     is_foreign = not terms(text) and not ENGLISH.issuperset(said.split())  # its small talk has no terms
     return is_foreign or all(map(_PLEASANTRY.fullmatch, said.split()))
 

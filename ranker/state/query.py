@@ -175,5 +175,5 @@ def weigh(state: State, run: Run) -> Query:
     if not state.text:
         run.notify("The state holds only an old hint or host boilerplate, so nothing is hinted.")
     if len(state.given) > MAX_STATE_CHARACTERS:
-        run.notify(f"Only the state's last {MAX_STATE_CHARACTERS:,} characters were read.")
+        run.notify(f"Only the state's first and last {MAX_STATE_CHARACTERS // 2:,} characters were read.")
     return Query(state)

@@ -11,7 +11,7 @@ from memory_index.parse.hint_text import OPENING, pointed_at
 from memory_index.sources import is_note_name
 from ranker.redaction import redact
 from ranker.state import Kind, Role, State, Turn
-from ranker.state.clean import MAX_STATE_CHARACTERS, clean
+from ranker.state.clean import clean, within_limit
 from ranker.transcripts.events import Call, Compacted, Event, Injected, Output, Said, Step, is_from_the_model
 from ranker.transcripts.reads import files_read, has_failed, notes_read, path_from, reads_whole
 
@@ -65,7 +65,7 @@ class Conversation:
             self.was_answered, self._last_reply = True, step.id
         match event:
             case Said(role, text) if text.strip():
-                self._turns.append((step.id, Turn(Role(role), text[-MAX_STATE_CHARACTERS:])))
+                self._turns.append((step.id, Turn(Role(role), within_limit(text))))
                 if role == "user":
                     self._request, self.messages = text, self.messages + 1
             case Call():
