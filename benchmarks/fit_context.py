@@ -9,7 +9,7 @@ import numpy as np
 
 from memory_index.base import Run
 from memory_index.base.arrays import Floats, Ints
-from ranker.evaluate.arms import DEPTH, TOP, ArmResult, pin
+from ranker.evaluate.arms import DEPTH, ArmResult, pin
 from ranker.evaluate.sessions import MEASURES, Scored, figures
 from ranker.evaluate.suite import Case, Collection
 from ranker.scoring import fusion
@@ -64,9 +64,9 @@ class SessionCase:
         weights, config = fusion.choose_weights(self.situation.search, tables), Config()
         fused = fusion.blend(self.situation, self.topic(tables), self.votes, weights, UNTUNED)
         blocks = best_blocks(leading_notes(fused, DEPTH), fused, config.split)
-        results, _ = hint_for(blocks[:TOP], fused, config.hint_size, UNTUNED.bar(config))
+        blocks, _ = hint_for(blocks, fused, config.hint_size, UNTUNED.bar(config))
         names = {block.result.path: self.collection.key(block.candidate.file) for block in blocks}
-        hinted = [names[result.path] for result in results if result.hinted]
+        hinted = [names[block.result.path] for block in blocks if block.result.hinted]
         return Scored(self.collection.project, self.case, ArmResult(list(names.values())[:DEPTH], hinted))
 
 

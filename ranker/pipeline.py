@@ -12,7 +12,7 @@ from ranker.scoring.candidates import best_blocks, leading_notes
 from ranker.scoring.context import Situation
 from ranker.scoring.explain import Report
 from ranker.scoring.fusion import choose_weights, fuse
-from ranker.scoring.pointers import SURE, hint_for, is_sure
+from ranker.scoring.pointers import HINTABLE, SURE, hint_for, is_sure
 from ranker.scoring.rerank import bar_for, rerank
 from ranker.scoring.retrieve import retrieve
 from ranker.scoring.verdicts import SHORTLIST
@@ -44,7 +44,7 @@ def rank(workspace: Workspace, request: Request, run: Run) -> Report:
             is_worth_judging = len(fused.notes) and (fused.may_hint or not caller.is_waiting)
             off = tuning.switched_off if caller.is_waiting and not caller.insists else ()
             judge = workspace.judge(caller, run, off) if is_worth_judging else None
-            depth = max(request.top, request.depth) + (SHORTLIST if judge else 0)
+            depth = max(HINTABLE, request.top, request.depth) + (SHORTLIST if judge else 0)
             searched = leading_notes(fused, depth)
             judged = rerank(fused, searched, judge, config, tuning, run) if is_worth_judging else None
 
@@ -52,8 +52,9 @@ def rank(workspace: Workspace, request: Request, run: Run) -> Report:
         blocks = best_blocks(judged.notes if judged else searched, fused, config.split)
         size = config.hint_size if not request.must_be_sure or is_sure(blocks, fused) else 0
         bar = max(bar_for(judged, config, tuning), SURE if request.is_extra else 0)
-        results, hint = hint_for(blocks[: request.top], fused, size, bar)
+        blocks, hint = hint_for(blocks, fused, size, bar)
 
+    results = [block.result for block in blocks[: request.top]]
     ranking = Ranking(results, hint, judged.run if judged else None, run.timings, run.warnings)
     report = Report(ranking, blocks, fused, searched, judged, config, tuning)
     if request.mode and wants_bundles():

@@ -49,7 +49,7 @@ def test_explain_shows_the_passage_the_terms_and_each_signals_share(memory, tiny
         ("empty.md", [], "", "index", "no text"),
         ("tabs.md", [], "", "pool", "short of the pool of 48"),
         ("mast-0.md", [], "", "bar", "under the bar of 0.5"),
-        ("mast-0.md", ["--top", "1"], "min_score = 0", "top", "--top 1"),
+        ("mast-0.md", ["--top", "1"], "min_score = 0", "hinted", "It is hinted"),
         ("mast-0.md", [], "min_score = 0\nhint_size = 1", "hint_size", "hint was full"),
         ("mast-9.md", ["--judge", "tiny"], "", "shortlist", "what the judge was shown"),
     ],
@@ -61,7 +61,7 @@ def test_why_not_names_the_stage_and_the_margin(memory, home, tiny, note, flags,
     answer = memhint_json("rank", AIR, "--why-not", note, *flags)["why_not"]
     assert answer["stage"] == stage
     assert said in answer["message"]
-    assert answer["margin"] > 0 if stage in ("pool", "bar", "top", "hint_size", "shortlist") else not answer["margin"]
+    assert answer["margin"] > 0 if stage in ("pool", "bar", "hint_size", "shortlist") else not answer["margin"]
 
 
 @pytest.mark.slow

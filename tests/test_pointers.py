@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from helpers import hinted_names, names, rank, write
+from helpers import hinted_names, memhint_json, names, rank, write
 from stand_ins import report_on
 
 from ranker.hint import MAX_TOKENS
 from ranker.llama.model import Model
+from ranker.settings.edit import set_value
 from ranker.state import Kind, State
 
 OLD = "# Email provider\n\nWe send transactional email through Mailhawk. Use the Mailhawk client for every new email.\n"
@@ -125,3 +126,15 @@ def test_a_full_hint_stays_near_250_tokens(notes, downloaded, about):
     assert len(hinted_names(ranking)) > 1
     with Model(downloaded["smollm2-135m"]) as model:
         assert len(model.tokenise(ranking.hint)) < (1.15 if about.isascii() else 1.6) * MAX_TOKENS
+
+
+@pytest.mark.parametrize("judge", ["none", "tiny"])
+def test_top_changes_only_how_many_blocks_are_listed(examples, tiny, judge):
+    set_value("min_score", ["0"])
+    state = "A webhook is retried during the deploy, and the migration hangs"
+    flags = ["--judge", tiny("qwen3", rank_head=True) if judge == "tiny" else judge]
+    whole = memhint_json("rank", state, "--top", "200", *flags)
+    assert len(pointers(whole["hint"])) > 1
+    for command, top in (("rank", 1), ("hint", 3), ("rank", 25)):
+        ranking = memhint_json(command, state, "--top", top, *flags)
+        assert (ranking["hint"], ranking["results"]) == (whole["hint"], whole["results"][:top])

@@ -245,7 +245,7 @@ class Product:
                 return None
         results, saved = report.ranking.results, own.timings["saved"]
         names = {block.result.path: collection.key(block.candidate.file) for block in report.blocks}
-        hinted = [names[result.path] for result in results if result.hinted]
+        hinted = [names[block.result.path] for block in report.hinted]
         tokens = report.judged.run.decoded_tokens if report.judged else 0
         judge_seconds = own.timings["judge"] + saved if self.judge else 0
         return ArmResult(list(names.values())[:DEPTH], hinted, saved, tokens, judge_seconds, results)

@@ -20,12 +20,11 @@ from ranker.hosts import HOSTS
 from ranker.hosts.host import Answer, Outcome
 from ranker.judges.policy import Caller
 from ranker.request import Request
-from ranker.scoring.pointers import is_sure
+from ranker.scoring.pointers import HINTABLE, is_sure
 from ranker.settings.config import Settings
 from ranker.state import Kind
 from ranker.workspace import Workspace
 
-_RESULTS = 20
 _USUAL_SECONDS_TO_START = 1  # at most
 
 
@@ -84,7 +83,7 @@ def work(job: Job, settings: Settings, run: Run, relay: Relay | None) -> Answer:
 def _hint(job: Job, task: HintTask, settings: Settings, sources: Sources, caller: Caller, run: Run) -> Answer:
     listed = (base_of(folder) / name for folder, names in sources.listed.items() for name in names if "SKILL" in name)
     state = replace(task.state, visible=task.state.visible | set(map(str, filter(HOSTS[job.host].describes, listed))))
-    request = Request(state, sources, caller, _RESULTS, mode=job.host, trigger=job.trigger, past=settings.project)
+    request = Request(state, sources, caller, HINTABLE, mode=job.host, trigger=job.trigger, past=settings.project)
     request = replace(request, session=task.session, embeds_all=not settings.config.background)
     request = replace(request, must_be_sure=task.follows_a_hint or task.is_extra, is_extra=task.is_extra)
     with Workspace(settings.config) as workspace:

@@ -114,7 +114,7 @@ def read(name: Path) -> Bundle:
 
 def _describe(request: "Request", report: "Report") -> list[str]:
     state, ranking, bar = request.state, report.ranking, report.bar
-    hinted = sum(result.hinted for result in ranking.results)
+    hinted = len(report.hinted)
     lines = [
         f"Outcome: {f'a hint of {hinted} notes' if hinted else 'silent'}, with the bar at {bar:g}",
         f"Memory: {', '.join(map(str, request.sources.folders))}",

@@ -86,16 +86,20 @@ class Report:
     def bar(self) -> float:
         return bar_for(self.judged, self.config, self.tuning)
 
+    @property
+    def hinted(self) -> list[ScoredBlock]:
+        return [block for block in self.blocks if block.result.hinted]
+
     def reasons(self) -> list[Reason]:
         """Explain each result."""
         return [_reason(block, self.fused.search.query) for block in self.blocks[: len(self.ranking.results)]]
 
     def why_hinted(self) -> str:
         lines = []
-        for result, block in zip(self.ranking.results, self.blocks, strict=False):
-            if result.hinted:
-                lines.append(f"{printable(result.path)}:{result.start_line}-{result.end_line} ({result.score:.2f})")
-                lines += [f"  {line}" for line in _reason(block, self.fused.search.query).lines()]
+        for block in self.hinted:
+            result = block.result
+            lines.append(f"{printable(result.path)}:{result.start_line}-{result.end_line} ({result.score:.2f})")
+            lines += [f"  {line}" for line in _reason(block, self.fused.search.query).lines()]
         return "\n".join(lines)
 
     def judge_changed_hint(self) -> bool | None:
@@ -104,8 +108,7 @@ class Report:
             return None
         blocks, bar = best_blocks(self.searched, self.fused, self.config.split), self.tuning.bar(self.config)
         unjudged, _ = hint_for(blocks, self.fused, self.config.hint_size, bar)
-        before, after = ({one.path for one in results if one.hinted} for results in (unjudged, self.ranking.results))
-        return before != after
+        return {one.result.path for one in unjudged if one.result.hinted} != {one.result.path for one in self.hinted}
 
 
 def _reason(block: ScoredBlock, query: Query) -> Reason:
@@ -121,7 +124,7 @@ def _reason(block: ScoredBlock, query: Query) -> Reason:
 
 @dataclass(frozen=True)
 class WhyNot:
-    stage: Literal["files", "index", "pool", "shortlist", "judge", "bar", "top", "hint_size", "hinted"]
+    stage: Literal["files", "index", "pool", "shortlist", "judge", "bar", "hint_size", "hinted"]
     margin: float | None  # by how much it fell short, in that stage's own score
     message: str
 
@@ -174,11 +177,11 @@ def _not_indexed(note: Path, sources: Sources, run: Run) -> WhyNot:
 
 
 def _not_hinted(number: int, report: Report) -> WhyNot:
-    search, results, bar = report.fused.search, report.ranking.results, report.bar
+    search, hinted, bar = report.fused.search, [block.result for block in report.hinted], report.bar
     own = search.corpus.files[number].path
     notes = list(dict.fromkeys(block.result.path for block in report.blocks))
     best = next((block for block in report.blocks if block.result.path == own), None)
-    if any(result.hinted and result.path == own for result in results):
+    if any(result.path == own for result in hinted):
         return WhyNot("hinted", None, f"It is hinted, in place {notes.index(own) + 1}.")
     if best is None or not best.note.parts:
         order = np.argsort(-search.note_scores, kind="stable")
@@ -201,7 +204,5 @@ def _not_hinted(number: int, report: Report) -> WhyNot:
             return WhyNot("judge", bar - score, f"{under} The judge said {note.verdict:.2f}.")
         weakest = min(note.parts, key=lambda name: note.parts[name] or np.inf)  # at 0, a signal had nothing to say
         return WhyNot("bar", bar - score, f"{under} Its weakest point is: {_plain(weakest)}.")
-    if all(result.path != own for result in results):
-        return WhyNot("top", results[-1].score - score, f"{place}, over the bar but beyond --top {len(results)}.")
-    margin = min((result.score for result in results if result.hinted), default=score) - score
+    margin = min((result.score for result in hinted), default=score) - score
     return WhyNot("hint_size", margin, f"{place}. The hint was full, and its last note had {margin:.2f} more.")

@@ -12,17 +12,18 @@ from ranker.scoring.fusion import Fused
 from ranker.state.intent import is_routine
 
 SURE = 0.7
+HINTABLE = 20  # leading blocks, however many of them are listed
 _MATCHED_WORDS = 3
 _SUBJECT_WEIGHT = 3.0  # of a word that says what the note or the block is about
 _LONGEST_WORD = 30
 _OPENING_BLOCKS = 4  # from which a whole note's description may come
 
 
-def hint_for(blocks: list[ScoredBlock], fused: Fused, size: int, bar: float) -> tuple[list[Result], str | None]:
-    """Write the hint for the blocks that clear the bar, and mark the results that it points to."""
+def hint_for(blocks: list[ScoredBlock], fused: Fused, size: int, bar: float) -> tuple[list[ScoredBlock], str | None]:
+    """Write the hint for the leading blocks that clear the bar, and mark those that it points to."""
     blocks = [replace(block, result=_redacted(block)) for block in blocks]
     best: dict[int, ScoredBlock] = {}
-    for block in blocks:
+    for block in blocks[:HINTABLE]:
         if block.result.score >= bar:
             best.setdefault(block.candidate.number, block)
     pointers = [
@@ -31,7 +32,8 @@ def hint_for(blocks: list[ScoredBlock], fused: Fused, size: int, bar: float) -> 
         if at < size or number == fused.unmet
     ]
     chosen, hint = compose(pointers, size)
-    return [replace(block.result, hinted=any(block.result is one.result for one in chosen)) for block in blocks], hint
+    marked = (replace(block.result, hinted=any(block.result is one.result for one in chosen)) for block in blocks)
+    return [replace(block, result=result) for block, result in zip(blocks, marked, strict=True)], hint
 
 
 def origins(candidate: Candidate) -> list[str]:
