@@ -24,20 +24,22 @@ def content_key(text: str) -> int:
     return int.from_bytes(hashlib.sha256(text.encode(errors="backslashreplace")).digest()[:8], signed=True)
 
 
-def pack_note(note: Note, known: Postings, deadline: Deadline) -> tuple[bytes, bytes, bool]:
+def pack_note(note: Note, secrets: str, known: Postings, deadline: Deadline) -> tuple[bytes, bytes, bool]:
     """Pack a note's passages, and their postings one passage after another. Also tell whether none lacks those.
 
     Only passages that are not `known` are read, so a long journal costs little to extend, or to finish in several runs.
+    What was redacted counts for the card, by its hashed terms alone: it may be an id that people search for.
     """
     keys, is_whole = [content_key(passage.text) for passage in note.passages], True
     for done, at in enumerate(range(0, -len(keys), -1)):  # the card, and then from the end, where a log is newest
-        if keys[at] in known:
+        if at and keys[at] in known:
             continue
         if done >= _ALWAYS_PACKED and deadline.passed:
             is_whole = False
             break
         own = terms(text := note.passages[at].text)
-        counts = Counter(map(term_id, own)) | Counter(map(term_id, aliases(text)))
+        others = aliases(text) + ([] if at else list(dict.fromkeys(terms(secrets))))
+        counts = Counter(map(term_id, own)) | Counter(map(term_id, others))
         known[keys[at]] = len(own), np.array(list(counts.items()), _POSTING).tobytes()
     rows = [known.get(key, (0, b"")) for key in keys]
     passages = [(key, length, len(own) // _POSTING.itemsize) for key, (length, own) in zip(keys, rows, strict=True)]

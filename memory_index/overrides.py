@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 from memory_index.base import MemhintError, Run, first_fault
 from memory_index.base.text import WRONG_ENCODING, decode, expand_home, normalise, one_line, path_key
 from memory_index.parse.notes import Block, Overrides
+from memory_index.redaction import redact
 from memory_index.sources import NoteFile
 
 VERSION = 1
@@ -41,10 +42,10 @@ def read_overrides(path: Path) -> Overrides:
         raise MemhintError(f"Ignored {path}: {error}.") from error
     overrides: Overrides = {}
     for block in blocks:
-        heading = None if block.heading is None and block.part is None else normalise(block.heading or "")
+        heading = None if block.heading is None and block.part is None else redact(normalise(block.heading or ""))
         note = expand_home(block.path.strip())
         key = path_key(note if note.is_absolute() else str(note).replace("\\", "/"))
-        overrides.setdefault(key, []).append((heading, block.part, normalise(block.description)))
+        overrides.setdefault(key, []).append((heading, block.part, redact(normalise(block.description))))
     return overrides
 
 

@@ -15,6 +15,7 @@ from memory_index.model_descriptions import ModelDescriptions
 from memory_index.parse.hint_text import strip_hints
 from memory_index.parse.notes import NoteContext, Overrides, build_note
 from memory_index.parse.toc import dangling, entries, is_toc_name
+from memory_index.redaction import redact, secrets_in
 from memory_index.sources import EncodingError, NoteFile, read_bytes, read_note
 from memory_index.store import Store, Stored
 
@@ -22,9 +23,9 @@ _COMMIT_SECONDS = 0.5
 _BYTES_PER_SECOND = 400_000  # on a slow machine
 _BYTES_PER_FILE = 400  # what a note costs beyond its text
 _LARGE_BYTES = 100_000
-# Splitting a note cannot be interrupted. On a slow machine it takes this long for each byte, line or link,
-# and heading.
-_BYTE_SECONDS, _LINE_SECONDS, _HEADING_SECONDS = 3e-7, 1e-5, 8e-5
+# Redacting and splitting a note cannot be interrupted. On a slow machine they take this long for each byte, line or
+# link, and heading.
+_BYTE_SECONDS, _LINE_SECONDS, _HEADING_SECONDS = 7e-7, 1e-5, 8e-5
 # A changed table of contents changes the notes that it lists, and those get a second round.
 _ROUNDS = 3
 _SKIMMED_TERMS = 24
@@ -121,12 +122,12 @@ class Refresh:
         seconds = file.size * _BYTE_SECONDS + (text.count("\n") + text.count("[")) * _LINE_SECONDS
         if seconds + headings * _HEADING_SECONDS > deadline.remaining:
             return False
-        lines = strip_hints(text).split("\n")
+        lines, secrets = redact(text := strip_hints(text)).split("\n"), " ".join(secrets_in(text))
         context = self._contexts.get(file.path, NoteContext())
         note = build_note(Path(file.name), lines, context, self._written if self._descriptions else None)
         self._verified.add(file.path)
         self._changes.indexed.add(file.path)
-        return self._store.put(file, digest, context_digest, entries(Path(file.path), lines), note, deadline)
+        return self._store.put(file, digest, context_digest, entries(Path(file.path), lines), note, secrets, deadline)
 
     def _written(self, block_digest: str) -> str | None:
         """Look up a model's description. A note can do without, and `memhint index` gives it back."""

@@ -14,7 +14,7 @@ from memory_index.parse.toc import Entry
 from memory_index.sources import NoteFile
 
 # Raise this whenever the schema changes, or the blocks, passages or terms that a note gives.
-VERSION = 5
+VERSION = 6
 _STALE = "stale"
 
 _SCHEMA = """
@@ -44,14 +44,21 @@ class Store(Database):
             return {os.fsdecode(row[0]): Stored(row[1], row[2], row[3], _entries(row[4])) for row in rows}
 
     def put(
-        self, file: NoteFile, digest: str, context: str, entries: list[Entry], note: Note, deadline: Deadline
+        self,
+        file: NoteFile,
+        digest: str,
+        context: str,
+        entries: list[Entry],
+        note: Note,
+        secrets: str,
+        deadline: Deadline,
     ) -> bool:
         """Store a note. If time runs out before all of it can be searched, leave it stale and return False."""
         packed = "SELECT passages, postings FROM terms JOIN notes ON note = id WHERE path = ?"
         earlier = self.sql.execute(packed, (os.fsencode(file.path),)).fetchone() or (b"", b"")
         with decoding():
             known = postings_by_key(*earlier)
-        passages, postings, is_whole = pack_note(note, known, deadline)
+        passages, postings, is_whole = pack_note(note, secrets, known, deadline)
         self.delete(file.path)
         listed = json.dumps([astuple(entry) for entry in entries]) if entries else None
         lists = [[list(vars(item).values()) for item in items] for items in (note.blocks, note.passages)]

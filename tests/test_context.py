@@ -34,7 +34,12 @@ from ranker.state.past import Past, PastRead
 
 VAGUE = ["continue", "What should we do next?", "Let's get back to work", "/work 12", "hi, pick up the next task"]
 SMALL_TALK = ["hi", "Thanks a lot!", "thanks, that really helped", "good morning team", "how are you?", "ok", "2"]
-SMALL_TALK += ["Hi Ada!", "thanks for the quick turnaround", "Thanks, that did the trick.", "hey, how's it going today?"]
+SMALL_TALK += [
+    "Hi Ada!",
+    "thanks for the quick turnaround",
+    "Thanks, that did the trick.",
+    "hey, how's it going today?",
+]
 SMALL_TALK += ["nice work", "gracias por la ayuda", "Спасибо большое!", "谢谢", "👍"]
 DAY = 24 * 3600
 

@@ -108,7 +108,7 @@ def test_another_order_a_further_folder_or_a_copy_embeds_only_what_is_new(notes,
 def test_indexes_and_vectors_that_nobody_uses_are_deleted(notes, tmp_path, home):
     former = StandInEmbedder("canteen")
     former.identity = "a former embedder"
-    embedded(gone := write(tmp_path / "gone", {"old.md": "The password is hunter2.\n"}), embedder=former)
+    embedded(gone := write(tmp_path / "gone", {"old.md": "The door is behind the begonia.\n"}), embedder=former)
     embedded(gone)
     embedded(notes)
     for path in home.glob("cache/indexes/*.sqlite"):
@@ -118,7 +118,7 @@ def test_indexes_and_vectors_that_nobody_uses_are_deleted(notes, tmp_path, home)
     assert embedded(write(notes, {"air.md": "Zeppelins.\n"})) == 2
     kept = list(home.glob("cache/indexes/*.sqlite"))
     assert sorted(path.name.partition("-")[0] for path in kept) == ["notes", "vectors"]
-    assert not any(b"hunter2" in path.read_bytes() for path in kept)
+    assert not any(b"begonia" in path.read_bytes() for path in kept)
     assert embedded(gone) == 2
 
 

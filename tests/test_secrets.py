@@ -1,27 +1,43 @@
 """Secrets in prompts, commands and notes are neither stored nor sent, and other text is left alone."""
 
+import asyncio
 import json
+import os
+import random
 import subprocess
 from dataclasses import asdict, replace
 from pathlib import Path
+from string import ascii_letters, digits, punctuation
 
 import pytest
 from agents import AIR
-from helpers import COMMAND, EXAMPLES, hook_prompt, loopback_server, memhint, memhint_json, rank, recorded, write
+from helpers import (
+    COMMAND,
+    EXAMPLES,
+    blocks,
+    hinted_names,
+    hook_prompt,
+    loopback_server,
+    memhint,
+    memhint_json,
+    rank,
+    recorded,
+    write,
+)
 from hypothesis import given
 from hypothesis import strategies as st
+from mcp import Client, StdioServerParameters
 from planted import leaks, planted
 from stand_ins import StandInJudge, digits_for, report_on
 from transcripts import PiTranscript
 
 from memory_index.base.text import one_line
-from ranker import redaction
+from memory_index.redaction import MASK, redact
+from ranker import storage
 from ranker.backends.relay import AgentModel
 from ranker.records import debug, history
-from ranker.redaction import MASK, redact
 from ranker.settings.edit import set_value
 from ranker.state import Kind
-from ranker.storage import versioned
 from ranker.transcripts.conversation import Conversation
 from ranker.transcripts.events import Call, Compacted, Said, Step
 
@@ -64,12 +80,41 @@ curl -H "Authorization: Bearer $TOKEN" http://localhost:8080/users/@me git@githu
 postgres://shop:${DB_PASSWORD}@db:5432/shop ssh://git@host:22/x docker run -u 1000:1000 -p 8080:80 mysql:8 mkdir -pv x
 Pass it with the --password flag, or --token-file ~/.token. docker login --password-stdin, and mysql -u root -p shop
 A key opens with -----BEGIN and a label. Das Passwort wird zurückgesetzt. 密码已经过期。
+Password: argon2id
+Password: bcrypt
+Password: PBKDF2-HMAC-SHA256. The token is cl100k_base_v2, and the secret is base64url-encoded. Signing key: ed25519
+token: o200k_base, password: scram-sha-256. A file is identified by sha1sum2, and a row is identified by order_id2.
+fields = ["password", "username", "token", "user_id"]; t("auth.password", "Enter it"); os.getenv("DB_PASSWORD", "")
+login(DB_PASSWORD=settings.DB_PASSWORD, SMTP_PASSWORD=read_secret("smtp")) DB_PASSWORD=${DB_PASSWORD} PASSWORD=$(pass x)
+apiKey: llm.apiKey || "", password: z.string().min(8), token: this.ctx.idToken
 Use 1Password `op run`. Token 化：font-size→$font-size-2xl"""
 
 
 def test_prose_paths_hashes_identifiers_and_stand_ins_are_left_alone():
     for text in (*ORDINARY.split("\n"), *(path.read_text() for path in EXAMPLES.rglob("*.md"))):
         assert redact(text) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "password:\n  type: string\n  minLength: 12",
+        "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef:\n      key: db",
+        "Reset the password:\n\nOpen the settings.",
+        "Store the token:\n\n```sh\nvault kv put app\n```",
+        "- name: DB_PASSWORD\n  value: ${DB_PASSWORD}",
+    ],
+)
+def test_what_follows_a_name_on_later_lines_is_not_always_its_value(text):
+    assert redact(text) == text
+
+
+@pytest.mark.parametrize("form", ["DB_PASSWORD={}", "export DB_PASSWORD='{}' && make", "PGPASSWORD={} psql"])
+def test_no_generated_password_stays_whole_whatever_signs_it_holds(form):
+    chance = random.Random(0)
+    signs = ascii_letters + digits + punctuation
+    drawn = ("".join(chance.choices(signs, k=chance.randint(10, 24))) for _ in range(2000))
+    assert [password for password in drawn if password in redact(form.format(password))] == []
 
 
 def test_a_secret_that_is_repeated_without_its_name_goes_too_unless_it_is_a_mere_word():
@@ -240,21 +285,42 @@ def test_replay_exports_none(leaky, tmp_path):
 
 
 @pytest.mark.slow
-def test_what_an_earlier_release_stored_is_redacted_when_it_is_shown(memory, home):
-    hook_prompt(AIR, env=DEBUG)
-    (run,) = recorded()
-    words = [IN_PROMPTS[kind].secret for kind in ("variable", "variable of letters")]
-    described = [run.results[0] | {"heading": one.text, "description": one.text} for one in IN_NOTES.values()]
-    texts = {"state": f"{AIR}\n{PROMPT}\n{IN_PROMPTS['URL'].text}", "hint": f"[matches: {', '.join(words)}]"}
-    for name, problem in (*((f"0{at:02}", IN_COMMANDS["curl"].text) for at in range(30)), (run.id, None)):
-        fields = {"id": name, "results": described, "problem": problem, "warnings": words, "outcome": "failed"}
-        versioned.write(home / f"history/runs/{name}.json", run.model_copy(update=texts | fields), history.VERSION)
-    shown = shown_by_commands() + "".join(memhint("log", *more).stdout for more in (["--all", "--json"], ["31"]))
-    assert all(text in shown for text in (AIR, "air.md", "curl -u admin:"))
-    (bundle,) = debug.folder().iterdir()
-    then = debug.read(bundle)
-    versioned.write(bundle / "run.json", replace(then, ranking=then.ranking | {"results": described}), debug.VERSION)
-    assert not leaks(shown + text_in(home / "history/feedback") + str(memhint_json("compare", bundle)), *EVERYWHERE)
+def test_no_output_holds_one_of_a_note_or_of_the_state(leaky, home):
+    repeated = IN_PROMPTS["variable"].secret  # which only the state names as one
+    write(leaky, {"bare.md": f"# Mooring {repeated}\nMoor the zeppelin at the mast in a storm, {repeated}.\n"})
+    write(leaky, {"MEMORY.md": f"- [Mast](mast-0.md): log in with {IN_OUTPUT['URL'].text}\n"})
+    write(home, {"descriptions.json": json.dumps([{"path": "air.md", "description": IN_OUTPUT["flag"].text}])})
+    set_value("min_score", ["0"])
+    state = "\n".join([PROMPT, *(one.secret for one in IN_NOTES.values())])  # so that each is what matches best
+    event = json.dumps({"cwd": str(Path.cwd()), "kind": "cold", "text": PROMPT})
+
+    async def over_mcp():
+        server = StdioServerParameters(command=COMMAND[0], args=[*COMMAND[1:], "mcp"], env=dict(os.environ))
+        async with Client(server) as client:
+            return await client.call_tool("rank_memory", {"text": PROMPT, "top": 200})
+
+    explain = ["rank", "-", "--top", "200", "--explain", "--why-not", "bare.md"]
+    outputs = [
+        memhint(*explain, stdin=PROMPT).stdout,
+        str([one["explanation"] for one in memhint_json(*explain, stdin=state)["results"]]),
+        memhint("hook", "pi", stdin=event).stdout,
+        str(asyncio.run(over_mcp())),
+        str(rank(leaky, PROMPT, top=200)),
+    ]
+    assert all(MASK in text for text in outputs)
+    assert "passage: " in outputs[2]
+    assert [leaks(text, *EVERYWHERE) for text in outputs] == [[]] * len(outputs)
+    listed = memhint("index", "--json").stdout + memhint("install", "pi").stdout
+    index = b"".join(path.read_bytes() for path in storage.indexes().iterdir()).decode(errors="replace")
+    assert all("zeppelin" in text and not leaks(text, IN_NOTES, IN_OUTPUT) for text in (listed, index))
+
+
+def test_a_note_keeps_its_line_numbers_and_its_edited_descriptions(notes, home):
+    heading, key = IN_NOTES["variable"].text, IN_NOTES["RSA key"].text
+    write(notes, {"keys.md": f"# {heading}\n{key}\n\n# Renewal\nEvery spring.\n"})
+    write(home, {"descriptions.json": json.dumps([{"path": "keys.md", "heading": heading, "description": "Mine"}])})
+    first, second = blocks(notes, "keys.md")
+    assert (first["description"], second["start_line"]) == ("Mine", key.count("\n") + 4)
 
 
 @pytest.mark.parametrize("kind", ["RSA key", "URL", "variable", "bearer"])
@@ -284,15 +350,11 @@ def test_search_still_finds_a_note_by_one_but_the_hint_does_not_repeat_it(notes,
         assert not leaks(str(ranking), IN_PROMPTS)
 
 
-def test_rankings_are_those_without_any_redaction(leaky, monkeypatch):
-    def places():
-        redaction._scan.cache_clear()
-        return [(one.path, one.start_line, one.score) for one in rank(leaky, PROMPT, top=40).results]
-
-    with monkeypatch.context() as patch:
-        patch.setattr(redaction, "_RULES", [])
-        plain = places()
-    assert places() == plain
+def test_a_note_is_found_by_its_new_secret_and_no_longer_by_its_old_one(notes):
+    old, new = (planted(seed)["no name"].secret for seed in (0, 1))
+    for secret, other in ((old, new), (new, old)):
+        write(notes, {"sheet.md": f"# Budget\nThe sheet's id is {secret}\n"})
+        assert (hinted_names(rank(notes, secret)), hinted_names(rank(notes, other))) == (["sheet.md"], [])
 
 
 def test_a_servers_refusal_does_not_bring_one_back(notes):

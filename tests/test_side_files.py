@@ -245,9 +245,9 @@ def test_notes_for_which_there_was_no_time_are_not_called_no_notes(memory):
 @pytest.mark.parametrize("place", ["docs", "docs/*.md", "docs/old.md"])
 def test_an_index_goes_with_its_folder_at_the_next_ranking_anywhere(memory, tmp_path, place):
     def holds_the_text():
-        return any(b"hunter2" in path.read_bytes() for path in storage.cache().glob("indexes/*"))
+        return any(b"begonia" in path.read_bytes() for path in storage.cache().glob("indexes/*"))
 
-    tree = write(tmp_path / "worktree", {"docs/old.md": "The password is hunter2.\n"})
+    tree = write(tmp_path / "worktree", {"docs/old.md": "The door is behind the begonia.\n"})
     with workspace_with() as workspace:
         build_index(workspace, Sources((memory, tree / place)), Run())
     rank(memory, AIR)

@@ -6,6 +6,7 @@ from pathlib import Path
 from memory_index.base import NO_DEADLINE, Progress
 from memory_index.base.text import without_markers
 from memory_index.parse.descriptions import shorten
+from memory_index.redaction import redact
 from ranker.backends.http import ChatClient, Connection
 from ranker.errors import ModelError
 from ranker.hub.fetch import fetch
@@ -14,7 +15,6 @@ from ranker.llama.context import Layout
 from ranker.llama.fork import Forker
 from ranker.llama.loading import open_model
 from ranker.llama.model import SLOT, render_chat
-from ranker.redaction import redact
 
 _INSTRUCTION = (
     "Describe the following section of a project note in one sentence of at most 25 words: "

@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 
 from memory_index.base import Deadline
 from memory_index.base.text import one_line
+from memory_index.redaction import redact
 from ranker.backends.patience import Patience
 from ranker.errors import ModelError, OutOfTimeError
 from ranker.hub.spec import CHAT, GENERAL_KEY, Server
 from ranker.llama.model import chat_messages
-from ranker.redaction import redact
 
 T = TypeVar("T")
 

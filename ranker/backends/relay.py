@@ -9,10 +9,10 @@ from typing import Any
 
 from memory_index.base import Deadline
 from memory_index.base.text import one_line
+from memory_index.redaction import redact
 from ranker.backends.patience import Patience
 from ranker.errors import ModelError
 from ranker.hub.spec import Server, parse_spec
-from ranker.redaction import redact
 
 _ERROR_CHARACTERS = 20_000
 

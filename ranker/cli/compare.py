@@ -9,6 +9,7 @@ import typer
 from pydantic import TypeAdapter
 
 from memory_index.base import MemhintError, UsageError
+from memory_index.redaction import MASK
 from ranker import pipeline
 from ranker.cli.options import Json, JudgeSpec, Memory
 from ranker.cli.streams import print_json, print_table, say
@@ -18,7 +19,6 @@ from ranker.hub.spec import Server, require_model, same_server
 from ranker.judges.policy import Caller
 from ranker.records import debug
 from ranker.records.debug import Bundle
-from ranker.redaction import MASK
 from ranker.request import Request, state_of
 from ranker.scoring.prior import Tuning
 from ranker.settings.config import Settings, load_settings, validate

@@ -7,12 +7,12 @@ from jinja2 import Environment, StrictUndefined
 
 from memory_index.base import MemhintError
 from memory_index.base.text import one_line, printable
+from memory_index.redaction import redact
 from memory_index.sources import base_of, is_note_name
 from ranker import storage
 from ranker.evaluate.metrics import DEPTHS, interval
 from ranker.evaluate.plain import MISSES, ranker_name, scored_groups
 from ranker.evaluate.run import Comparison
-from ranker.redaction import redact
 from ranker.state import Kind
 
 _COLOURS = ("#8a8f98", "#c98a2b", "#8e6bbf", "#2f9e8f", "#2b6fd6", "#d1495b", "#3d9a3d", "#b3559b")
@@ -71,7 +71,7 @@ def _case(comparison: Comparison, at: int, report: dict[str, Any]) -> dict[str, 
         inside = (Path(key).relative_to(folder) for folder in folders if folder in Path(key).parents)
         return {
             "name": str(next(inside, key)),
-            "about": redact(descriptions.get(str(folders[0] / key), "")),
+            "about": descriptions.get(str(folders[0] / key), ""),
             "is_hit": key in case.relevant and key in outcome.hinted,
             "is_hinted": key in outcome.hinted,
             "is_newer": key in checkpoint.get("written_later", []),

@@ -14,8 +14,9 @@ import numpy as np
 
 from memory_index.base import MemhintError, Run
 from memory_index.base.arrays import Floats
-from memory_index.base.text import decode, expand_home, normalise, path_key, real_path
-from memory_index.sources import NoteFile, Sources, base_of, scan
+from memory_index.base.text import expand_home, normalise, path_key, real_path
+from memory_index.redaction import redact
+from memory_index.sources import NoteFile, Sources, base_of, read_note, scan
 from ranker import storage
 from ranker.context import commits_of
 from ranker.evaluate import arms
@@ -27,7 +28,6 @@ from ranker.evaluate.suite import CASES, CHANGES, READS, Case, Collection
 from ranker.hosts.discovery import find_transcripts
 from ranker.records import history
 from ranker.records.tuning import stored_tuning
-from ranker.redaction import redact
 from ranker.scoring.prior import UNTUNED
 from ranker.settings.config import Settings
 from ranker.state import Kind, State
@@ -166,7 +166,7 @@ def write_suite(past: LabelledHistory, folder: Path) -> None:
         names[path] = file.name if len(places) == 1 else f"{place}/{file.name}"
         copy = folder / "memory" / names[path]
         copy.parent.mkdir(parents=True, exist_ok=True)
-        _copy_redacted(Path(path), copy)
+        copy.write_bytes(redact(read_note(file)).encode())
         os.utime(copy, (file.modified, file.modified))
     by_real = {path_key(file.real): names[path] for path, file in past.files.items()}
 
@@ -203,15 +203,6 @@ def write_suite(past: LabelledHistory, folder: Path) -> None:
     for name, lines in ((CASES, cases), (READS, reads), (CHANGES, changes)):
         text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
         storage.write_atomically(folder / name, text.encode(errors="replace"))
-
-
-def _copy_redacted(note: Path, copy: Path) -> None:
-    data = note.read_bytes()
-    try:
-        text, encoding = decode(data), "utf-8"
-    except UnicodeError:  # a legacy encoding, in which a secret is still ASCII
-        text, encoding = data.decode("latin-1"), "latin-1"
-    copy.write_bytes(data if (safe := redact(text)) == text else safe.encode(encoding, "replace"))
 
 
 def _time(at: float) -> str:

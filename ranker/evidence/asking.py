@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from memory_index.base import Run
 from memory_index.base.text import one_line
+from memory_index.redaction import redact
 from ranker.evidence.session import Pair, Remark
 from ranker.judges import Task, Verdict
 from ranker.judges.checks import CheckedJudge
-from ranker.redaction import redact
 
 TASK = Task(
     opening="A coding agent's context is being compacted. This is its conversation, without the tools' output:",

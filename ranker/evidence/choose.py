@@ -9,6 +9,7 @@ import numpy as np
 
 from memory_index.base import Run, Share
 from memory_index.base.arrays import sigmoid, standardise
+from memory_index.redaction import redact
 from ranker.evidence import asking, excerpt
 from ranker.evidence.excerpt import Span
 from ranker.evidence.session import Pair, Session, read_session
@@ -16,7 +17,6 @@ from ranker.judges import Verdict
 from ranker.judges.checks import CheckedJudge
 from ranker.judges.policy import Caller
 from ranker.records import debug, wants_bundles
-from ranker.redaction import redact
 from ranker.results import JudgeRun
 from ranker.transcripts.events import Step
 from ranker.workspace import Workspace

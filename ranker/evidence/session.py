@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from memory_index.base.text import one_line, without_markers
-from ranker.redaction import redact
+from memory_index.redaction import redact
 from ranker.transcripts.events import Call, Compacted, Output, Said, Step
 from ranker.transcripts.reads import reads_whole
 

@@ -8,11 +8,11 @@ from typing import Protocol
 
 from memory_index.base import Deadline
 from memory_index.base.text import opening_and_end, without_markers
+from memory_index.redaction import redact
 from ranker.backends.relay import Relay
 from ranker.hub.spec import Agent, catalogue, parameters_in
 from ranker.judges import PROMPT_VERSION, Judge, Task, Verdict, pace
 from ranker.judges.listing import Listing
-from ranker.redaction import redact
 
 BYTES_PER_TOKEN = 4
 THROUGH_THE_AGENT = " through the agent"

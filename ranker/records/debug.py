@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from memory_index.base import Code, MemhintError, Run
 from memory_index.base.text import printable
+from memory_index.redaction import redact, redact_all
 from ranker import storage
-from ranker.redaction import redact, redact_all, redact_state
 from ranker.settings.config import Config
 from ranker.state import State
 from ranker.state.past import NO_PAST, Past
@@ -77,7 +77,7 @@ def prompt_files(prompts: "Prompts | None") -> dict[str, str]:
 
 
 def write_ranking(request: "Request", past: Past, report: "Report", run: Run) -> None:
-    state, judged, given = redact_state(request.state), report.judged, request.state.source
+    state, judged, given = request.state.redacted(), report.judged, request.state.source
     files = {"input.txt": given, "state.txt": state.text, "hint.txt": report.ranking.hint or ""}
     files |= prompt_files(judged.prompts() if judged and judged.prompts else None)
     if bundle := write(request.mode or "", request.trigger or state.kind, _describe(request, report), files):

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from memory_index.base import MemhintError, Run
 from memory_index.base.text import opening_and_end
+from memory_index.redaction import redact_all
 from ranker import storage
-from ranker.redaction import redact_all
 from ranker.storage import versioned
 
 VERSION = 1

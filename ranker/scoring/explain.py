@@ -114,9 +114,10 @@ class Report:
 def _reason(block: ScoredBlock, query: Query) -> Reason:
     total = sum(map(abs, block.note.parts.values())) or 1
     parts = sorted(block.note.parts.items(), key=lambda part: -part[1])
+    candidate = replace(block.candidate, passage=query.state.without_secrets(block.candidate.passage))
     return Reason(
-        passage=block.candidate.excerpt(query, _PASSAGE_TOKENS).partition("\n")[2],
-        terms=matched_words(block.candidate.passage, query.term_weights)[:_TERMS],
+        passage=candidate.excerpt(query, _PASSAGE_TOKENS).partition("\n")[2],
+        terms=matched_words(candidate.passage, query.term_weights)[:_TERMS],
         shares={name: round(value / total, 3) for name, value in parts},
         judge=block.note.verdict,
     )

@@ -3,12 +3,13 @@
 import unicodedata
 from dataclasses import replace
 
+from memory_index.redaction import redact
 from memory_index.terms import terms
 from ranker.hint import Pointer, compose
-from ranker.redaction import redact
 from ranker.results import Result
 from ranker.scoring.candidates import Candidate, ScoredBlock
 from ranker.scoring.fusion import Fused
+from ranker.state import State
 from ranker.state.intent import is_routine
 
 SURE = 0.7
@@ -16,12 +17,11 @@ HINTABLE = 20  # leading blocks, however many of them are listed
 _MATCHED_WORDS = 3
 _SUBJECT_WEIGHT = 3.0  # of a word that says what the note or the block is about
 _LONGEST_WORD = 30
-_OPENING_BLOCKS = 4  # from which a whole note's description may come
 
 
 def hint_for(blocks: list[ScoredBlock], fused: Fused, size: int, bar: float) -> tuple[list[ScoredBlock], str | None]:
     """Write the hint for the leading blocks that clear the bar, and mark those that it points to."""
-    blocks = [replace(block, result=_redacted(block)) for block in blocks]
+    blocks = [replace(block, result=_redacted(block.result, fused.search.query.state)) for block in blocks]
     best: dict[int, ScoredBlock] = {}
     for block in blocks[:HINTABLE]:
         if block.result.score >= bar:
@@ -36,15 +36,9 @@ def hint_for(blocks: list[ScoredBlock], fused: Fused, size: int, bar: float) -> 
     return [replace(block, result=result) for block, result in zip(blocks, marked, strict=True)], hint
 
 
-def origins(candidate: Candidate) -> list[str]:
-    """List the texts that its heading, description and card were taken from, where any secret still stands whole."""
-    blocks = (candidate.block, candidate.note.whole, *candidate.note.blocks[:_OPENING_BLOCKS])
-    return [candidate.note.about, *(f"{block.heading}\n{block.text}" for block in blocks if block)]
-
-
-def _redacted(block: ScoredBlock) -> Result:
-    result, sources = block.result, origins(block.candidate)
-    return replace(result, heading=redact(result.heading, *sources), description=redact(result.description, *sources))
+def _redacted(result: Result, state: State) -> Result:
+    safe = state.without_secrets
+    return replace(result, heading=safe(result.heading), description=safe(result.description))
 
 
 def is_sure(blocks: list[ScoredBlock], fused: Fused) -> bool:
@@ -61,7 +55,7 @@ def _reason_for(candidate: Candidate, fused: Fused) -> str:
         card = fused.search.snapshot.passage_text(int(fused.search.corpus.starts[candidate.number]))
         about = dict.fromkeys(terms(f"{candidate.block.heading}\n{card or ''}"), _SUBJECT_WEIGHT)
         spellings = query.spellings(dict.fromkeys(terms(candidate.passage), 1.0) | about)
-        words = [word for word in spellings if len(word) <= _LONGEST_WORD and redact(word, *origins(candidate)) == word]
+        words = [word for word in spellings if len(word) <= _LONGEST_WORD]
         if (public := redact(query.text)) != query.text:
             public = unicodedata.normalize("NFKC", public)  # as the spellings are
             words = [word for word in words if word in public]

@@ -9,12 +9,10 @@ from memory_index.base import Run, Split
 from memory_index.base.arrays import Floats, sigmoid
 from ranker.judges import DESCRIPTIONS, Prompts, Verdict
 from ranker.judges.checks import CheckedJudge
-from ranker.redaction import redact, redact_state
 from ranker.results import JudgeRun
 from ranker.scoring.candidates import RankedNote, candidates_of
 from ranker.scoring.context import CONTEXT_SIGNALS
 from ranker.scoring.fusion import Fused
-from ranker.scoring.pointers import origins
 from ranker.scoring.prior import Tuning
 from ranker.scoring.verdicts import JudgeWeights, Shortlist
 from ranker.settings.config import Config, Strategy
@@ -47,7 +45,7 @@ def _cascade(fused: Fused, notes: list[RankedNote], judge: CheckedJudge, tuning:
     """Show the judge the cards of the leading notes, and fuse its verdict with the search."""
     name, profile = judge.judge.name, judge.judge.profile
     shown = [at for at, note in enumerate(notes) if not note.is_set_aside][: profile.shortlist]
-    cards = [redact(best.card(), *origins(best)) for best in (notes[at].blocks[0] for at in shown)]
+    cards = [fused.search.query.state.without_secrets(notes[at].blocks[0].card()) for at in shown]
     if not (verdict := judge.ask(_redacted(fused).for_judge(profile.state_characters), cards, run)):
         return None
     said = np.full(len(notes), np.nan)  # (notes,), as is every array here; NaN for those that it did not judge
@@ -72,7 +70,7 @@ def _cascade(fused: Fused, notes: list[RankedNote], judge: CheckedJudge, tuning:
 
 def _redacted(fused: Fused) -> Query:
     """Give the query as any judge sees it. A local one cuts it too, and its prompts may go into a bundle."""
-    return Query(redact_state(fused.search.query.state))
+    return Query(fused.search.query.state.redacted())
 
 
 def _shortlist(fused: Fused, notes: list[RankedNote], said: Floats) -> Shortlist:
@@ -97,7 +95,7 @@ def _by_descriptions(fused: Fused, judge: CheckedJudge, split: Split, run: Run) 
     )
     blocks.sort(key=lambda block: block.lag > 0)
     state = _redacted(fused).for_judge(DESCRIPTIONS.limits(judge.judge.profile).state_characters, is_raw=True)
-    shown = [redact(block.description(), *origins(block)) for block in blocks]
+    shown = [fused.search.query.state.without_secrets(block.description()) for block in blocks]
     if not (verdict := judge.ask(state, shown, run, DESCRIPTIONS)):
         return None
     ranked = [

@@ -1,12 +1,13 @@
 """The agent's state: what the user asked, and what the agent has done about it."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
 from memory_index.base.text import normalise
 from memory_index.parse.hint_text import strip_hints
+from memory_index.redaction import redact
 from ranker.state.clean import clean, within_limit
 
 _LABEL = re.compile(r"^\[(\w+)\]:?\s?", re.MULTILINE)
@@ -77,6 +78,15 @@ class State:
         """Give the text with its summary neither cleaned nor put in another order, and only old hints taken out."""
         raw = (self.raw or self.given) if self.kind is Kind.COMPACTION else ""
         return strip_hints(normalise(within_limit(raw))).strip() or self.text
+
+    def without_secrets(self, text: str) -> str:
+        """Redact a text in the light of the whole state, which may name a secret that the text only repeats."""
+        return redact(text, self.given, self.raw, self.text)
+
+    def redacted(self) -> "State":
+        safe = self.without_secrets
+        turns = tuple(replace(turn, text=safe(turn.text)) for turn in self.turns)
+        return replace(self, summary=safe(self.summary), turns=turns, given=safe(self.given), raw=safe(self.raw))
 
     def spans(self, role: Role) -> list[tuple[int, int]]:
         """Find where in `text` the turns of this role stand."""

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from memory_index.base.text import one_line
 from memory_index.parse.hint_text import OPENING, pointed_at
+from memory_index.redaction import redact
 from memory_index.sources import is_note_name
-from ranker.redaction import redact
 from ranker.state import Kind, Role, State, Turn
 from ranker.state.clean import clean, within_limit
 from ranker.transcripts.events import Call, Compacted, Event, Injected, Output, Said, Step, is_from_the_model

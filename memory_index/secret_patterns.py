@@ -1,4 +1,4 @@
-"""Takes secrets out of text that is to be stored or sent. It goes by their look alone, and so cannot find them all.
+"""Finds the secrets in a text. It goes by their look alone, and so cannot find them all.
 
 The patterns are memhint's own, since the scanners' are too slow for a hook. Each repeat is bounded or possessive, and
 what an unbounded one reads is not read again, so time is linear.
@@ -6,15 +6,7 @@ what an unbounded one reads is not read again, so time is linear.
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any
 
-from ranker.state import State
-
-MASK = "[redacted]"
-_GRAM = 4  # characters, by which a piece of a known secret is recognised
-_PIECE = 8  # from this length, even inside another word
 _CUT = r"(?:…|\n\.\.\.\n)"  # how memhint ends what it has shortened, as descriptions and older records may be
 _QUOTED = r"""\\?(?P<quote>["'`])(?P<quoted>(?:\\[^"'\n]|(?!(?P=quote))[^\\\n…]){1,300}+)"""
 _BARE = r"""(?P<bare>(?:[^\s"'`\\…&;,]|[&;,](?=[^\s"'`\\…])(?![\w.-]{1,40}=)){1,300}+)"""
@@ -30,15 +22,30 @@ _PREFIXES = (
     r"|GOCSPX-|hf_|npm_|pypi-|do[opr]_v1_|shp(?:at|ca|pa|ss)_|SG\.|gsk_|xai-|pplx-|r8_|lin_api_|ntn_|hv[sb]\.|sbp_"
     r"|dckr_pat_|tskey-|dapi(?=[\da-f]{8})|AGE-SECRET-KEY-|ATATT|PMAK-|sntry[su]_|glsa_|nvapi-|eyJ"
 )
-_PASSWORD = r"pass(?:word|wd|phrase)|(?<=[_-])(?:pass|pw)|pwd"
+_PASSWORD = r"pass(?:word|wd|phrase)|(?<=[_-])(?:pass|pw)|pwd|identified(?: with \w{1,40})? by"
 _TOKEN = r"secret(?:_key_base)?|token|credentials?|(?<=[_-])(?:auth|pat)|key|(?<=[?&])sig(?:nature)?"
+_BREAK = r"(?:\r?\n|(?:\\r)?\\n)"  # also as JSON spells it
+_SPACE = rf"(?: |{_BREAK})"
+_GAP = r"(?:\s|\\[rnt]){0,80}+"
+# What may stand between a secret's name and its value.
+_SIGNS = "|".join(
+    [
+        r"(?P<variable>(?<=[A-Z])=(?=[!-~]))",
+        rf"(?P<pair>(?:,|</\w{{1,20}}>)?{_GAP}[\\\"'<]{{0,2}}(?i:(?:parameter)?value|string)[\\\"']{{0,2}} ?[:=>] ?)",
+        rf"(?P<argument>(?:,|\(|\)? (?:\|\||\?\?|or)){_GAP}(?:default ?= ?)?(?=\\?[\"'`]))",
+        rf"(?P<below>:\*{{0,2}}(?: [|>][+-]?)? *+{_BREAK}{_GAP}(?:```\w{{0,12}}{_GAP})?(?![\w-]{{1,80}}+(?::|=\S)))",
+        r"[ \t]{0,40}+(?::=|=>|=(?!=)|:(?: str =| [|>][+-]?(?= )|(?!:))|：|(?<= )\|(?= ))\*{0,2}+[ \t]{0,40}+",
+        rf"(?:{_SPACE}(?:for|of|on|to)(?:{_SPACE}[\w.@-]{{1,40}}){{1,4}}?)?{_SPACE}(?:is|was|to)(?: now)?:?{_SPACE}",
+        "[> ]",
+    ]
+)
+# A generated password may hold any sign, up to the next space, field or setting.
+_UNBROKEN = rf"""(?:\\?["'`])?(?P<word>[!-~]{{8}}(?:(?!{_BREAK}|\\?",|</\w+>|[&;,]\w{{4,40}}=)[!-~]){{0,292}}+)"""
 _SETTING = (
-    rf"(?i:(?=[pstcak])(?:(?P<password>{_PASSWORD})|(?P<token>{_TOKEN})))"
+    rf"(?i:(?=[pstcaki])(?:(?P<password>{_PASSWORD})|(?P<token>{_TOKEN})))"
     r"(?:_?\d|_(?:PROD|STAGING|DEV|TEST)[A-Z]{0,8})?"
-    r"""(?P<sign>[\\"'`*\]]{0,3}(?:[ \t]{0,40}+(?::=|=>|=(?!=)|:(?: str =|(?!:))|：|(?<= )\|(?= ))"""
-    r"\*{0,2}+[ \t]{0,40}+|>"
-    r"|(?: (?:for|of|on|to)(?: [\w.@-]{1,40}){1,4}?)? (?:is|was|to)(?: now)?:? | ))"
-    rf"(?={_VALUE})"  # looked at only, as it may hold the next setting
+    rf"""(?P<sign>[\\"'`*\]]{{0,3}}(?:{_SIGNS}))"""
+    rf"(?={_UNBROKEN}|)(?={_VALUE}|)"  # looked at only, as it may hold the next setting
 )
 _KIND_OF_KEY = re.compile(
     r"(?:(?i:api|access|secret|private|signing|encryption|account|auth|licen[cs]e|master|client|app|subscription)"
@@ -51,24 +58,37 @@ _SHORT_FLAG = (
     r"|(?:(?:docker|podman|registry|az|oc) login|mongo(?:sh|dump|restore)?)\b[^\n|;&,]{0,200}? -p "
     r"|sqlcmd\b[^\n|;&]{0,200}? -P |-pass(?:in|out)? pass:)"
 )
-_STANDS_IN = re.compile(
-    r"\$[{(]|\$[A-Z_]+\d?\b|\$[a-z_]+\Z|%\w+%|%[s(]|[<\[{(]|[\W_]*\Z|(?:~|\.{0,2})/[\w.-]+(?:/|\Z)|\w+://"
+_PLACEHOLDER = re.compile(
+    r"[\W_]*\Z|(?:~|\.{0,2})/[\w.-]+(?:/|\Z)|\w+://|[A-Z]+(?:_[A-Z]+)+\Z"
     r"|(?i:(?:your|example|placeholder)[_ -][a-z_ -]*\Z|[a-z_-]{0,12}(?:x{3,8}|\.\.\.|\*{3,})\Z)"
-    r"|[A-Z]+(?:_[A-Z]+)+\Z"
 )
+_STANDS_IN = re.compile(rf"\$[{{(]|\$[A-Z_]+\d?\b|\$[a-z_]+\Z|%\w+%|%[s(]|[<\[{{(]|{_PLACEHOLDER.pattern}")
 _CODE = re.compile(
-    r"[&*]?[A-Za-z_]\w*(?:(?:\??\.|::|->)[A-Za-z_]\w*)*!?(?:[(\[]|<[A-Za-z])|(?:[A-Za-z_]+\??\.)+[^\W\d]\w*\Z"
+    r"[&*]?[A-Za-z_]\w*(?:(?:\??\.|::|->)[A-Za-z_]\w*)*!?(?:[(\[]|<[A-Za-z])|(?:[A-Za-z_]+\??\.)+[^\W\d]+\d?\Z"
 )
+_WHOLLY_STANDS_IN = re.compile(
+    r"(?:\$\{(?:[A-Z_]{3}|[a-z_]{3}|\{).*|\$\([a-z]{2,}|\$(?:[A-Z_]+\d?|[a-z_]+)|%\w+%|%\(\w+\)s"  # a variable
+    r"|[<\[{(]+(?:[A-Z_-]+|[a-z_.-]+)"  # a blank to fill in
+    r"|[a-z_.]{3,}[(\[][\w\\\"'.]*|[\w.]+\.[A-Z_]+|[a-z_.]+[,)]"  # a call, a constant or an argument
+    r")[\\\"'`.,;)\]}>]*"
+)
+# What is said of a password or a token: its type, its state, and how it is hashed, signed or encoded.
 _NO_VALUE = re.compile(
-    r"(?i:true|false|null|none|undefined|empty|unset|string|secretstr|bytes|text|bool(?:ean)?|number|required|optional"
-    r"|missing|invalid|incorrect|wrong|expired|unchanged|hidden|await|pass(?:word|ed)?|token|secret|stdin|prompt)\Z"
+    r"(?i:(?:true|false|null|none|undefined|empty|unset|string|secretstr|bytes|text|bool(?:ean)?|number|required"
+    r"|optional|missing|invalid|incorrect|wrong|expired|unchanged|hidden|await|pass(?:word|ed)?|token|secret|stdin"
+    r"|prompt|hashed|salted|encrypted|encoded|generated|rotated|revoked|disabled|plaintext|signed|based"
+    r"|argon2(?:id?|d)?|(?:b|s|yes)crypt|pbkdf2|scram|hmac|md5|blake[23][bs]?|gcm|cbc|(?:ed|x)25519|x\.?509"
+    r"|(?:sha3?|aes|rsa|[hrep]s|chacha|poly)-?(?:1|2|3|20|128|192|256|384|512|1305|2048|4096)|pkcs#?\d\d?"
+    r"|base(?:32|58|64)(?:url)?|utf-?8|uuid(?:v?\d)?|oauth2?|jwt|[a-z]{1,2}\d{2,3}k_[a-z]+|v\d)(?:[-_/+](?=\w)|\Z))+\Z"
 )
-_PLAIN = re.compile(r"(?:[A-Z]?[a-z]++|[A-Z]++|[^\W\dA-Za-z]|[ ./'’,-])++\Z")
+PLAIN_WORDS = re.compile(r"(?:[A-Z]?[a-z]++|[A-Z]++|[^\W\dA-Za-z]|[ ./'’,-])++\Z")
+_NAME = re.compile(r"[a-z./-]+")
 _LONG_VALUE, _REST = 290, re.compile(r"[\w+/=.%-]+")  # a value is judged by its opening, and hidden to its end
 _RUN = re.compile(r"[a-z]+|[A-Z]+|\d+")
-_WORD = re.compile(rf"""[^\s"'`,;:=()<>\[\]{{}}…]{{{_GRAM},}}""")
+_RANDOM_RUN = 2.3  # characters, on average: the runs of words are longer
 
 Span = tuple[int, int]
+Check = Callable[[re.Match[str], str], bool]
 
 
 def _is_random(text: str) -> bool:
@@ -76,13 +96,13 @@ def _is_random(text: str) -> bool:
     runs = _RUN.findall(text)
     upper, lower = (sum(len(run) for run in runs if is_one(run)) for is_one in (str.isupper, str.islower))
     in_words = sum(len(run) for run in runs if len(run) > 2 and run.islower())
-    is_spelled = in_words > 0.5 * len(text) or sum(map(len, runs)) > 2.3 * len(runs)
+    is_spelled = in_words > 0.5 * len(text) or sum(map(len, runs)) > _RANDOM_RUN * len(runs)
     return min(upper, lower) >= 0.1 * len(text) and not is_spelled
 
 
 def _is_mixed(text: str) -> bool:
     """Tell whether it is more than words, a number or a version."""
-    return bool(re.search(r"[^\W\d_]", text)) and not _PLAIN.match(text) and not re.fullmatch(r"v[\d.]+", text)
+    return bool(re.search(r"[^\W\d_]", text)) and not PLAIN_WORDS.match(text) and not re.fullmatch(r"v[\d.]+", text)
 
 
 def _always(found: re.Match[str], value: str) -> bool:
@@ -106,7 +126,9 @@ def _is_token(found: re.Match[str], value: str) -> bool:
 
 
 def _is_credential(found: re.Match[str], value: str) -> bool:
-    is_words = _PLAIN.match(value) and len(value) < 20 and not _is_random(value) and not _is_cut(found, found.end())
+    is_words = (
+        PLAIN_WORDS.match(value) and len(value) < 20 and not _is_random(value) and not _is_cut(found, found.end())
+    )
     return _is_given(found, value) and not is_words and not _CODE.match(value)
 
 
@@ -118,14 +140,37 @@ def _is_unnamed_key(found: re.Match[str], value: str) -> bool:
     return len(body) >= 32 and not is_public and not is_file and _is_random(body)
 
 
+def _names_a_secret(found: re.Match[str]) -> bool:
+    name = found.string[max(0, found.start() - 16) : found.start("sign")]
+    return (found["token"] or "").lower() != "key" or bool(_KIND_OF_KEY.search(name))
+
+
+def _is_generated(found: re.Match[str], word: str) -> bool:
+    """Tell whether all up to the next space is a secret, although it may begin as code or a stand-in does."""
+    is_assigned = found["pair"] or found["sign"].strip("\\\"'`*] ") in ("=", ":")
+    if not (is_assigned and _names_a_secret(found)) or _WHOLLY_STANDS_IN.fullmatch(found["word"]):
+        return False
+    if _PLACEHOLDER.match(word) or _NO_VALUE.match(word) or _NAME.fullmatch(word):
+        return False
+    runs = _RUN.findall(word)
+    is_noise = len(runs) >= 4 and sum(map(len, runs)) <= _RANDOM_RUN * len(runs) and not PLAIN_WORDS.match(word.lower())
+    return bool(found["variable"]) or is_noise or len(set(word) & set("!#$%&*@^~|")) >= 3
+
+
 def _is_setting(found: re.Match[str], value: str) -> bool:
     """Decide by the name, the sign and the value: the less the first two say, the odder the value must look."""
     text, sign, is_quoted = found.string, found["sign"].strip("\\\"'`*]"), bool(found["quoted"])
     name, end = text[max(0, found.start() - 40) : found.start("sign")], found.end() + len(value)
-    if (found["token"] or "").lower() == "key" and not _KIND_OF_KEY.search(name[-16:]):
+    if not _names_a_secret(found) or len(value) < 3 or _STANDS_IN.match(value) or _NO_VALUE.match(value):
         return False
-    if len(value) < 3 or _STANDS_IN.match(value) or _NO_VALUE.match(value) or (_CODE.match(value) and not is_quoted):
+    if _CODE.match(value) and not is_quoted:
         return False
+    if found["pair"] or found["argument"] or found["below"]:
+        # A list, a call or a paragraph may go on with anything, unless the name is a variable's or the value indented.
+        is_sure = found["pair"] or name[-4:].isupper() or sign.endswith("  ")
+        sign = ":" if is_sure else " "
+    if sign.strip() == "" and (found["password"] or "").lower().endswith(" by") and not is_quoted:
+        return False  # "identified by sha1sum" is prose
     is_flag, is_password = bool(_FLAG.search(name)), bool(found["password"])
     is_assigned = "=" in sign or sign.strip() in (":", "：") or is_flag
 
@@ -147,10 +192,11 @@ def _is_setting(found: re.Match[str], value: str) -> bool:
         is_all = value.count("-") > 1 or bool(re.match(r"\.? ?\Z|\.?\n|…", text[end : end + 2]))
         return is_literal or (is_all and len(value) >= 6 and "=" not in sign)
     is_name = re.search("[_./ ]" if sign == " " else "[_./]", value)
-    return (is_quoted or value.isdecimal()) and len(value) >= 6 and not is_name
+    is_beside = not (found["argument"] or found["below"])
+    return is_beside and (is_quoted or value.isdecimal()) and len(value) >= 6 and not is_name
 
 
-_RULES: list[tuple[re.Pattern[str], Callable[[re.Match[str], str], bool]]] = [
+_RULES: list[tuple[re.Pattern[str], Check]] = [
     (re.compile(pattern, re.ASCII), is_secret)
     for pattern, is_secret in (
         (_PEM, _always),
@@ -182,88 +228,21 @@ _RULES: list[tuple[re.Pattern[str], Callable[[re.Match[str], str], bool]]] = [
 ]
 
 
-def _secrets_in(text: str) -> Iterator[Span]:
+def secret_spans(text: str) -> Iterator[Span]:
     for pattern, is_secret in _RULES:
         done = 0
         for found in pattern.finditer(text):
-            groups = found.groupdict()
-            group = next(name for name in ("secret", "quoted", "bare") if groups.get(name))
-            value, start = groups[group], found.start(group)
-            if group == "bare":  # what closes the sentence or the element is no part of it
-                value = value.partition("</")[0].rstrip(".)]}*:")
-            if value and start >= done and is_secret(found, value):
+            for start, value in _values(found, is_secret) if found.end() > done else ():
                 rest = _REST.match(text, start + len(value)) if len(value) >= _LONG_VALUE else None
                 yield start, (done := rest.end() if rest else start + len(value))
 
 
-@dataclass(frozen=True)
-class _Scan:
-    masked: str
-    grams: frozenset[str]  # of its secrets
-    words: frozenset[str]  # outside them, if it has any
-
-    def without_pieces(self, text: str) -> str:
-        return _WORD.sub(lambda word: self._in_word(word[0]), text)
-
-    def _in_word(self, word: str) -> str:
-        """Mask it if it is a piece of a secret, or else any long piece that it holds."""
-        if self.grams.isdisjoint(word[at : at + _GRAM] for at in range(0, len(word), _PIECE - _GRAM)):
-            return word
-        known, parts, done = "".join("01"[gram in self.grams] for gram in _grams(word)), [], 0
-        for found in re.finditer("1+", known):
-            start, end = max(found.start(), done), found.end() + _GRAM - 1
-            piece = word[start:end]
-            # A password that is a word, such as the database's name, is not hidden where it is only that word.
-            is_public = _PLAIN.match(piece) and self.words.issuperset(re.findall(r"[^\W_]+", piece))
-            if (len(piece) >= _PIECE or piece == word.rstrip(".")) and not is_public:
-                parts += [word[done:start], MASK]
-                done = end
-        return "".join([*parts, word[done:]])
-
-
-@lru_cache(maxsize=16)  # a run stores and sends one state in several forms
-def _scan(text: str) -> _Scan:
-    parts, grams, done = [], set[str](), 0
-    for start, end in sorted(_secrets_in(text)):
-        if start >= done:
-            parts += [text[done:start], MASK]
-        if end > done:
-            grams.update(_grams(text[max(start, done - _GRAM) : end]))
-        done = max(done, end)
-    masked = "".join([*parts, text[done:]])
-    return _Scan(masked, frozenset(grams), frozenset(re.findall(r"[^\W_]+", masked) if grams else ()))
-
-
-def _grams(text: str) -> Iterator[str]:
-    return (text[at : at + _GRAM] for at in range(len(text) - _GRAM + 1))
-
-
-def redact(text: str, *sources: str) -> str:
-    """Put MASK for each secret, and for each piece of one that stands alone.
-
-    Call it before a text is cut or reworded. Where it is too late for that, give what the text was made from.
-    """
-    scans = [scan for scan in map(_scan, dict.fromkeys([*sources, text])) if scan.grams]
-    masked = _scan(text).masked
-    for scan in scans:
-        masked = MASK.join(map(scan.without_pieces, masked.split(MASK)))
-    return masked
-
-
-def redact_state(state: State) -> State:
-    """Redact each part in the light of the whole, since a secret may be named in one and repeated in another."""
-
-    def safe(text: str) -> str:
-        return redact(text, state.given, state.raw, state.text)
-
-    turns = tuple(replace(turn, text=safe(turn.text)) for turn in state.turns)
-    return replace(state, summary=safe(state.summary), turns=turns, given=safe(state.given), raw=safe(state.raw))
-
-
-def redact_all(value: Any, *sources: str) -> Any:
-    """Redact each text in what JSON could hold, but for the paths of notes, which must still open."""
-    if isinstance(value, dict):
-        return {key: one if key == "path" else redact_all(one, *sources) for key, one in value.items()}
-    if isinstance(value, list):
-        return [redact_all(one, *sources) for one in value]
-    return redact(value, *sources) if isinstance(value, str) else value
+def _values(found: re.Match[str], is_secret: Check) -> Iterator[tuple[int, str]]:
+    """Yield a match's secret, and where it starts. What closes the sentence or the element is no part of it."""
+    groups = found.groupdict()
+    if (word := (groups.get("word") or "").rstrip(".)]}*:,;\\\"'`")) and _is_generated(found, word):
+        yield found.start("word"), word
+    for group in filter(groups.get, ("secret", "quoted", "bare")):
+        value = groups[group].partition("</")[0].rstrip(".)]}*:") if group == "bare" else groups[group]
+        if value and is_secret(found, value):
+            yield found.start(group), value
