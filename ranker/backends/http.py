@@ -61,7 +61,7 @@ def key_for(host: str) -> tuple[str, str]:
 
 class Connection:
     def __init__(self, server: Server) -> None:
-        import httpx
+        from ranker import network  # slow to import, and most runs ask no server
 
         self.server = server
         self._key_name, self._key = key_for(server.host)
@@ -69,11 +69,8 @@ class Connection:
             raise ModelError(f"{self._key_name} holds characters that no key has.")
         self._patience: dict[str, Patience] = {}
         headers = {"Accept-Encoding": "gzip"} | ({"Authorization": f"Bearer {self._key}"} if self._key else {})
-        try:
-            use_proxy = not server.is_local  # what is meant for this machine must not go out
-            self._client = httpx.Client(base_url=server.origin, headers=headers, auth=server.login, trust_env=use_proxy)
-        except (httpx.InvalidURL, ImportError, ValueError, OSError) as error:
-            raise ModelError(f"Cannot connect to {server.origin}: {error}") from None
+        use_proxy = not network.is_this_machine(server.host)  # what is meant for it must not go out
+        self._client = network.open_client(server.origin, use_proxy, headers=headers, auth=server.login)
 
     def close(self) -> None:
         self._client.close()
@@ -94,11 +91,11 @@ class Connection:
             raise RefusedError(f"{self.server.origin}{path} did not answer in JSON.", 200, "") from None
 
     def _send(self, path: str, deadline: Deadline, body: object, query: dict[str, str] | None) -> _Reply:
-        import httpx
+        import httpx2
 
         def request(ends: Deadline) -> _Reply:
             # A server may close a kept connection just as it is used again, as a llama.cpp router often does.
-            with suppress(httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
+            with suppress(httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError):
                 return self._exchange(path, ends, body, query)
             return self._exchange(path, ends, body, query)
 
@@ -106,19 +103,21 @@ class Connection:
             self._patience[path] = Patience(self.server.origin, f"{path} {self.server.model}")
         with self._patience[path].waiting(deadline) as seconds:
             try:
-                # httpx limits each read, not their sum, so a server that drips bytes would outlast the deadline.
+                # httpx2 limits each read, not their sum, so a server that drips bytes would outlast the deadline.
                 return _in_background(lambda: request(Deadline.after(seconds))).result(seconds)
-            except (httpx.ReadTimeout, httpx.WriteTimeout):
+            except (httpx2.ReadTimeout, httpx2.WriteTimeout):
                 raise TimeoutError from None
-            except (httpx.HTTPError, httpx.InvalidURL) as error:
-                raise ModelError(f"No connection to {self.server.origin} ({type(error).__name__}).") from None
+            except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+                # Later errors may quote the headers, and so the key.
+                why = error if isinstance(error, httpx2.ConnectError | httpx2.ProxyError) else type(error).__name__
+                raise ModelError(f"No connection to {self.server.origin} ({why}).") from None
 
     def _exchange(self, path: str, ends: Deadline, body: object, query: dict[str, str] | None) -> _Reply:
-        import httpx
+        import httpx2
 
         if not (seconds := ends.remaining):
             raise TimeoutError
-        timeout, content = httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)), bytearray()
+        timeout, content = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)), bytearray()
         method = "GET" if body is None else "POST"
         with self._client.stream(method, path, json=body, params=query, timeout=timeout) as reply:
             # Packed twice, or more tightly, a single read could unpack to gigabytes.

@@ -9,12 +9,13 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
-import httpx
+import httpx2
 
 from memory_index.base import Progress
 from ranker.errors import DownloadError, ModelError
 from ranker.hub import BusyHubError, shared
 from ranker.hub.spec import COMMIT
+from ranker.network import open_client
 
 _ATTEMPTS = 4
 _CHUNK_BYTES = 2**20
@@ -57,18 +58,18 @@ class Hub:
                             partial.replace(target)
                             return digest
                     partial.unlink()
-                except (httpx.ReadError, httpx.ReadTimeout, httpx.RemoteProtocolError):
+                except (httpx2.ReadError, httpx2.ReadTimeout, httpx2.RemoteProtocolError):
                     if attempt == _ATTEMPTS or not partial.exists():
                         raise
         raise DownloadError(f"Cannot download {self._repository}: {name} does not match its checksum.")
 
-    def _complete(self, client: httpx.Client, url: str, partial: Path, progress: Progress) -> str | None:
+    def _complete(self, client: httpx2.Client, url: str, partial: Path, progress: Progress) -> str | None:
         """Fetch what the partial file lacks, and return any SHA-256 that the hub tells. None if it is too long."""
         have = partial.stat().st_size if partial.exists() else 0
         with closing(_get(client, url, {"Range": f"bytes={have}-"} if have else {})) as reply:
-            if reply.status_code == httpx.codes.REQUESTED_RANGE_NOT_SATISFIABLE and have:
+            if reply.status_code == httpx2.codes.RANGE_NOT_SATISFIABLE and have:
                 return None
-            if reply.raise_for_status().status_code != httpx.codes.PARTIAL_CONTENT:
+            if reply.raise_for_status().status_code != httpx2.codes.PARTIAL_CONTENT:
                 have = 0
             total = have + int(reply.headers.get("content-length", 0))
             with partial.open("ab" if have else "wb") as file:
@@ -82,7 +83,7 @@ class Hub:
         return next((found[1] for tag in tags if (found := re.fullmatch('"?([0-9a-f]{64})"?', tag))), "")
 
     @contextmanager
-    def _client(self) -> Iterator[httpx.Client]:
+    def _client(self) -> Iterator[httpx2.Client]:
         failed = f"Cannot download {self._repository}"
         if shared.is_on("HF_HUB_OFFLINE"):
             raise ModelError(f"{failed}: HF_HUB_OFFLINE is set.")
@@ -92,27 +93,27 @@ class Hub:
         read_seconds = 30.0
         with suppress(ValueError):
             read_seconds = float(os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", ""))
-        timeout = httpx.Timeout(read_seconds, connect=10)
+        timeout = httpx2.Timeout(read_seconds, connect=10)
         try:
-            with httpx.Client(base_url=self._endpoint, headers=headers, timeout=timeout, follow_redirects=True) as hub:
+            with open_client(self._endpoint, headers=headers, timeout=timeout, follow_redirects=True) as hub:
                 yield hub
-        except httpx.HTTPStatusError as error:
+        except httpx2.HTTPStatusError as error:
             status = error.response.status_code
             advice = " Check its name; a gated model needs `hf auth login`, or HF_TOKEN." if status == 401 else ""
             kind = BusyHubError if _is_busy(error.response) else DownloadError
             raise kind(f"{failed}: {self._endpoint} answered {status}.{advice}") from error
-        except (httpx.HTTPError, httpx.InvalidURL, ImportError) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise DownloadError(f"{failed}: no connection to {self._endpoint} ({error}).") from error
         except (ValueError, KeyError, TypeError) as error:
             raise DownloadError(f"{failed}: {self._endpoint} did not answer as a model hub does.") from error
 
 
-def _get(client: httpx.Client, url: str, headers: dict[str, str]) -> httpx.Response:
+def _get(client: httpx2.Client, url: str, headers: dict[str, str]) -> httpx2.Response:
     """Open a reply, which the caller closes. A busy hub is tried again, unless it asks for a long pause."""
     for attempt in range(1, _ATTEMPTS + 1):
         reply = client.send(client.build_request("GET", url, headers=headers), stream=True)
         # A saved token may have expired, and a public model needs none.
-        if reply.status_code == httpx.codes.UNAUTHORIZED and client.headers.pop("Authorization", ""):
+        if reply.status_code == httpx2.codes.UNAUTHORIZED and client.headers.pop("Authorization", ""):
             pause = 0.0
         elif not _is_busy(reply) or (pause := _pause(reply, attempt)) > _LONGEST_PAUSE_SECONDS:
             break
@@ -122,11 +123,11 @@ def _get(client: httpx.Client, url: str, headers: dict[str, str]) -> httpx.Respo
     return reply
 
 
-def _is_busy(reply: httpx.Response) -> bool:
-    return reply.status_code == httpx.codes.TOO_MANY_REQUESTS or reply.is_server_error
+def _is_busy(reply: httpx2.Response) -> bool:
+    return reply.status_code == httpx2.codes.TOO_MANY_REQUESTS or reply.is_server_error
 
 
-def _pause(reply: httpx.Response, attempt: int) -> float:
+def _pause(reply: httpx2.Response, attempt: int) -> float:
     spent = re.search(r"\br=0; *t=(\d+)", reply.headers.get("ratelimit", ""))  # requests left, and seconds to wait
     asked = spent or re.fullmatch(r"(\d+)", reply.headers.get("retry-after", ""))
     return float(asked[1]) if asked else _FIRST_PAUSE_SECONDS * 2.0 ** (attempt - 1)
