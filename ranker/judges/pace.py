@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 from memory_index.base import Deadline
 from ranker import storage
@@ -27,27 +28,40 @@ def candidates_within(candidates: Sequence[int], tokens: float) -> int:
     return max(FEWEST_JUDGED, sum(total <= tokens for total in accumulate(candidates)))
 
 
-class Speedometer:
-    """The speed of a judge that runs elsewhere. Large requests count most, since a small one is mostly waiting."""
-
-    def __init__(self, identity: str) -> None:
-        self._memo, self._key = storage.about_models("speeds"), (identity, "remote")
+class Timing(NamedTuple):
+    tokens: int = 0
+    seconds: float = 0
 
     @property
-    def tokens_per_second(self) -> float | None:
-        tokens, seconds = self._totals()
-        return tokens / seconds if seconds else None
+    def speed(self) -> float:
+        return self.tokens / self.seconds if self.seconds else 0
 
-    def record(self, tokens: int, seconds: float) -> None:
-        earlier_tokens, earlier_seconds = self._totals()
-        speed = self.tokens_per_second
-        kept = 0 if speed and tokens > 2 * speed * seconds else 0.5  # what was slow, such as loading, is over
-        self._memo.set(self._key, (kept * earlier_tokens + tokens, kept * earlier_seconds + seconds))
 
-    def record_failure(self, tokens: int, seconds: float) -> None:
-        """Note that these tokens did not fit, so that the next request is half as large."""
-        self._memo.set(self._key, (tokens / 2, seconds))
+class Speedometer:
+    """The speed of a judge that runs elsewhere, for one request.
 
-    def _totals(self) -> tuple[float, float]:
-        tokens, seconds = self._memo.get(self._key, SPEED_HOLDS_SECONDS) or (0, 0)
-        return tokens, seconds
+    An answer's time may be all queueing and thinking, which a shorter state would not save. So it shows only the least
+    that the judge can read, and nothing is cut until the judge has needed more time than it now has. For a judge that
+    `only_reads`, the first timing is enough.
+    """
+
+    def __init__(self, identity: str, deadline: Deadline, only_reads: bool) -> None:
+        self._memo, self._key = storage.about_models("speeds"), (identity, "timings")
+        known = self._memo.get(self._key, SPEED_HOLDS_SECONDS) or ((), ())
+        self._best, self._missed = (Timing(*timing) for timing in known)
+        self._only_reads = only_reads
+        self._is_paced = only_reads or max(self._best.seconds, self._missed.seconds) >= deadline.remaining
+        self.affordable = affordable_tokens(self._best.speed if self._is_paced else None, deadline)
+
+    def record(self, answered: Timing) -> None:
+        best = max(self._best, answered, key=lambda timing: timing.speed)
+        self._save(best, Timing() if answered.tokens >= self._missed.tokens else self._missed)
+
+    def record_miss(self, tokens: int, reached: Timing) -> None:
+        """Note that these tokens did not fit. The known speed is given up only if they were chosen by it."""
+        missed = max(self._missed, Timing(tokens, 2 * reached.seconds), key=lambda timing: timing.seconds)
+        self._save(reached if self._is_paced or not self._best.speed else self._best, missed)
+
+    def _save(self, *timings: Timing) -> None:
+        if self._only_reads or timings != (self._best, self._missed):  # a miss may have been thinking, so it must age
+            self._memo.set(self._key, timings)

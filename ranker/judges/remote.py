@@ -28,16 +28,23 @@ class Backend(Protocol):
 
 
 def ask_in_time(
-    judge: Judge, backend: Backend, state: str, candidates: Sequence[str], deadline: Deadline, task: Task
+    judge: Judge,
+    backend: Backend,
+    state: str,
+    candidates: Sequence[str],
+    deadline: Deadline,
+    task: Task,
+    only_reads: bool = False,
 ) -> Verdict:
     """Redact the text, cut it to the judge's limits and to its measured speed, ask, and measure again."""
-    sizes, speedometer = task.limits(judge.profile), pace.Speedometer(judge.identity)
+    sizes = task.limits(judge.profile)
     limit = sizes.note_tokens * BYTES_PER_TOKEN
     state, *safe = (without_markers(redact(text)) for text in (state, *candidates))
     cut = (text.strip().encode(errors="replace")[:limit].decode(errors="ignore") for text in safe)
     shown = [text or "(empty)" for text in cut]
     lengths = [tokens_in(text) for text in shown]
-    affordable = pace.affordable_tokens(speedometer.tokens_per_second, deadline) - _FRAME_TOKENS
+    speedometer = pace.Speedometer(judge.identity, deadline, only_reads)
+    affordable = speedometer.affordable - _FRAME_TOKENS
     fitted = opening_and_end(state, pace.state_tokens(sizes.state_tokens, lengths, affordable) * BYTES_PER_TOKEN)
     if backend.answers_all_at_once:
         shown = shown[: pace.candidates_within(lengths, affordable - tokens_in(fitted))]
@@ -45,10 +52,13 @@ def ask_in_time(
     began = time.perf_counter()
     verdict = backend.ask(task, fitted, shown, deadline)
     seconds, prefix = time.perf_counter() - began, _FRAME_TOKENS + tokens_in(fitted)
-    if answered := len(shown) - verdict.scores.count(None) + verdict.undecided:
-        speedometer.record(prefix + sum(lengths[:answered]), seconds)
-    else:
-        speedometer.record_failure(prefix + sum(lengths[: len(shown) if backend.answers_all_at_once else 1]), seconds)
+    answered, sent = len(shown) - verdict.scores.count(None) + verdict.undecided, prefix + sum(lengths[: len(shown)])
+    if answered == len(shown):
+        speedometer.record(pace.Timing(sent, seconds))
+    else:  # with no answer at all, it is taken to have read half of its first request
+        first = sent if backend.answers_all_at_once else prefix + lengths[0]
+        read = prefix + sum(lengths[:answered]) if answered else first // 2
+        speedometer.record_miss(sent, pace.Timing(read, seconds))
     unasked = [None] * (len(candidates) - len(shown))
     return replace(verdict, scores=[*verdict.scores, *unasked], state_was_cut=fitted != state)
 

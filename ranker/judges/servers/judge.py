@@ -67,9 +67,11 @@ class ServerJudge:
         fitted = opening_and_end(state, _OLLAMA_STATE_TOKENS * BYTES_PER_TOKEN) if self._ollama_model else state
         halvings = 0
         while True:
+            # These are near and often on a CPU, and they write a single token for a yes or a no.
+            only_reads = bool(self.llama or self._ollama_model) and self.profile.readout != "list"
             try:
                 with self._expecting_the_protocol():
-                    verdict = ask_in_time(self, self._backend, fitted, candidates, deadline, task)
+                    verdict = ask_in_time(self, self._backend, fitted, candidates, deadline, task, only_reads)
                 return replace(verdict, state_was_cut=verdict.state_was_cut or fitted != state)
             except NoProbabilitiesError:
                 storage.about_models("readouts").set(self._model_id, "list")
