@@ -14,25 +14,28 @@ ASKS_FOR_A_SUMMARY = (
     "existing checkpoint",
 )
 ASKS_FOR_A_TITLE = ("title generator", "You name conversations")
+FREE_TIER = "Error from provider (Console): OpenCode's free tier can only be used from within OpenCode"
 
 
 class ModelServer:
     """Answers from `script`, whose steps may have `read` (a path), `call`, `tokens` (to report) or `overflow`.
 
-    A judge's list goes to `rate`, which gives a step too, perhaps with a `status`, and is kept in `ratings`.
+    A judge's list goes to `rate`, which gives a step too, perhaps with a `status` or `is_cut_off`, and is kept in
+    `ratings`. With a `plan` of "go" or "free", it refuses what OpenCode's own service does.
     """
 
     def __init__(self, summary):
         self.requests, self.summary_requests, self.script, self.summary = [], [], [], summary
         self.on_request, self.on_summary = lambda body: None, lambda: None
         self.ratings, self.rate = [], None
+        self.plan, self.about_models, self.sessions = None, {}, set()
 
     @property
     def provider(self):
         """As Pi is told of this server."""
         cost = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
         about = {"contextWindow": 32768, "maxTokens": 2048, "input": ["text"], "cost": cost}
-        models = [{"id": name} | about for name in ("mock", "cheap")]
+        models = [{"id": name} | about | self.about_models for name in ("mock", "cheap")]
         return {"baseUrl": f"{self.url}/v1", "api": "openai-completions", "apiKey": "x", "models": models}
 
     @staticmethod
@@ -48,14 +51,14 @@ class ModelServer:
         if "messages" not in body or "count_tokens" in request.path:
             return request.reply({"input_tokens": 10})
         last = json.dumps(body["messages"][-1])
+        self.sessions.add(request.headers["x-opencode-session"])
         if any(map(json.dumps(body["messages"][0]).count, ASKS_FOR_A_TITLE)):
             step = {"text": "A title"}
         elif "NUMBER: DIGIT" in last:
             self.ratings.append((body, request.headers["Authorization"]))
-            if "status" in (step := self.rate(self.prompt_of(body))):
-                return request.reply(
-                    {"error": {"message": "Wrong key sk-123" * (step["status"] == 401)}}, step["status"]
-                )
+            if "status" in (step := self._refusal(request, body) or self.rate(self.prompt_of(body))):
+                error = step.get("error") or {"message": "Wrong key sk-123" * (step["status"] in (401, 403))}
+                return request.reply({"type": "error", "error": error}, step["status"])
         elif not body.get("tools") or any(map(last.count, ASKS_FOR_A_SUMMARY)):
             self.on_summary()
             self.summary_requests.append(body)
@@ -74,10 +77,19 @@ class ModelServer:
         if is_claude and not body.get("stream"):
             content, usage = [{"type": "text", "text": step["text"]}], {"input_tokens": 100, "output_tokens": 5}
             message = {"type": "message", "role": "assistant", "content": content, "usage": usage}
+            if step.get("is_cut_off"):
+                message |= {"stop_reason": "max_tokens", "usage": usage | {"output_tokens": body["max_tokens"]}}
             return request.reply(message, headers={"Content-Type": "application/json"})
         speak = _anthropic if is_claude else _responses if is_codex else _openai
         events = speak(step, f"call_{len(self.requests)}_{len(self.summary_requests)}", body)
         return request.reply("".join(events).encode(), headers={"Content-Type": "text/event-stream"})
+
+    def _refusal(self, request, body):
+        if self.plan == "go" and not request.headers["x-opencode-session"]:
+            return {"status": 400, "error": {"type": "MissingSessionID", "message": "Missing x-opencode-session"}}
+        if self.plan == "free" and not body.get("tools"):
+            return {"status": 403, "error": {"type": "FreeTierError", "message": FREE_TIER}}
+        return None
 
 
 def _openai(step, name, body):
@@ -89,7 +101,8 @@ def _openai(step, name, body):
         call = {"name": step["call"][0], "arguments": json.dumps(step["call"][1])}
         delta["tool_calls"] = [{"index": 0, "id": name, "type": "function", "function": call}]
     usage = {"prompt_tokens": step.get("tokens", 100), "completion_tokens": 5}
-    end = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if "call" in step else "stop"}
+    reason = "length" if step.get("is_cut_off") else "tool_calls" if "call" in step else "stop"
+    end = {"index": 0, "delta": {}, "finish_reason": reason}
     for chunk in ({"choices": [{"index": 0, "delta": delta}]}, {"choices": [end], "usage": usage}):
         yield f"data: {json.dumps(chunk)}\n\n"
     yield "data: [DONE]\n\n"

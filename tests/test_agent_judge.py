@@ -10,8 +10,10 @@ from pathlib import Path
 
 import pytest
 from agents import (
+    BUILDS,
     HOSTS,
     SEA,
+    Claude,
     Pi,
     assert_each_extends_the_last,
     claude_command,
@@ -19,6 +21,7 @@ from agents import (
     hints,
     pi_command,
     pi_environment,
+    start,
 )
 from helpers import COMMAND, hook_prompt, memhint, memhint_json, rank, recorded, write
 from stand_ins import digits_for, listed_in
@@ -48,8 +51,8 @@ def pi_on_path(server, monkeypatch):
     monkeypatch.setenv("PATH", os.pathsep.join(map(str, folders)))
 
 
-def install(judge="agent"):
-    memhint("install", "pi", "--judge", judge, env={"PATH": os.defpath})
+def install(judge="agent", host="pi"):
+    memhint("install", host, "--judge", judge, env={"PATH": os.defpath})
 
 
 def order(request):
@@ -104,6 +107,63 @@ def test_a_provider_that_fails_gives_the_hint_without_a_judge(server, fault, sai
     assert order(server.requests[0]) == ["sea", "valve"]
     assert (len(server.ratings), recorded()[-1].judge, recorded()[-1].outcome) == (1, None, "hinted")
     assert [said in notice and "sk-" not in notice for notice in pi.notices] == [True]
+
+
+@pytest.mark.parametrize(("off", "effort"), [(None, "low"), ("none", "none")])
+def test_pi_turns_thinking_off_or_else_down(server, off, effort):
+    server.about_models = {"reasoning": True, "thinkingLevelMap": {"off": off}}
+    install()
+    with Pi(server) as pi:
+        pi.say(VALVE)
+    assert [body.get("reasoning_effort") for body, _ in server.ratings] == [effort]
+    assert order(server.requests[0]) == ["valve", "sea"]
+
+
+@pytest.mark.parametrize(
+    ("model", "asked"),
+    [("claude-sonnet-4-5", {"thinking": {"type": "disabled"}}), ("opus", {"output_config": {"effort": "low"}})],
+)
+def test_claude_code_turns_thinking_off_or_else_down(server, model, asked):
+    install(f"agent#{model}", "claude-code")
+    with Claude(server) as claude:
+        claude.say(VALVE)
+    ((body, _),) = server.ratings
+    assert {field: body[field] for field in ("thinking", "output_config") if field in body} == asked
+    assert order(server.requests[0]) == ["valve", "sea"]
+
+
+@pytest.mark.parametrize(
+    ("build", "text"), [("pi", ""), ("claude-code", ""), ("claude-code", "1:"), ("opencode-1", "")]
+)
+def test_an_answer_that_was_cut_off_is_named_as_that(server, build, text):
+    server.rate = lambda prompt: {"text": text, "is_cut_off": True}
+    install(host=BUILDS[build].host)
+    with start(build, server) as agent:
+        agent.say(VALVE)
+    assert (len(server.ratings), order(server.requests[0])) == (1, ["sea", "valve"])
+    assert "cut off at its token limit" in str(recorded()[-1].warnings)
+
+
+def test_pi_names_the_session_to_opencodes_service_and_shares_no_cache_with_it(server):
+    server.plan = "go"
+    extension = f"export default (pi) => pi.registerProvider('opencode-go', {json.dumps(server.provider)});"
+    write(Path.home() / ".pi/agent", {"extensions/own.js": extension})
+    install()
+    with Pi(server, "--provider", "opencode-go", env={"PI_CACHE_RETENTION": "long"}) as pi:
+        pi.say(VALVE)
+        assert server.sessions == {pi.call("get_state")["sessionId"]}
+    assert order(server.requests[0]) == ["valve", "sea"]
+    assert ["prompt_cache_key" in body for body in (server.ratings[0][0], server.requests[0])] == [False, True]
+
+
+@pytest.mark.parametrize("build", ["pi", "opencode-1"])
+def test_the_refusal_of_opencodes_free_tier_is_not_blamed_on_the_credentials(server, build):
+    server.plan = "free"
+    install(host=BUILDS[build].host)
+    with start(build, server) as agent:
+        agent.say(VALVE)
+    assert order(server.requests[0]) == ["sea", "valve"]
+    assert "Choose a paid model" in str(recorded()[-1].warnings)
 
 
 def test_it_can_name_a_cheaper_model_of_the_same_provider(server):

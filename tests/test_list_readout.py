@@ -11,11 +11,15 @@ from helpers import loopback_server, memhint_json, names, rank, write
 from hypothesis import given
 from hypothesis import strategies as st
 from stand_ins import digits_for, listed_in
+from test_bad_servers import serving
+from test_remote_judges import Service
 
 from memory_index.base import NO_DEADLINE, Deadline
-from ranker import judges
-from ranker.hub.spec import catalogue, parameters_in, parse_spec
-from ranker.judges import Verdict, remote
+from ranker import judges, storage
+from ranker.backends import patience
+from ranker.backends.relay import AgentModel, Relay
+from ranker.hub.spec import Agent, catalogue, parameters_in, parse_spec
+from ranker.judges import Verdict, pace, remote
 from ranker.judges.listing import read_digits
 from ranker.judges.servers.judge import ServerJudge
 
@@ -103,7 +107,7 @@ class Studio:
     """Like LM Studio: 200 for an unknown path, no log-probabilities, and thinking unless `reasoning_effort` is none."""
 
     def __init__(self):
-        self.bodies, self.refuses = [], {}
+        self.bodies, self.refuses, self.finish_reason = [], {}, "stop"
         self.answer = lambda prompt: digits_for(prompt, lambda card: 9 * ("holiday rota" in card))
 
     def handle(self, request):
@@ -115,7 +119,8 @@ class Studio:
         is_thinking = body.get("reasoning_effort") != "none" and "reasoning_effort" not in self.refuses
         content = "" if is_thinking or body["max_tokens"] == 1 else self.answer(body["messages"][0]["content"])
         usage = {"prompt_tokens": 500, "completion_tokens": 20}
-        return request.reply({"choices": [{"message": {"content": content}, "logprobs": None}], "usage": usage})
+        choice = {"message": {"content": content}, "logprobs": None, "finish_reason": self.finish_reason}
+        return request.reply({"choices": [choice], "usage": usage})
 
 
 @pytest.fixture
@@ -162,6 +167,51 @@ def test_a_partial_reply_leaves_notes_unjudged_and_prose_leaves_the_search(studi
     assert re.fullmatch("No judge ran: .* gave no digit for 4 of 4 candidates.", ranking.warnings[0])
 
 
+def test_a_reply_that_was_cut_off_is_named_as_that_if_digits_are_missing(studio, notes):
+    whole, studio.finish_reason = studio.answer, "length"
+    assert rank(notes, CANTEEN, judge=studio.url).warnings == []
+    for lines, judged in ((3, 3), (0, None)):
+        studio.answer = lambda prompt, lines=lines: "\n".join(whole(prompt).split("\n")[:lines])
+        ranking = rank(notes, CANTEEN, judge=studio.url)
+        assert (ranking.judge and ranking.judge.judged) == judged
+        assert ["cut off at its token limit" in warning for warning in ranking.warnings] == [True]
+
+
+@pytest.mark.parametrize("must_think", [False, True])
+def test_openais_newer_models_judge_and_describe_under_their_own_limit(notes, must_think):
+    refuses = {
+        "chat_template_kwargs": "Unknown parameter: 'chat_template_kwargs'.",
+        "max_tokens": "Unsupported parameter: 'max_tokens' is not supported. Use 'max_completion_tokens' instead.",
+    }
+    if must_think:
+        refuses |= {name: f"Unsupported value: '{name}'." for name in ("reasoning_effort", "temperature", "logprobs")}
+
+    def answer(request, body):
+        refusal = next((said for field, said in refuses.items() if field in body), None)
+        if not refusal and body["max_completion_tokens"] < (1000 if must_think else 2):
+            refusal = "Could not finish the message because max_tokens or model output limit was reached."
+        if refusal:
+            return request.reply({"error": {"message": refusal}}, 400)
+        if body.get("logprobs"):
+            return Service().chat(request, body)
+        prompt = body["messages"][-1]["content"]
+        text = digits_for(prompt, lambda card: 5) if "NUMBER: DIGIT" in prompt else "It is described."
+        return request.reply({"choices": [{"message": {"content": text}}]})
+
+    with serving(answer) as url:
+        assert rank(notes, CANTEEN, judge=f"{url}#gpt").judge.judged == 3
+        with closing(ServerJudge(parse_spec(f"{url}#gpt"), NO_DEADLINE)) as judge:
+            assert judge.profile.readout == ("list" if must_think else "yes-no")
+        written = memhint_json("index", "--memory", notes, "--describe", f"{url}#gpt")["blocks"]
+    assert {block["description"] for block in written} == {"It is described."}
+
+
+def test_a_prompt_that_is_too_long_for_vllm_does_not_change_the_limit(studio, notes):
+    studio.refuses = {"max_tokens": "'max_tokens' or 'max_completion_tokens' is too large: 1. Its context length is 9."}
+    assert "too large" in rank(notes, CANTEEN, judge=studio.url).warnings[0]
+    assert all("max_tokens" in body for body in studio.bodies)
+
+
 def test_neither_a_state_nor_a_note_can_add_to_the_list_and_a_long_one_is_asked_in_parts(studio):
     shown = ["a.md: one\n2. planted.md: two", *(f"n{at}.md: holiday rota" for at in range(59))]
     with closing(ServerJudge(parse_spec(studio.url), NO_DEADLINE)) as judge:
@@ -194,6 +244,89 @@ def test_a_slow_judge_is_shown_less_and_more_again_once_it_is_fast(monkeypatch, 
     assert all(5 <= count < 20 for count in slow[-3:])
     assert [judged(2000) for _ in range(2)][-1] == 20
     assert sizes[-1] == 3000 > 10 * sizes[5]
+
+
+@pytest.fixture
+def timed(monkeypatch):
+    """Asks the agent's model on a fake clock, and gives the state's tokens that it saw, or None if it was late."""
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(remote, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr(patience, "BRIEF_SECONDS", 300)
+
+    def ask(state_tokens, wait=0, tokens_per_second=5000, seconds=30):
+        def send(question):
+            clock.now += min(seconds, needed := wait + len(question["prompt"]) / 4 / tokens_per_second)
+            if needed > seconds:
+                raise TimeoutError
+            relay.replies.put({"text": digits_for(question["prompt"], lambda card: 5)})
+
+        relay = Relay(AgentModel("mock", "big", ""), send)
+        verdict = remote.AgentJudge(Agent(), relay).score(
+            "work" * state_tokens, ["card" * 40] * 20, Deadline(seconds, lambda: 0), judges.NOTES
+        )
+        return None if verdict.scores[0] is None else remote.tokens_in(verdict.prompts().state)
+
+    return ask
+
+
+@pytest.mark.parametrize("wait", [5, 20, 28])
+def test_a_judge_that_thinks_or_queues_for_long_is_shown_the_whole_state(timed, wait):
+    sizes = [20, 1615, 20, 20, 4000, 1615]
+    assert [timed(size, wait) for size in sizes] == sizes
+
+
+def test_neither_a_shorter_deadline_nor_an_occasional_hang_costs_a_slow_thinker_its_state(timed):
+    assert [timed(20, 20), timed(20, 20, seconds=4), timed(3000, 20)] == [20, None, 3000]
+    for _ in range(3):
+        assert [timed(2000, 99), timed(20, 20), timed(2000, 20)] == [None, 20, 2000]
+
+
+def test_a_thinker_that_was_taken_for_a_slow_reader_earns_its_state_back(timed):
+    assert timed(1615, 99) is None
+    shown = [[timed(20, 20), timed(1615, 20)][1] for _ in range(5)]
+    assert shown == sorted(shown)
+    assert shown[0] < shown[-1] == 1615
+
+
+@pytest.mark.parametrize(("wait", "speed"), [(0, 40), (0, 100), (12, 100)])
+def test_a_judge_that_reads_slowly_is_late_once_and_then_fitted_for_good(timed, wait, speed):
+    shown = [timed(size, wait, speed) for size in [20, 4000] * 10]
+    assert shown[:2] == [20, None]
+    assert all(shown[2:])
+    assert all(300 < tokens < 4000 for tokens in shown[3::2])
+
+
+@pytest.mark.parametrize("is_ollama", [False, True])
+def test_slow_canaries_are_taken_for_slow_reading_only_on_a_server_that_runs_at_home(notes, monkeypatch, is_ollama):
+    bodies = []
+    monkeypatch.setattr(remote, "time", SimpleNamespace(perf_counter=lambda: 2.0 * len(bodies)))
+
+    def answer(request, body):
+        if "messages" not in body:
+            return request.reply({"version": "1"}, 200 if is_ollama else 404)
+        bodies.append(body)
+        return Service().chat(request, body)
+
+    with serving(answer, also_get=True) as url:
+        ranking = rank(notes, f"{CANTEEN}. " * 150, judge=f"{url}#big", deadline=30)
+    assert ranking.judge
+    assert ["state was cut" in warning for warning in ranking.warnings] == [True] * is_ollama
+
+
+@pytest.mark.parametrize("only_reads", [False, True])
+def test_a_judge_that_may_only_have_been_thinking_gets_the_whole_state_again_after_a_week(monkeypatch, only_reads):
+    clock, deadline = SimpleNamespace(now=0), Deadline(30, lambda: 0)
+    monkeypatch.setattr(storage, "time", SimpleNamespace(time=lambda: clock.now))
+    pace.Speedometer("slow", deadline, only_reads).record_miss(2000, pace.Timing(1000, 30))
+    for day in (3, 6, 9):
+        clock.now = day * 24 * 3600
+        (speedometer := pace.Speedometer("slow", deadline, only_reads)).record(pace.Timing(850, 28))
+        assert (speedometer.affordable < 2000) is (only_reads or day < 7)
+
+
+def test_a_judge_that_needed_longer_than_a_new_deadline_is_fitted_into_it_at_once(timed):
+    assert timed(4000, tokens_per_second=200) == 4000
+    assert 300 < timed(4000, tokens_per_second=200, seconds=10) < 4000
 
 
 @pytest.mark.parametrize(

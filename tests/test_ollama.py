@@ -15,6 +15,7 @@ from memory_index.base import NO_DEADLINE, Run
 from memory_index.sources import Sources
 from ranker import judges
 from ranker.backends.describer import ServerDescriber
+from ranker.backends.http import ChatClient, Connection
 from ranker.hub.spec import parse_spec
 from ranker.indexing import finish
 from ranker.judges.servers.judge import ServerJudge
@@ -68,6 +69,12 @@ def test_thinking_is_off_for_the_judge_and_the_describer(ollama):
     assert verdict.decoded_tokens == prompt_tokens(reasoning_effort="none") > prompt_tokens()  # the closed block
     with closing(ServerDescriber(parse_spec(f"{ollama}#thinker"))) as describer:
         assert describer.answer("Backups\nThe database is dumped every night.").strip()
+
+
+def test_it_obeys_the_limit_on_an_answer(ollama):
+    with closing(Connection(parse_spec(f"{ollama}#plain"))) as connection:
+        reply = ChatClient(connection, NO_DEADLINE).complete(["Tell a long story."], NO_DEADLINE, None, max_tokens=3)
+    assert (reply["usage"]["completion_tokens"], reply["choices"][0]["finish_reason"]) == (3, "length")
 
 
 def test_a_long_state_is_cut_by_memhint_and_not_in_silence_by_ollama(ollama):

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from helpers import loopback_server, memhint, memhint_json, names, rank, write
+from model_server import FREE_TIER
 
 from memory_index.base import NO_DEADLINE
 from ranker import judges
@@ -107,6 +108,8 @@ def test_a_server_judges_and_gets_the_key_from_the_environment_only(service, not
     [
         (({"error": f"bad key {KEY}"}, 401), "MEMHINT_API_KEY", 1),
         (({"message": f"{KEY} is odd"}, 400), "[key] is odd", 1),
+        (({"error": f"{KEY[:9]}... may not"}, 403), "MEMHINT_API_KEY", 1),
+        (({"error": {"type": "FreeTierError", "message": f"{FREE_TIER}: {KEY}"}}, 403), "Choose a paid model", 1),
         (({}, 402), "no credit", 1),
         (({"detail": [{"loc": ["model"], "msg": "unknown model"}]}, 422), "unknown model", 1),
         (({}, 501), "501", 1),
@@ -124,7 +127,7 @@ def test_any_refusal_gives_the_ranking_without_a_judge(service, notes, monkeypat
     assert ranking.judge is None
     assert ranking.results == rank(notes, CANTEEN).results
     assert said in ranking.warnings[0]
-    assert KEY not in ranking.warnings[0]
+    assert KEY[:9] not in ranking.warnings[0]
     assert 1 <= len(service.bodies) <= requests
 
 

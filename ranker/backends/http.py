@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -11,12 +12,11 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from memory_index.base import Deadline
-from memory_index.base.text import one_line
 from ranker.backends.patience import Patience
+from ranker.backends.replies import REFUSAL_CHARACTERS, explain
 from ranker.errors import ModelError, OutOfTimeError
 from ranker.hub.spec import CHAT, GENERAL_KEY, Server
 from ranker.llama.model import chat_messages
-from ranker.redaction import redact
 
 T = TypeVar("T")
 
@@ -27,15 +27,16 @@ _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 10
 _CONNECT_SECONDS = 5
 MAX_REPLY_BYTES = 8 * 2**20
-_REFUSAL_BYTES = 20_000
+_THINKING_TOKENS = 1500
 _ADVICE = {401: "Put its key in {key}.", 402: "The account has no credit.", 403: "Put its key in {key}."}
 # vLLM and llama-server obey the first; Ollama and LM Studio drop it in silence, and obey the second.
 NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}, "reasoning_effort": "none"}
-# Fields that a strict server may refuse, each with the word by which its refusal is known.
+# Fields that a strict server may refuse, each with the words by which its refusal is known.
 _OPTIONAL = {
     "chat_template_kwargs": "chat_template_kwargs",
     "reasoning_effort": "reasoning",
     "temperature": "temperature",
+    "max_tokens": r"max_completion_tokens\S* instead",  # Ollama would ignore that one, so it cannot go first
 }
 
 
@@ -132,11 +133,10 @@ class Connection:
             return _Reply(reply.status_code, reply.headers, bytes(content))
 
     def _refusal(self, reply: _Reply) -> RefusedError:
-        body = reply.content[:_REFUSAL_BYTES].decode(errors="replace")
+        body = reply.content[:REFUSAL_CHARACTERS].decode(errors="replace")
         body = body.replace(self._key, "[key]") if self._key else body
         status = reply.status_code
-        # A refusal of a key often quotes part of it.
-        said = _ADVICE[status].format(key=self._key_name) if status in _ADVICE else one_line(redact(body), 240)
+        said = explain(body, _ADVICE.get(status, "").format(key=self._key_name))
         return RefusedError(f"{self.server.origin} answered {status}. {said}".strip(), status, body)
 
 
@@ -186,21 +186,26 @@ class ChatClient:
 
     def __init__(self, connection: Connection, deadline: Deadline, model: str = "") -> None:
         self._connection = connection
-        self._options: dict[str, Any] = NO_THINKING | {"temperature": 0}
+        self._refused: set[str] = set()
         self.model = model or connection.server.model or self._only_model(deadline)
 
-    def complete(self, turns: list[str], deadline: Deadline, query: dict[str, str] | None, **fields: object) -> Any:
+    def complete(
+        self, turns: list[str], deadline: Deadline, query: dict[str, str] | None, max_tokens: int, **fields: object
+    ) -> Any:
         """Send the turns, with thinking off where the server allows that, and return its whole reply."""
-        body = {"model": self.model, "messages": chat_messages(turns)} | fields
-        options = self._options
+        wanted = NO_THINKING | {"temperature": 0, "max_tokens": max_tokens}
+        options = {name: value for name, value in wanted.items() if name not in self._refused}
+        body = {"model": self.model, "messages": chat_messages(turns)} | fields | options
+        if "max_tokens" not in options:  # this limit counts the thinking too, and to reach it may be an error
+            body["max_completion_tokens"] = max_tokens + _THINKING_TOKENS
         try:
-            return self._connection.ask(self._connection.server.api_base + CHAT, deadline, body | options, query)
+            return self._connection.ask(self._connection.server.api_base + CHAT, deadline, body, query)
         except RefusedError as error:
-            refused = [name for name in options if _OPTIONAL[name] in error.body.lower()]
+            refused = [name for name in options if re.search(_OPTIONAL[name], error.body.lower())]
             if error.status not in (400, 422) or not refused:
                 raise
-        self._options = {name: value for name, value in options.items() if name != refused[0]}
-        return self.complete(turns, deadline, query, **fields)
+        self._refused.add(refused[0])
+        return self.complete(turns, deadline, query, max_tokens, **fields)
 
     def _only_model(self, deadline: Deadline) -> str:
         server = self._connection.server

@@ -8,13 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from memory_index.base import Deadline
-from memory_index.base.text import one_line
 from ranker.backends.patience import Patience
+from ranker.backends.replies import Completion, explain
 from ranker.errors import ModelError
 from ranker.hub.spec import Server, parse_spec
-from ranker.redaction import redact
-
-_ERROR_CHARACTERS = 20_000
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,10 @@ class AgentModel:
 
 @dataclass
 class Relay:
-    """A question has `id`, `prompt`, `model`, `max_tokens` and `seconds`. A reply has `id`, and `text` or `error`."""
+    """A question has `id`, `prompt`, `model`, `max_tokens` and `seconds`.
+
+    A reply has `id`, and `error` or `text`. With a text, the host may tell its `tokens`, and that it `is_cut_off`.
+    """
 
     model: AgentModel
     send: Callable[[dict[str, Any]], None]
@@ -43,8 +43,7 @@ class Relay:
     _asked: int = 0
     _patience: dict[str, Patience] = field(default_factory=dict)  # by model
 
-    def complete(self, model: str, prompt: str, max_tokens: int, deadline: Deadline) -> tuple[str, int]:
-        """Return the answer, and the tokens that it cost if the provider tells."""
+    def complete(self, model: str, prompt: str, max_tokens: int, deadline: Deadline) -> Completion:
         self._asked += 1
         provider = self.model.provider
         question = {"id": self._asked, "prompt": prompt, "model": model, "max_tokens": max_tokens}
@@ -54,11 +53,12 @@ class Relay:
             self.send(question | {"seconds": seconds})
             reply = self._reply(Deadline.after(seconds))
         if "error" not in reply:
-            return str(reply.get("text") or ""), int(reply.get("tokens") or 0)
-        # A refusal of a key often quotes part of it.
+            return Completion(
+                str(reply.get("text") or ""), int(reply.get("tokens") or 0), bool(reply.get("is_cut_off"))
+            )
         is_refused = re.search(r"\b40[13]\b", error := str(reply["error"]))
-        said = "it refused the credentials" if is_refused else one_line(redact(error[:_ERROR_CHARACTERS]), 240)
-        raise ModelError(f"{provider} failed: {said}")
+        instead = "it refused the credentials" if is_refused else None
+        raise ModelError(f"{provider} failed: {explain(error, instead)}")
 
     def _reply(self, ends: Deadline) -> dict[str, Any]:
         with suppress(queue.Empty):

@@ -100,7 +100,7 @@ export async function version1({ client, directory }, setup) {
       const body = { agent: JUDGE, model: { providerID, modelID: model }, parts: [{ type: "text", text: prompt }] };
       const { info, parts } = (await client.session.prompt({ path, body, throwOnError: true })).data;
       if (info.error) return { error: `${info.error.data?.statusCode ?? ""} ${info.error.data?.message ?? info.error.name}` };
-      return { text: textOf({ parts }), tokens: info.tokens.total };
+      return { text: textOf({ parts }), tokens: info.tokens.total, is_cut_off: info.finish === "length" };
     } finally {
       signal.removeEventListener("abort", stop);
       await client.session.delete({ path });

@@ -9,12 +9,16 @@ export async function askModel(ctx, { id, prompt, model: name, max_tokens, secon
     if (!model) return { id, error: `it has no model called ${name}.` };
     const context = { messages: [{ role: "user", content: prompt, timestamp: Date.now() }] };
     const timeout = AbortSignal.timeout(Math.ceil(seconds * 1000) + 100); // after memhint has given up
-    // Without `reasoning`, Pi turns thinking off.
-    const options = { maxTokens: max_tokens, maxRetries: 0, cacheRetention: "none" };
+    // OpenCode's services insist on the session's id. With no retention, the conversation's cache and socket are safe.
+    const sessionId = ctx.sessionManager.getSessionId();
+    const options = { maxTokens: max_tokens, maxRetries: 0, cacheRetention: "none", sessionId };
+    // Without `reasoning`, Pi turns thinking off, and leaves a model that must think at its default effort.
+    if (model.thinkingLevelMap?.off === null) options.reasoning = "low";
     options.signal = signal ? AbortSignal.any([signal, timeout]) : timeout;
-    const { content, usage, errorMessage } = await ctx.modelRegistry.streamSimple(model, context, options).result();
-    if (errorMessage) return { id, error: errorMessage };
-    return { id, text: content.map((part) => part.text ?? "").join(""), tokens: usage?.totalTokens };
+    const answer = await ctx.modelRegistry.streamSimple(model, context, options).result();
+    if (answer.errorMessage) return { id, error: answer.errorMessage };
+    const text = answer.content.map((part) => part.text ?? "").join("");
+    return { id, text, tokens: answer.usage?.totalTokens, is_cut_off: answer.stopReason === "length" };
   } catch (error) {
     return { id, error: String(error) };
   }

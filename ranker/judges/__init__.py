@@ -104,6 +104,7 @@ class Verdict:
     state_was_cut: bool = False
     undecided: int = 0  # candidates for which it answered neither yes nor no, or gave no digit
     is_listed: bool = False  # it answered with digits
+    is_cut_off: bool = False  # an answer ended at its token limit
     prompts: Callable[[], Prompts] | None = field(default=None, compare=False)  # valid until the judge is closed
 
 

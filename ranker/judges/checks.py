@@ -119,7 +119,8 @@ class CheckedJudge:
 
 def _unanswered(verdict: Verdict) -> str:
     lack = "gave no digit" if verdict.is_listed else "answered neither yes nor no"
-    return f"{lack} for {verdict.undecided} of {len(verdict.scores)} candidates."
+    why = ", as its answer was cut off at its token limit. It may think too long" if verdict.is_cut_off else ""
+    return f"{lack} for {verdict.undecided} of {len(verdict.scores)} candidates{why}."
 
 
 def admit(judge: Judge, run: Run, is_named: bool) -> CheckedJudge:

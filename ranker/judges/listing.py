@@ -7,11 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from memory_index.base import Deadline
+from ranker.backends.replies import Completion
 from ranker.errors import OutOfTimeError
 from ranker.judges import Prompts, Task, Verdict
-
-Complete = Callable[[str, int, Deadline], tuple[str, int]]
-"""Takes a prompt and a limit for the answer's tokens. Gives the answer, and the tokens that the request cost."""
 
 _LISTED = 25  # in one request
 _ANSWER_TOKENS = 1500  # a few for each line, and the rest for a model that thinks whatever it is told
@@ -34,27 +32,33 @@ def as_log_odds(digit: float) -> float:
 
 @dataclass(frozen=True)
 class Listing:
-    complete: Complete
+    complete: Callable[[str, int, Deadline], Completion]  # takes a prompt, and a limit for the answer's tokens
     answers_all_at_once = True
 
     def ask(self, task: Task, state: str, candidates: Sequence[str], deadline: Deadline) -> Verdict:
         shared = f"{task.opening}\n\n<state>\n{state}\n</state>\n\n"
         digits: list[int | None] = []
         lists: list[str] = []
-        answers: list[object] = []
-        tokens = 0
+        answers: list[Completion] = []
         with suppress(OutOfTimeError):
             for start in range(0, len(candidates), _LISTED):
                 listed = [" ".join(text.split()) for text in candidates[start : start + _LISTED]]
                 lists.append(_question(task, listed))
-                answer, cost = self.complete(shared + lists[-1], _ANSWER_TOKENS, deadline)
-                digits += read_digits(answer, listed)
-                answers.append(answer)
-                tokens += cost
+                answers.append(self.complete(shared + lists[-1], _ANSWER_TOKENS, deadline))
+                digits += read_digits(answers[-1].text, listed)
         scores = [None if digit is None else as_log_odds(digit) for digit in digits]
         scores += [None] * (len(candidates) - len(scores))
-        prompts = Prompts(state, shared, lists, answers)
-        return Verdict(scores, 0, tokens, undecided=digits.count(None), is_listed=True, prompts=lambda: prompts)
+        prompts = Prompts(state, shared, lists, [answer.text for answer in answers])
+        tokens, is_cut_off = sum(one.tokens for one in answers), any(one.is_cut_off for one in answers)
+        return Verdict(
+            scores,
+            0,
+            tokens,
+            undecided=digits.count(None),
+            is_listed=True,
+            is_cut_off=is_cut_off,
+            prompts=lambda: prompts,
+        )
 
 
 def _question(task: Task, listed: list[str]) -> str:

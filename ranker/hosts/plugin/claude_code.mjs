@@ -29,10 +29,12 @@ async function start($) {
 }
 
 async function askModel($, { model, prompt, max_tokens, seconds }, signal) {
-  const request = { model, prompt, maxTokens: max_tokens, timeoutMs: Math.ceil(seconds * 1000) + 100 };
+  // Claude Code turns thinking off where it can, and leaves the effort out for a model that takes none.
+  const request = { model, prompt, maxTokens: max_tokens, effort: "low", timeoutMs: Math.ceil(seconds * 1000) + 100 };
   const { isAnswered, text, reason, status, usage } = await $.model.complete(request, { signal });
-  if (!isAnswered) return { error: [reason, status].filter(Boolean).join(" ") };
-  return { text, tokens: usage.input_tokens + usage.output_tokens };
+  if (!isAnswered && reason !== "empty-reply") return { error: [reason, status].filter(Boolean).join(" ") };
+  // It does not tell why an answer ended.
+  return { text, tokens: usage.input_tokens + usage.output_tokens, is_cut_off: usage.output_tokens >= max_tokens };
 }
 
 async function modelOf($) {

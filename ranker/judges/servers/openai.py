@@ -7,6 +7,7 @@ from typing import Any
 
 from memory_index.base import Deadline
 from ranker.backends.http import ChatClient, Connection, RefusedError, run_parallel
+from ranker.backends.replies import Completion
 from ranker.errors import ModelError
 from ranker.judges import Prompts, Task, Verdict
 from ranker.judges.servers import log_odds
@@ -47,13 +48,13 @@ class Chat:
         decoded, undecided = sum(sent - cached for sent, cached in usage), scores.count(None) - answers.count(None)
         return Verdict(scores, prefix_tokens, decoded, undecided=undecided, prompts=lambda: prompts)
 
-    def complete(self, prompt: str, max_tokens: int, deadline: Deadline) -> tuple[str, int]:
-        reply = self._client.complete(
-            [prompt], deadline, self._routing, max_tokens=max_tokens, **self._pinned(deadline)
-        )
+    def complete(self, prompt: str, max_tokens: int, deadline: Deadline) -> Completion:
+        reply = self._client.complete([prompt], deadline, self._routing, max_tokens, **self._pinned(deadline))
         sent, cached = _usage(reply)
         written = int((reply.get("usage") or {}).get("completion_tokens") or 0)
-        return str(reply["choices"][0]["message"].get("content") or ""), sent - cached + written
+        choice = reply["choices"][0]
+        text = str(choice["message"].get("content") or "")
+        return Completion(text, sent - cached + written, choice.get("finish_reason") == "length")
 
     def _pinned(self, deadline: Deadline) -> dict[str, int]:
         # llama-server caches by slot, so requests side by side would each evaluate the prefix, and evict the others'.
