@@ -29,7 +29,7 @@ JOBS = ("indexing", "downloading", "converting", "tuning", "installing")
 KILLS = int(os.environ.get("KILLS", "20")) // len(JOBS)
 # Says when the imports are over, so that the kills land in the work.
 READY = (
-    "import sys, httpx, gguf, tomlkit, markdown_it, ranker.cli.app, ranker.cli.replay, ranker.cli.install;"
+    "import sys, httpx2, gguf, tomlkit, markdown_it, ranker.cli.app, ranker.cli.replay, ranker.cli.install;"
     "print(flush=True); ranker.cli.main()"
 )
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from memory_index.base import NO_DEADLINE, Progress
 from memory_index.base.text import without_markers
 from memory_index.parse.descriptions import shorten
-from memory_index.redaction import redact
 from ranker.backends.http import ChatClient, Connection
 from ranker.errors import ModelError
 from ranker.hub.fetch import fetch
@@ -76,7 +75,7 @@ class ServerDescriber:
 
     def answer(self, section: str) -> str:
         # The server parses chat markers wherever they stand.
-        turns = [*_EXAMPLE, _INSTRUCTION + without_markers(redact(section))]
+        turns = [*_EXAMPLE, _INSTRUCTION + without_markers(section)]
         try:
             self._chat = self._chat or ChatClient(self._connection, NO_DEADLINE)
             reply = self._chat.complete(turns, NO_DEADLINE, None, max_tokens=2 * _ANSWER_TOKENS)

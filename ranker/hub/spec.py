@@ -1,5 +1,6 @@
 """Models by name: those in `models/catalogue.toml`, and whatever else a setting or a flag may stand for."""
 
+import ipaddress
 import os
 import re
 import tomllib
@@ -21,7 +22,6 @@ AGENT = "agent"
 CHAT = "/chat/completions"
 GENERAL_KEY = "MEMHINT_API_KEY"
 COMMIT = re.compile("[0-9a-f]{40}")
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _REPOSITORY = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<file>[\w./-]+))?")
 _ADDRESS = re.compile(r"(?:localhost|\d+(?:\.\d+){3}|(?:[\w.-]+|\[[\w:]+\]):\d{2,5})(?:[/#]\S*)?")
 _SIZE = re.compile(r"(?<![\d.])(?:(\d+)x)?(\d+(?:\.\d+)?)([bm])(?![a-z\d])", re.IGNORECASE)
@@ -144,7 +144,11 @@ class Server:
 
     @property
     def is_local(self) -> bool:
-        return self.host in _LOOPBACK
+        try:
+            address = ipaddress.ip_address(self.host)
+        except ValueError:
+            return f".{self.host}".endswith(".localhost")
+        return address.is_loopback or address.is_unspecified
 
 
 @dataclass(frozen=True)
