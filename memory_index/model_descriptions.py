@@ -1,5 +1,6 @@
 """Descriptions that a model wrote. They take long to make, so they are kept apart from the index."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,8 +8,16 @@ from pathlib import Path
 
 from memory_index.base import MemhintError
 from memory_index.base.damage import SQL_ERRORS, is_damage
+from memory_index.redaction import without_login
 
-VERSION = 1
+# Each raises the file's version by one. Version 1 named a describer with the login in its URL.
+_MIGRATIONS = [
+    "CREATE TABLE IF NOT EXISTS descriptions"
+    " (block TEXT, describer TEXT, description TEXT NOT NULL, PRIMARY KEY (block, describer))",
+    "UPDATE OR REPLACE descriptions SET describer = replace(rtrim(without_login(describer), '/'), '/#', '#')"
+    " WHERE describer != without_login(describer)",
+]
+VERSION = len(_MIGRATIONS)
 
 
 class ModelDescriptions:
@@ -26,12 +35,10 @@ class ModelDescriptions:
             if version > VERSION:
                 self._db.close()
                 raise MemhintError(f"{path} is from a newer memhint (format {version}). Upgrade to use it.")
-            if version < VERSION:
-                self._db.executescript(
-                    "BEGIN IMMEDIATE; CREATE TABLE IF NOT EXISTS descriptions"
-                    " (block TEXT, describer TEXT, description TEXT NOT NULL, PRIMARY KEY (block, describer));"
-                    f"PRAGMA user_version = {VERSION}; COMMIT"
-                )
+            if version < VERSION and (os.access(path, os.W_OK) or not version):  # a read-only file serves as it is
+                self._db.create_function("without_login", 1, without_login)
+                steps = "; ".join(_MIGRATIONS[version:])
+                self._db.executescript(f"BEGIN IMMEDIATE; {steps}; PRAGMA user_version = {VERSION}; COMMIT; VACUUM")
 
     def close(self) -> None:
         self._db.close()
@@ -44,13 +51,6 @@ class ModelDescriptions:
         self._sql(
             "REPLACE INTO descriptions (describer, block, description) VALUES (?, ?, ?)", block_digest, description
         )
-
-    def take_over(self, former_name: str) -> None:
-        """Move the descriptions that were stored under another name for this describer, leaving no trace of it."""
-        self._sql("UPDATE OR REPLACE descriptions SET describer = ? WHERE describer = ?", former_name)
-        if self._db.total_changes:
-            with self._reporting():
-                self._db.execute("VACUUM")
 
     def _sql(self, statement: str, *values: str) -> list[tuple[str]]:
         """Run a statement whose first parameter is the describer."""

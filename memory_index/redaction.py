@@ -74,6 +74,10 @@ def redact(text: str, *sources: str) -> str:
     return masked
 
 
+def without_login(text: str) -> str:
+    return re.sub(r"(?<=://)[^/#\s]*@", "", text)
+
+
 def secrets_in(text: str) -> list[str]:
     return [text[start:end] for start, end in _scan(text).spans]
 

@@ -56,8 +56,6 @@ class Workspace(Closing):
         if (describer := self.config.describer) != Keyword.NONE and not self._descriptions:
             try:
                 self._descriptions = ModelDescriptions(storage.home() / "written.sqlite", redacted(describer))
-                if describer != redacted(describer):
-                    self._descriptions.take_over(describer)
             except MemhintError as error:
                 run.notify(str(error), Code.NOT_SAVED)
         overrides = storage.overrides_file() if is_own else None

@@ -81,7 +81,7 @@ def test_a_describer_that_does_not_answer_is_not_saved(notes, server, tiny):
 def test_descriptions_from_a_newer_version_are_left_alone(notes, home, server):
     memhint("index", "--memory", notes, "--describe", server.url)
     with closing(sqlite3.connect(home / "written.sqlite")) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 99")
     before = (home / "written.sqlite").read_bytes()
     assert "newer memhint" in index(notes)["warnings"][0]
     assert (home / "written.sqlite").read_bytes() == before
@@ -125,7 +125,8 @@ def test_no_form_of_a_secret_in_a_url_is_shareable(url):
 def test_descriptions_that_were_stored_under_a_login_are_kept_without_it(notes, home, server):
     memhint("index", "--memory", notes, "--describe", url := server.url.replace("//", "//me:hunter2@"))
     with closing(sqlite3.connect(home / "written.sqlite")) as db, db:
-        db.execute("UPDATE descriptions SET describer = ?", (url,))
+        db.execute("UPDATE descriptions SET describer = ?", (f"{url}/",))
+        db.execute("PRAGMA user_version = 1")
     shutil.rmtree(home / "cache")
     assert {block["described_by"] for block in blocks(notes)} == {"model"}
     assert server.headings == ["Fonts", "Lunch", "Tabs"]

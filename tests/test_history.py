@@ -91,14 +91,14 @@ def test_each_hook_run_is_recorded_privately_and_can_be_shown_turned_off_and_cle
 
 def test_the_history_is_bounded_and_leaves_a_newer_versions_run_alone(home, monkeypatch):
     monkeypatch.setattr(history, "KEPT_RUNS", 3)
-    newer = write(home, {"history/runs/0.json": '{"version": 2}'}) / "history/runs/0.json"
+    newer = write(home, {"history/runs/0.json": '{"version": 99}'}) / "history/runs/0.json"
     for at in range(1, 7):
         fields = dict.fromkeys(("project", "kind", "host", "trigger", "cwd", "outcome"), "x")
         history.record(history.HookRun(id=str(at), at=at, seconds=1, state="GOAL" + "x" * 10**6 + "END", **fields))
     assert [(run.id, run.state[:4], run.state[-3:]) for run in recorded()] == [(at, "GOAL", "END") for at in "456"]
     assert max(path.stat().st_size for path in newer.parent.iterdir()) < 40_000
     assert "Upgrade memhint" in memhint("log", "--all").stderr
-    assert newer.read_text() == '{"version": 2}'
+    assert newer.read_text() == '{"version": 99}'
 
 
 @pytest.mark.parametrize(("stuck", "other"), [("debug/a", "history/runs"), ("history/runs", "debug/a")])

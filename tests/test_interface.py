@@ -18,6 +18,7 @@ from helpers import EXAMPLES, ROOT, hook_event, memhint, write
 from transcripts import TOPICS, PiTranscript, sessions
 
 RELEASES = ROOT / "tests/data/interface"
+WITHDRAWN = {"tune.tried.judge", "tune.tried.judge_trust: number"}  # CHANGELOG.md names each
 TABLES = re.compile(r"\.(arms|groups|groups\.\*|overall)$")  # whose rows are alike, and so are described once
 
 
@@ -85,4 +86,4 @@ def test_all_that_a_release_offered_is_still_offered(memory, home, tiny, tmp_pat
     promised = {line for path in RELEASES.iterdir() for line in path.read_text().splitlines()}
     assert len(promised) > 300
     filled_in = {line.partition(": ")[0] for line in offered}  # a field that was null may now have a value
-    assert sorted(promised - offered - filled_in) == []
+    assert sorted(promised - offered - filled_in - WITHDRAWN) == []

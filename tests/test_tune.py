@@ -1,5 +1,6 @@
 """Learning from what the agent read, and refusing to learn from noise or from our own hints."""
 
+import json
 import random
 from dataclasses import replace
 from pathlib import Path
@@ -163,7 +164,7 @@ def test_the_prior_fades_and_knows_no_future():
 def test_a_tuning_from_a_newer_version_is_neither_used_nor_touched(memory, tmp_path, home):
     memhint("tune", logs := sessions(tmp_path, lambda log, *_: log.read(memory / "tabs.md")))
     (path,) = Path(home, "tuning").glob("*.json")
-    path.write_text(newer := path.read_text().replace('"version": 1', '"version": 2'))
+    path.write_text(newer := json.dumps(json.loads(path.read_text()) | {"version": 99}))
     assert "Upgrade memhint" in rank(memory, "repair the keel").warnings[0]
     for arguments in ([logs], ["--undo"]):
         assert "Upgrade memhint" in memhint("tune", *arguments, status=1).stderr

@@ -43,4 +43,14 @@ def _run(words: list[str]) -> None:
     else:
         from ranker.cli.app import build_app
 
+        if words and not {"hook", "--dry-run", "--help", "-h", "--version"} & set(words):
+            _migrate(is_in_a_hurry=words[0] in ("rank", "hint", "mcp"))
         build_app("".join(words[:1]))(prog_name="memhint")
+
+
+def _migrate(is_in_a_hurry: bool) -> None:
+    from memory_index.base import Deadline
+    from ranker.cli.streams import warn
+    from ranker.storage import versioned
+
+    warn(filter(None, [versioned.migrate(Deadline.after(versioned.SECONDS_IN_A_HURRY if is_in_a_hurry else None))]))

@@ -52,7 +52,7 @@ def log(
         read = notes_read_after([found]).get(found.id)
         print_json(found.model_dump() | {"read": read}) if as_json else _print_run(found, read)
     else:
-        _list([one.redacted() for one in _runs(everything, _LISTED_RUNS)], everything, as_json)
+        _list(_runs(everything, _LISTED_RUNS), everything, as_json)
 
 
 def _list(runs: list[HookRun], everything: bool, as_json: bool) -> None:
@@ -103,7 +103,7 @@ def _find(name: str, everything: bool) -> HookRun:
     found = next((run for number, run in enumerate(runs, 1) if name in (str(number), run.id)), None)
     if found is None:
         raise MemhintError(f"There is no run {name}: {len(runs)} are recorded. See: memhint log")
-    return found.redacted()
+    return found
 
 
 def _note(name: str, run: HookRun) -> str:

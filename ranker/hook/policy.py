@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from memory_index.base import Deadline
 from memory_index.base.text import one_line
 from memory_index.parse.hint_text import pointed_at
 from ranker import storage
@@ -17,6 +18,7 @@ from ranker.records import history, wants_bundles
 from ranker.settings.config import Config, load_settings
 from ranker.settings.project import project_root
 from ranker.state import Kind, State
+from ranker.storage import versioned
 from ranker.transcripts.conversation import ARMED_MESSAGES, Conversation
 from ranker.transcripts.reads import path_from
 
@@ -95,6 +97,7 @@ def _hint(
     is_stuck = mark.get() not in (None, armed) and bool(hinted)  # a read-only disk: only the transcript tells of a hint
     if (left < 0 or is_stuck) and not goes_on:
         return Answer(Outcome.PAUSED)
+    versioned.migrate(Deadline.after(versioned.SECONDS_IN_A_HURRY))  # while the worker does its imports
     answer = supervise(job, started, worker, host.has_plugin or trigger.is_from_mod)
     _record(job, state, trigger.session, answer, config, time.perf_counter() - started)
     # A busy moment passes. After any other failure, trying again would only make the user wait again.

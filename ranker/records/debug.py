@@ -15,13 +15,13 @@ from ranker.settings.config import Config
 from ranker.state import State
 from ranker.state.past import NO_PAST, Past
 from ranker.storage import versioned
+from ranker.storage.versioned import Format
 
 if TYPE_CHECKING:
     from ranker.judges import Prompts
     from ranker.request import Request
     from ranker.scoring.explain import Report
 
-VERSION = 1
 KEPT_BUNDLES = 50
 _RUN = "run.json"
 _PROMPTS = "prompts.json"
@@ -53,9 +53,9 @@ def folder() -> Path:
 def write(mode: str, trigger: str, report: Iterable[str], files: dict[str, str]) -> Path | None:
     """Write a bundle, without its secrets, if possible: debugging must not change a run."""
     given = files.get("input.txt", "")
-    with suppress(OSError):
+    with suppress(OSError, MemhintError):
         bundle = folder() / f"{storage.time_name()}-{mode}-{''.join(filter(str.isalnum, trigger))[:20]}"
-        storage.private_folder(bundle)
+        versioned.write(bundle / _RUN, {}, Format.BUNDLE)  # the version of all its files
         for name, text in ({"report.txt": "".join(f"{printable(line)}\n" for line in report)} | files).items():
             safe = text if name == _PROMPTS else redact(text, given)  # JSON is redacted before it is written out
             storage.write_atomically(bundle / name, safe, durable=False)
@@ -97,7 +97,7 @@ def write_ranking(request: "Request", past: Past, report: "Report", run: Run) ->
             was_cut_short=run.noticed(Code.CUT_SHORT, Code.NOTES_PENDING, Code.VECTORS_PENDING),
         )
         with suppress(MemhintError):
-            versioned.write(bundle / _RUN, again, VERSION)
+            versioned.write(bundle / _RUN, again, Format.BUNDLE)
 
 
 def read(name: Path) -> Bundle:
@@ -106,10 +106,9 @@ def read(name: Path) -> Bundle:
     if place is None:
         raise MemhintError(f"There is no bundle {name}. Runs with MEMHINT_DEBUG=1 leave theirs in {folder()}.")
     path = (place if place.is_dir() else place.parent) / _RUN
-    if not path.exists():
+    if not path.exists() or "ranking" not in versioned.read(path, dict, Format.BUNDLE):
         raise MemhintError(f"{place} holds no finished ranking, so there is nothing to compare.")
-    bundle = versioned.read(path, Bundle, VERSION)
-    return replace(bundle, ranking=redact_all(bundle.ranking, bundle.text))  # an earlier release redacted nothing
+    return versioned.read(path, Bundle, Format.BUNDLE)
 
 
 def _describe(request: "Request", report: "Report") -> list[str]:

@@ -5,22 +5,20 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from memory_index.base import MemhintError, Run
 from memory_index.base.text import opening_and_end
-from memory_index.redaction import redact_all
 from ranker import storage
 from ranker.storage import versioned
+from ranker.storage.migrations import redact_record
+from ranker.storage.versioned import Format
 
-VERSION = 1
 KEPT_RUNS = 500
 _STATE_BYTES = 30_000
-_TEXTS = {"state", "hint", "results", "problem", "warnings"}  # the other fields are names, paths and numbers
 _CLOCK_SLACK_SECONDS = 10
-_NEWEST = 20
 
 
 class _Record(BaseModel):
@@ -30,9 +28,6 @@ class _Record(BaseModel):
     kind: str
     state: str = ""
     folders: list[str] = []
-
-    def redacted(self) -> Self:
-        return self.model_copy(update=redact_all(self.model_dump(include=_TEXTS), self.state))
 
 
 class HookRun(_Record):
@@ -79,23 +74,18 @@ def _folder(kind: type[_Record]) -> Path:
 
 
 def record(run: HookRun) -> None:
-    run = run.redacted()
+    run = HookRun(**redact_record(run.model_dump()))
     run.state = opening_and_end(run.state, _STATE_BYTES)
-    versioned.write(_folder(HookRun) / f"{run.id}.json", run, VERSION)
+    versioned.write(_folder(HookRun) / f"{run.id}.json", run, Format.RECORD)
     for path in sorted(_files(HookRun), key=_is_named_for_the_future)[KEPT_RUNS:]:
         with suppress(MemhintError, OSError):
-            versioned.read(path, _Record, VERSION)  # what a newer memhint wrote is left to that one
+            versioned.read(path, _Record, Format.RECORD)  # what a newer memhint wrote is left to that one
             path.unlink()
 
 
 def runs(run: Run, project: Path | None = None) -> Iterator[HookRun]:
-    """Yield the recorded runs, newest first.
-
-    An earlier release redacted nothing, and to redact every run would slow those who only count them. So the newest are
-    redacted here, which is all that a summary shows. Whoever shows an older one calls `redacted`.
-    """
-    own = (one for one in _records(HookRun, run) if project is None or one.project == str(project))
-    return (one.redacted() if at < _NEWEST else one for at, one in enumerate(own))
+    """Yield the recorded runs, newest first."""
+    return (one for one in _records(HookRun, run) if project is None or one.project == str(project))
 
 
 def feedback(run: Run) -> Iterator[Feedback]:
@@ -107,10 +97,10 @@ def add_feedback(run: HookRun, wanted: list[str], wrong: list[str]) -> Feedback:
     path = _folder(Feedback) / f"{run.id}.json"
     with storage.locked(_folder(Feedback)):
         shared = run.model_dump(include=set(_Record.model_fields))
-        said = versioned.read(path, Feedback, VERSION) if path.exists() else Feedback(**shared, hinted=run.hinted)
+        said = versioned.read(path, Feedback, Format.RECORD) if path.exists() else Feedback(**shared, hinted=run.hinted)
         said.wanted = sorted({*said.wanted, *wanted}.difference(wrong))
         said.wrong = sorted({*said.wrong, *wrong}.difference(wanted))
-        versioned.write(path, said := said.redacted(), VERSION)
+        versioned.write(path, said, Format.RECORD)
     return said
 
 
@@ -135,7 +125,7 @@ def _records(kind: type[Record], run: Run) -> Iterator[Record]:
     misdated = []
     for path in _files(kind):
         try:
-            found = versioned.read(path, kind, VERSION)
+            found = versioned.read(path, kind, Format.RECORD)
         except MemhintError as error:
             if path.exists():
                 run.notify(str(error))

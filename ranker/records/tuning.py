@@ -1,7 +1,6 @@
 """Where tunings are kept: one file for each set of memory folders."""
 
 import hashlib
-import json
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +11,8 @@ from ranker import storage
 from ranker.scoring.prior import UNTUNED, Tuning
 from ranker.settings.project import find_checkout
 from ranker.storage import versioned
+from ranker.storage.versioned import Format, NewerError
 
-VERSION = 1
 _UNDO_STEPS = 5
 
 
@@ -64,31 +63,27 @@ def path_for(sources: Sources) -> Path:
 def _is_damaged(path: Path) -> bool:
     """Tell it from a file that is sound, out of reach, or from a newer memhint."""
     try:
-        if json.loads(path.read_bytes())["version"] > VERSION:
-            return False
-        versioned.read(path, _Stored, VERSION)
-    except OSError:
-        return False
-    except (MemhintError, ValueError, LookupError, TypeError, RecursionError):
-        return True
+        versioned.read(path, _Stored, Format.TUNING)
+    except MemhintError as error:
+        return not isinstance(error, NewerError) and not isinstance(error.__cause__, OSError)
     return False
 
 
 def _find(sources: Sources) -> _Stored:
     """Read the file for these folders. Without one, read that for most of them, here or in the main checkout."""
     if (path := path_for(sources)).exists():
-        return versioned.read(path, _Stored, VERSION)
+        return versioned.read(path, _Stored, Format.TUNING)
     found, folders = _Stored(folders=[], adopted=[]), set(sources.identity)
     if sources.project and (main := find_checkout(sources.project).main) != sources.project:
         own = (Path(folder) for folder in sources.identity if sources.project in Path(folder).parents)
         folders |= {str(main / folder.relative_to(sources.project)) for folder in own}
     for other in sorted(path.parent.glob("*.json")) if len(folders) > 1 else ():
         with suppress(MemhintError):
-            stored = versioned.read(other, _Stored, VERSION)
+            stored = versioned.read(other, _Stored, Format.TUNING)
             if len(stored.folders) > len(found.folders) and set(stored.folders) <= folders:
                 found = stored
     return found
 
 
 def _write(sources: Sources, adopted: list[Tuning]) -> None:
-    versioned.write(path_for(sources), _Stored(folders=sources.identity, adopted=adopted), VERSION)
+    versioned.write(path_for(sources), _Stored(folders=sources.identity, adopted=adopted), Format.TUNING)

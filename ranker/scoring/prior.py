@@ -47,8 +47,6 @@ class Tuning:
     often: float = field(default=0, metadata=_WEIGHT)  # in units of relevance, as is `lately`
     lately: float = field(default=0, metadata=_WEIGHT)
     context: float = field(default=1, metadata=_WEIGHT)  # multiplies the weights of the context signals
-    judge: str | None = None  # the one that `judge_trust` and `min_score` were fitted with; `tune` now uses none
-    judge_trust: float = field(default=1, metadata={"gt": 0, "le": 100})  # multiplies its cautious weight
     min_score: float | None = field(default=None, metadata={"ge": 0, "le": 1})
     reads: dict[str, list[float]] = field(default_factory=dict)  # when each note was read without being hinted
     proofs: dict[str, Proof] = field(default_factory=dict)  # by the judge's name
@@ -65,17 +63,13 @@ class Tuning:
                 prior[at] = self.often * math.log1p(count) + self.lately * 0.5 ** (min(ages) / _LATELY_HALF_LIFE)
         return prior
 
-    def trust_in(self, judge: str) -> float:
-        return self.judge_trust if judge == self.judge else 1
-
     @property
     def switched_off(self) -> set[str]:
         return {name for name, proof in self.proofs.items() if not proof.weights}
 
-    def bar(self, config: Config, judge: str | None = None, judge_decides: bool = False) -> float:
-        """Give the score that a hint needs. A fitted one holds only on its own scale, and the user's own wins."""
-        is_on_scale = judge not in self.proofs if self.judge == judge else self.judge is None and not judge_decides
-        if self.min_score is None or not is_on_scale or "min_score" in config.given:
+    def bar(self, config: Config, judge_decides: bool = False) -> float:
+        """Give the score that a hint needs. A fitted one holds only on the search's scale, and the user's own wins."""
+        if self.min_score is None or judge_decides or "min_score" in config.given:
             return config.min_score
         return self.min_score
 

@@ -58,7 +58,7 @@ def _cascade(fused: Fused, notes: list[RankedNote], judge: CheckedJudge, tuning:
         scores = shortlist.scores(weights)
     else:  # the leader's score stays the search's, and with it the choice between a hint and silence
         spread = float(np.nanstd(said)) or 1
-        added = tuning.trust_in(name) * judge.weight * (shortlist.said - np.nanmean(said)) / spread
+        added = judge.weight * (shortlist.said - np.nanmean(said)) / spread
         scores = fused.score((relevance + added).max() - relevance - added)
     notes = [replace(note, score=float(score)) for note, score in zip(notes, scores, strict=True)]
     for at in np.flatnonzero(~np.isnan(said)):
@@ -111,4 +111,4 @@ def _summed_up(judge: CheckedJudge, verdict: Verdict, provenance: str) -> JudgeR
 
 
 def bar_for(judged: Judged | None, config: Config, tuning: Tuning) -> float:
-    return tuning.bar(config, judged.run.name, judged.decides) if judged else tuning.bar(config)
+    return tuning.bar(config, bool(judged and judged.decides))

@@ -64,12 +64,12 @@ def private_folder(path: Path) -> None:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path, timeout: float = -1) -> Iterator[None]:
     """Let one process at a time read, change and write this file."""
     from filelock import FileLock
 
     private_folder(path.parent)
-    with FileLock(path.with_suffix(".lock"), mode=0o600):
+    with FileLock(path.with_suffix(".lock"), timeout, mode=0o600):
         yield
 
 

@@ -1,38 +1,137 @@
-"""JSON files that carry a format version. One from a newer memhint is refused, and left as it is."""
+"""JSON files that carry a format version. An older one is migrated, and a newer one is refused and left as it is."""
 
 import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from enum import Enum
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from memory_index.base import MemhintError, first_fault
+from memory_index.base import NO_DEADLINE, Deadline, MemhintError, first_fault
 from ranker import storage
+from ranker.storage import migrations
+from ranker.storage.migrations import Document
 
 D = TypeVar("D")
 
+SECONDS_IN_A_HURRY = 0.25  # for `migrate`, where somebody waits for a ranking
+_VERSION = re.compile(rb'\s*\{\s*"version": (\d+)')
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
-def read(path: Path, kind: type[D], version: int) -> D:
+
+class Format(Enum):
+    """Where its files lie in the home."""
+
+    RECORD = "history/*", "*.json"
+    BUNDLE = "debug/*", "run.json"
+    TUNING = "tuning", "*.json"
+
+    @property
+    def version(self) -> int:
+        return 1 + sum(step.form is self for step in MIGRATIONS)
+
+
+class Migration(NamedTuple):
+    form: Format
+    change: Callable[[Document], Document]
+    change_folder: Callable[[Path], None] | None = None  # where the files beside it have no version of their own
+
+
+# Only ever add to the end: each step raises its format's version by one.
+MIGRATIONS = [
+    Migration(Format.RECORD, migrations.redact_record),
+    Migration(Format.BUNDLE, migrations.redact_bundle, migrations.redact_bundles_texts),
+    Migration(Format.TUNING, migrations.forget_judge),
+]
+
+
+class NewerError(MemhintError):
+    """A later memhint wrote the file."""
+
+
+def read(path: Path, kind: type[D], form: Format) -> D:
+    """Read a file. One that `migrate` has not reached, or cannot write, is migrated in memory."""
     from pydantic import TypeAdapter, ValidationError
 
     try:
-        data = json.loads(path.read_bytes())
-        if data["version"] != version:
-            raise MemhintError(f"{path} has format version {data['version']!r}, not {version}. Upgrade memhint.")
-        return TypeAdapter(kind).validate_python(data)
+        document = json.loads(path.read_bytes())
+        for step in _steps(path, document, form):
+            document = step.change(document)
+        return TypeAdapter(kind).validate_python(document)
     except OSError as error:
         raise MemhintError(f"Cannot read {path}: {error.strerror}.") from error
     except ValidationError as error:
         raise MemhintError(f"{path} is damaged: {first_fault(error)}.") from None
-    except (ValueError, LookupError, TypeError, RecursionError) as error:
-        raise MemhintError(f"{path} is damaged: it is not a JSON object with a version.") from error
+    except _DAMAGE as error:
+        raise MemhintError(f"{path} is damaged: it is not a JSON object of its format, with a version.") from error
 
 
-def write(path: Path, document: object, version: int) -> None:
+def write(path: Path, document: object, form: Format) -> None:
     from pydantic import TypeAdapter
 
     try:
         storage.private_folder(path.parent)
-        fields = TypeAdapter(type(document)).dump_python(document)
-        text = json.dumps({"version": version} | fields, indent=1, default=sorted)  # a set, sorted
-        storage.write_atomically(path, text + "\n")
+        _save(path, TypeAdapter(type(document)).dump_python(document), form)
     except OSError as error:
         raise MemhintError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def migrate(deadline: Deadline = NO_DEADLINE) -> str | None:
+    """Rewrite the older files in the home, as many as there is time for. Return a warning if any cannot be."""
+    warning = None
+    for form, path in _older_files():
+        try:
+            with storage.locked(storage.home() / "migration", deadline.lock_timeout), suppress(NewerError, *_DAMAGE):
+                _migrate(path, form)
+        except TimeoutError:  # another process is at it
+            break
+        except OSError as error:
+            warning = f"Cannot upgrade {path}, which may still hold secrets: {error.strerror}."
+        if deadline.passed:
+            break
+    return warning
+
+
+def _older_files() -> Iterator[tuple[Format, Path]]:
+    """Look only at how each file opens, since every hook does this."""
+    for form in Format:
+        folders, name = form.value
+        with suppress(OSError):
+            for folder in sorted(filter(Path.is_dir, storage.home().glob(folders))):
+                # A bundle of version 1 has no run.json unless its run finished.
+                for path in sorted(folder.glob(name)) if "*" in name else [folder / name]:
+                    if _version_in(path) < form.version:
+                        yield form, path
+
+
+def _version_in(path: Path) -> int:
+    with suppress(OSError), path.open("rb", buffering=0) as file:
+        if found := _VERSION.match(file.read(32)):
+            return int(found[1])
+    return 1
+
+
+def _migrate(path: Path, form: Format) -> None:
+    if not path.exists() and form is not Format.BUNDLE:  # it was pruned meanwhile
+        return
+    document = json.loads(path.read_bytes()) if path.exists() else {"version": 1}
+    if steps := _steps(path, document, form):
+        for step in steps:
+            document = step.change(document)
+            if step.change_folder:
+                step.change_folder(path.parent)
+        _save(path, document, form)
+
+
+def _steps(path: Path, document: Document, form: Format) -> list[Migration]:
+    if (version := document["version"]) > form.version:
+        raise NewerError(f"{path} has format version {version!r}, not {form.version}. Upgrade memhint.")
+    if version < 1:
+        raise ValueError(version)
+    return [step for step in MIGRATIONS if step.form is form][version - 1 :]
+
+
+def _save(path: Path, fields: Document, form: Format) -> None:
+    document = {"version": form.version} | {key: fields[key] for key in fields if key != "version"}
+    storage.write_atomically(path, json.dumps(document, indent=1, default=sorted) + "\n")  # a set, sorted

@@ -1,0 +1,47 @@
+"""The steps from one version of a stored format to the next. `versioned.py` has their order."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from memory_index.redaction import redact, redact_all, without_login
+from ranker import storage
+
+Document = dict[str, Any]
+
+
+def redact_record(record: Document) -> Document:
+    """Redact a run or its feedback. The other fields are names, paths and numbers."""
+    texts = {key: record[key] for key in record.keys() & {"state", "hint", "results", "problem", "warnings"}}
+    return record | dict(redact_all(texts, record.get("state", "")))
+
+
+def redact_bundle(run: Document) -> Document:
+    if "text" not in run:  # it did not finish
+        return run
+    given, state = run["text"], run.get("state")
+    if state:
+        state = state | redact_all({key: state[key] for key in ("summary", "turns", "raw")}, given, state["raw"])
+    settings = {key: without_login(value) if key == "describer" else value for key, value in run["settings"].items()}
+    ranking = redact_all(run["ranking"], given)
+    return run | {"text": redact(given), "state": state, "settings": settings, "ranking": ranking}
+
+
+def redact_bundles_texts(folder: Path) -> None:
+    texts = {path: path.read_text("utf-8", "replace") for path in [*folder.glob("*.txt"), *folder.glob("prompts.json")]}
+    given = texts.get(folder / "input.txt", "")
+    # The input names the secrets that the other files only repeat, so it goes last.
+    for path in sorted(texts, key=lambda path: path.name == "input.txt"):
+        safe = redact(without_login(texts[path]) if path.name == "report.txt" else texts[path], given)
+        if path.suffix == ".json":
+            with suppress(ValueError):
+                safe = json.dumps(redact_all(json.loads(texts[path]), given), indent=1, ensure_ascii=False)
+        if safe != texts[path]:
+            storage.write_atomically(path, safe)
+
+
+def forget_judge(tunings: Document) -> Document:
+    """Drop the trust that was fitted for a judge which read passages. It reads cards now, and `tune` measures that."""
+    adopted = [{key: one[key] for key in one if key not in ("judge", "judge_trust")} for one in tunings["adopted"]]
+    return tunings | {"adopted": adopted}
