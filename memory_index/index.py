@@ -76,8 +76,7 @@ class Snapshot:
 
     def resumed(self, run: Run) -> Self:
         """Serve a later run, whose caller knows that no note has changed."""
-        with run.timing("index"):
-            self._run = self._store.run = run
+        self._run = self._store.run = run
         return self
 
     def note(self, number: int) -> Note | None:

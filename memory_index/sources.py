@@ -134,13 +134,6 @@ def idle_patterns(sources: Sources) -> list[str]:
     return [f"`exclude` has {pattern}, which hides no note here." for pattern in patterns if hides_nothing(pattern)]
 
 
-def has_changed(file: NoteFile) -> bool:
-    try:
-        return _signature(Path(file.path).stat()) != file.signature
-    except OSError:
-        return True
-
-
 def _signature(status: os.stat_result) -> str:
     # A second write within one tick of the file system's clock would leave every timestamp as it is.
     changed = max(status.st_mtime_ns, status.st_ctime_ns)

@@ -2,86 +2,54 @@
 
 import atexit
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import replace
 
 from memory_index.base import Code, Notice, Run, Share
 from memory_index.index import Snapshot
-from memory_index.sources import Sources, has_changed
-from memory_index.watch import Watcher
+from memory_index.sources import Sources, scan
 from ranker import pipeline, storage
 from ranker.hub.spec import Keyword
 from ranker.request import Request
 from ranker.results import Ranking
-from ranker.scoring.explain import Report
 from ranker.settings.config import Config
 from ranker.workspace import Workspace
 
 IDLE_SECONDS = 300
 _EXIT_SECONDS = 2
-FEWEST_WATCHED = 300  # notes; comparing fewer with the index takes less than the ranking does
+FEWEST_KEPT = 300  # notes; loading fewer from the index takes less than the ranking does
 
 
 class _Keeping(Workspace):
-    """A workspace that takes a new snapshot only when a watcher says that the notes have changed."""
+    """A workspace that keeps its snapshot for as long as the notes on disk are the same."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._sources: Sources | None = None
-        self._watcher: Watcher | None = None
-        self._kept: tuple[Snapshot, list[Notice], str] | None = None  # what taking it said, and of which descriptions
+        self._kept: tuple[object, Snapshot, list[Notice]] | None = None  # what it was taken of, and what that said
         self._open = ExitStack()
-        self._was_reused = False
 
     def close(self) -> None:
-        self._turn_to(None)
+        self._open.close()
         super().close()
 
     def snapshot(
         self, sources: Sources, run: Run, wanted: dict[str, float] | None = None, is_own: bool = True
     ) -> AbstractContextManager[Snapshot]:
-        if sources != self._sources:
-            self._turn_to(sources)
-        watcher, described = self._watcher, _descriptions_version()
-        self._was_reused = bool(watcher and self._kept and not watcher.has_news and self._kept[2] == described)
-        if self._kept and self._was_reused:
-            run.notices.extend(self._kept[1])
-            return nullcontext(self._kept[0].resumed(run))
-        self._drop()
-        if watcher:
-            watcher.forget()
-        before = len(run.notices)
-        snapshot = self._open.enter_context(super().snapshot(sources, run, wanted))
-        if watcher and not run.noticed(Code.NOTES_PENDING) and watcher.expect(snapshot.files):
-            self._kept = snapshot, run.notices[before:], described
-        elif not watcher and len(snapshot.files) >= FEWEST_WATCHED:
-            self._watcher = Watcher(sources)  # too late for this snapshot, so the next is the first to be kept
-        return nullcontext(snapshot) if self._kept else _closed_after(snapshot, self._open.pop_all())
-
-    def missed_a_change(self, report: Report) -> bool:
-        """Tell whether a note changed so shortly before this ranking that its event was still on the way."""
-        if not (self._was_reused and self._watcher):
-            return False
-        if self._watcher.has_news or any(has_changed(block.candidate.file) for block in report.blocks):
-            self._drop()
-        return not self._kept
-
-    def _turn_to(self, sources: Sources | None) -> None:
-        self._drop()
-        if self._watcher:
-            self._watcher.close()
-        self._sources, self._watcher = sources, None
-
-    def _drop(self) -> None:
+        with run.timing("index"):
+            files = scan(sources, scanning := Run())
+        on_disk = sources, files, scanning.notices, _descriptions_version()
+        if self._kept and self._kept[0] == on_disk:
+            run.notices.extend(self._kept[2])
+            return nullcontext(self._kept[1].resumed(run))
         self._kept = None
         self._open.close()
-
-
-@contextmanager
-def _closed_after(snapshot: Snapshot, opened: ExitStack) -> Iterator[Snapshot]:
-    with opened:
-        yield snapshot
+        if len(files) < FEWEST_KEPT or not all(file.signature for file in files):
+            return super().snapshot(sources, run, wanted)
+        before = len(run.notices)
+        snapshot = self._open.enter_context(super().snapshot(sources, run, wanted))
+        if not run.noticed(Code.NOTES_PENDING):
+            self._kept = on_disk, snapshot, run.notices[before:]
+        return nullcontext(snapshot)
 
 
 def _descriptions_version() -> str:
@@ -108,10 +76,7 @@ class Resident:
                 self._free()
                 self._workspace = _Keeping(config)
                 atexit.register(self._on_exit)
-            report = pipeline.rank(self._workspace, request, replace(run, notices=list(run.notices)))
-            if self._workspace.missed_a_change(report) and run.deadline.remaining > run.timings["total"]:
-                report = pipeline.rank(self._workspace, request, run)
-            return report.ranking
+            return pipeline.rank(self._workspace, request, run).ranking
         finally:
             if self._timer:
                 self._timer.cancel()
