@@ -180,8 +180,8 @@ class Claude(Agent):
         return [event["text"] for event in self.events if event.get("subtype") == "ui_log"]
 
 
-CODEX_SETTINGS = """model = "mock"
-model_provider = "mock"
+CODE_MODE = "gpt-6.2-sol"  # like nearly all of Codex's catalogue, it calls tools only from scripts
+CODEX_SETTINGS = """model_provider = "mock"
 model_auto_compact_token_limit = 50000
 approval_policy = "never"
 sandbox_mode = "danger-full-access"
@@ -195,9 +195,10 @@ features = {apps = false, remote_plugin = false, daemon_auto_start = false, daem
 class Codex(Agent):
     """It approves the hooks that it finds, as a user would in the dialog, unless told not to."""
 
-    def __init__(self, server, thread=None, env=None, approves=True):
+    def __init__(self, server, thread=None, env=None, approves=True, model="mock"):
         provider = f'model_providers.mock={{name="mock", base_url="{server.url}/v1", wire_api="responses"}}'
-        flags = [word for setting in [provider, *CODEX_SETTINGS.splitlines()] for word in ("-c", setting)]
+        settings = [provider, f'model="{model}"', *CODEX_SETTINGS.splitlines()]
+        flags = [word for setting in settings for word in ("-c", setting)]
         super().__init__([*codex_command(), *flags, "app-server"], only_loopback(server) | (env or {}))
         self.call("initialize", clientInfo={"name": "test", "version": "1"})
         self.send({"method": "initialized"})
@@ -318,7 +319,7 @@ BUILDS = {
     "pi": Build("pi", lambda server, last, env: Pi(server, *["--continue"] * bool(last), env=env), 30000),
     "claude-code": _claude(is_old=False),
     "claude-code-without-mods": _claude(is_old=True),
-    "codex": Build("codex", lambda server, last, env: Codex(server, last and last.thread, env), 60000),
+    "codex": Build("codex", lambda server, last, env: Codex(server, last and last.thread, env, model=CODE_MODE), 60000),
     "opencode-1": _opencode(1),
     "opencode-2": _opencode(2),
 }

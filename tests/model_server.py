@@ -45,6 +45,7 @@ class ModelServer:
         is_claude, is_codex = "/messages" in request.path, "/responses" in request.path
         if is_codex:
             body["messages"] = body.pop("input")
+            body.setdefault("tools", body["messages"][0].get("tools"))  # where a model in code mode gets them
         if "messages" not in body or "count_tokens" in request.path:
             return request.reply({"input_tokens": 10})
         last = json.dumps(body["messages"][-1])
@@ -116,8 +117,18 @@ def _anthropic(step, name, body):
 def _responses(step, name, body):
     item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": step["text"]}]}
     if "read" in step:
-        command = json.dumps({"cmd": f"cat {step['read']}", "login": False})
-        item = {"type": "function_call", "name": "exec_command", "call_id": name, "arguments": command}
+        step = step | {"call": ("exec_command", {"cmd": f"cat {step['read']}", "login": False})}
+    if "call" in step:
+        tool, given = step["call"]
+        if body["messages"][0]["type"] == "additional_tools":
+            item = {
+                "type": "custom_tool_call",
+                "name": "exec",
+                "input": f"text(await tools.{tool}({json.dumps(given)}))",
+            }
+        else:
+            item = {"type": "function_call", "name": tool, "arguments": json.dumps(given)}
+        item["call_id"] = name
     tokens = step.get("tokens", 100)
     usage = {"input_tokens": tokens, "output_tokens": 5, "total_tokens": tokens + 5}
     for kind, fields in {

@@ -1,19 +1,23 @@
 """What is particular to Codex: the user's approval, encrypted summaries, and its rollouts."""
 
 import json
+import sqlite3
 import subprocess
+import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
-from agents import AIR, SEA, Codex, hinted, hints
+from agents import AIR, CODE_MODE, SEA, Codex, hinted, hints
 from helpers import COMMAND, hook_event, memhint, memhint_json, recorded, write
 from hypothesis import given
 from hypothesis import strategies as st
 from transcripts import TODAY, CodexTranscript, keep
 
 from memory_index.base import Run
+from ranker import storage
 from ranker.context import reads_of
-from ranker.hosts.discovery import read_transcript
+from ranker.hosts.discovery import find_transcripts, read_transcript
 from ranker.settings.edit import set_value
 from ranker.state import Kind
 from ranker.transcripts.conversation import Conversation
@@ -129,6 +133,60 @@ def test_a_read_counts_in_each_form_of_its_shell_but_not_a_subagents(memory, arg
         log.entries[0]["payload"]["source"] = source
         keep(log.item(type="function_call", call_id="1", name="shell", arguments=json.dumps(arguments)))
     assert [read.note for read in reads_of(Path.cwd(), Run())] == [str(memory / "air.md")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["mock", CODE_MODE])
+def test_a_read_counts_once_from_a_call_or_from_a_script_unless_it_failed(server, memory, model):
+    write(memory, {"é 100%/deep.md": "Nothing.\n"})
+    memhint("install", "codex")
+    lines = ["cat ../air.md", "cat ../absent.md", "ls; head -1 ../sea.md", "cat deep.md ../sea.md"]
+    where = {"workdir": str(memory / "é 100%"), "login": False}
+    server.script = [{"call": ("exec_command", {"cmd": line} | where)} for line in lines]
+    server.script.insert(3, {})  # which ends the first turn
+    with Codex(server, model=model) as codex:
+        codex.say("hi")
+        codex.say(f"{AIR} {SEA}")
+    assert ("Script completed" in json.dumps(server.requests[-1]["messages"][1:])) == (model == CODE_MODE)
+    read = [str(memory / name) for name in ("air.md", "sea.md", "é 100%/deep.md")]
+    assert sorted(one.note for one in reads_of(Path.cwd(), Run())) == sorted([*read, read[1]])
+    assert memhint_json("replay")["checkpoints"][0]["read"] == read
+    assert hinted(server.requests[-1]) == ["sea.md"]  # as air.md is in view
+    assert memhint_json("log")["runs"][0]["read"] == [read[1]]
+    conversation = Conversation(read_transcript(*find_transcripts([], Path.cwd()), Run()))
+    assert len(conversation.reads) == len(lines)
+
+    # The last version of the read log went past these reads, and left its bookmark at the end.
+    with closing(sqlite3.connect(*storage.cache().glob("context/reads-*.sqlite"))) as log:
+        log.executescript("DELETE FROM reads; PRAGMA user_version = 2")
+    assert memhint_json("log")["runs"][0]["read"] == [read[1]]
+
+
+SERENA = """
+from mcp.server.mcpserver import MCPServer
+server = MCPServer("serena")
+server.tool("read_memory")(lambda memory_name: open(f".serena/memories/{memory_name}.md").read())
+server.run()
+"""
+
+
+@pytest.mark.slow
+def test_a_scripts_patches_and_other_tools_count_too(server, tmp_path):
+    write(Path.cwd(), {"pump.py": "one\n", ".serena/memories/style.md": "Tabs.\n"})
+    script = write(tmp_path, {"serena.py": SERENA}) / "serena.py"
+    serena = f"[mcp_servers.serena]\ncommand = '{sys.executable}'\nargs = ['{script}']\nrequired = true\n"
+    write(Path.home(), {".codex/config.toml": f"{serena}startup_timeout_sec = 120\n"})
+    patch = "*** Begin Patch\n*** Add File: new.md\n+New.\n*** Update File: pump.py\n@@\n-one\n+two\n*** End Patch"
+    calls = [("apply_patch", patch), *(("mcp__serena__read_memory", {"memory_name": one}) for one in ("style", "no"))]
+    server.script = [{"call": call} for call in calls]
+    with Codex(server, model=CODE_MODE) as codex:
+        codex.say(AIR)
+    assert memhint_json("replay", "--judge", "none")["checkpoints"][0]["read"] == [
+        str(Path.cwd() / ".serena/memories/style.md")
+    ]
+    state = Conversation(read_transcript(*find_transcripts([], Path.cwd()), Run())).state(Kind.COLD)
+    assert state.files == (str(Path.cwd() / "pump.py"),)
+    assert sorted(Path(note).name for note in state.visible) == ["new.md", "style.md"]
 
 
 @pytest.mark.parametrize("text", ["<environment_context>\n</environment_context>", "# AGENTS.md instructions for /"])

@@ -20,7 +20,7 @@ from ranker.transcripts.branches import Format, entry_of, lines_from, time_of
 from ranker.transcripts.events import Call, Injected, Output, Step
 from ranker.transcripts.reads import has_failed, notes_read
 
-VERSION = 2
+VERSION = 3  # which also goes up when more counts as a read, so that the transcripts are read again
 _SCHEMA = """
 CREATE TABLE transcripts (path BLOB PRIMARY KEY, signature TEXT, bookmark TEXT);
 CREATE TABLE reads (

@@ -55,6 +55,12 @@ def own_file(path: Path, mark: str, after: str | None) -> Change:
     return Change(path, before, after)
 
 
+def path_of_uri(uri: str) -> str:
+    from urllib.request import url2pathname  # slow to import
+
+    return os.path.normpath(url2pathname(uri.removeprefix("file:")))
+
+
 def first_in_each(folders: Iterable[Path], names: tuple[str, ...]) -> Iterator[str]:
     """Find the instructions of a host that loads one such file from each folder."""
     for folder in folders:

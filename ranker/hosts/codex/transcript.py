@@ -10,8 +10,9 @@ from typing import Any
 
 from memory_index.parse.hint_text import OPENING
 from ranker.hosts.codex.folders import session_folders
+from ranker.hosts.host import path_of_uri
 from ranker.transcripts.branches import Format, Link, RawEntry
-from ranker.transcripts.events import Compacted, Event, Injected, Output, Said, call_of, calls_of_patch, text_of
+from ranker.transcripts.events import Call, Compacted, Event, Injected, Output, Said, call_of, calls_of_patch, text_of
 
 _TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
 _PREAMBLE = re.compile(r"\AAnother language model started [^\n]*\n")
@@ -33,17 +34,37 @@ def _events(entry: RawEntry) -> Iterator[Event]:
         # OpenAI's own service encrypts the summary, which leaves the message empty.
         summary = _PREAMBLE.sub("", text_of(item.get("message")))
         yield Compacted(summary, is_late=not summary.strip())
+    elif entry["type"] == "event_msg" and item["type"] == "item_completed":
+        # Any other call has entries of its own, under the id that the model gave it.
+        if item["item"]["id"].startswith("exec-"):
+            yield from _script_events(item["item"])
     elif entry["type"] != "response_item" or (entry.get("metadata") or {}).get("compaction_output"):
         return
     elif item["type"] == "message":
         yield from _message_events(item)
     elif item["type"] == "function_call":
         yield replace(call_of(item["call_id"], item["name"], json.loads(item["arguments"])), is_only_reader=True)
-    elif item["type"] == "custom_tool_call":
+    elif item["type"] == "custom_tool_call" and item["name"] == "apply_patch":
         yield from calls_of_patch(item["call_id"], item["input"])
     elif item["type"] in ("function_call_output", "custom_tool_call_output"):
         text = text_of(item["output"])
         yield Output(str(item["call_id"]), text, bool(_FAILED.search(text.partition("\nOutput:")[0])))
+
+
+def _script_events(item: dict[str, Any]) -> Iterator[Event]:
+    """Give a call that a script made in code mode, and its result."""
+    call_id, text = item["id"], ""
+    if item["type"] == "CommandExecution":
+        # Its `parsed_cmd` misses the reads in a line that does anything else too.
+        given, text = {"command": item["command"], "workdir": path_of_uri(item["cwd"])}, item.get("aggregated_output")
+        yield replace(call_of(call_id, "exec_command", given), is_only_reader=True)
+    elif item["type"] == "FileChange":
+        for path, change in item["changes"].items():
+            yield Call(call_id, "apply_patch", {"path": path}, "write" if change["type"] == "add" else "edit", path)
+    elif item["type"] == "McpToolCall":
+        text = (item.get("result") or {}).get("content")
+        yield call_of(call_id, item["tool"], item["arguments"])
+    yield Output(call_id, text_of(text), item["status"] != "completed")
 
 
 def _message_events(item: dict[str, Any]) -> Iterator[Event]:
