@@ -15,14 +15,19 @@ from agents import AIR
 from helpers import COMMAND, hook_prompt, memhint_json, recorded, worker_id, write
 from hub import encoder_checkpoint
 from stand_ins import digits_for
+from transcripts import TODAY, CodexTranscript, keep
 
 from memory_index.base import Code, Deadline, Run
 from ranker.backends.embedder import LocalEmbedder
+from ranker.context import reads_of
 from ranker.errors import OutOfTimeError
 from ranker.hook.child import Child
+from ranker.hosts.discovery import read_transcript
 from ranker.llama import devices, loading, runtime
 from ranker.llama.context import Layout, choose_layout
 from ranker.llama.model import Model
+from ranker.state import Kind
+from ranker.transcripts.conversation import Conversation
 
 GB = 2**30
 # On Windows, loading a library can wait behind a thread that reads the pipe at descriptor 0. This notes each import
@@ -83,6 +88,48 @@ def test_input_that_never_ends_leaves_no_read_pending_on_standard_input(memory, 
         os.write(process.stdin.fileno(), b"so far")
         assert process.stdout.read().strip() == b"b'so far'"
     assert seen() == {"passes"}
+
+
+# Each reads the notes that stand for its braces: whole, in part or not at all.
+POWERSHELL = {
+    "whole": [
+        r"Get-Content .\docs\{}",
+        r"Get-Content -Raw -Encoding utf8 -LiteralPath 'docs\my notes\..\{}'",
+        r'gc -Path:"docs\{}"',
+        r"type docs\{}, docs\{},docs\{}",
+        r"Get-Content -Path 'docs\{}','docs\{}'",
+        r"Set-Location docs; GET-CONTENT {}",
+        r"cat $env:USERPROFILE\..\project\docs\{}",
+        r'powershell.exe -NoProfile -Command "Get-Content docs\{}"',
+        r"cmd /c type docs\{}",
+        (r"C:\Program Files\PowerShell\7\pwsh.exe", "-NoProfile", "-Command", r"Get-Content -LiteralPath .\docs\{}"),
+    ],
+    "part": [
+        r"Get-Content docs\{} -TotalCount 40",
+        r"cat -Tail 5 docs\{}",
+        r"gc docs\{} -First 5",
+        r"Get-Content docs\{} | Select-Object -Skip 9",
+        r"(Get-Content docs\{})[0..9]",
+        r"$lines = Get-Content docs\{}; $lines[0..9]",
+        ("head", "-c", "90", "docs/{}"),
+    ],
+    "none": [r"Select-String mast docs\{}", r"Set-Content docs\{} 'gc docs\{}'", r"Get-Content docs\{} # absent"],
+}
+
+
+def test_reads_through_powershell_count_as_those_through_any_shell(memory):
+    log, notes = CodexTranscript(TODAY - 1).say(AIR), {how: [] for how in POWERSHELL}
+    for how, line in ((how, line) for how, lines in POWERSHELL.items() for line in lines):
+        *words, last = line if isinstance(line, tuple) else [line]
+        names = [f"{how}-{len(notes[how]) + at}.md" for at in range(last.count("{}"))]
+        notes[how] += names
+        said = "Cannot find path 'it.md' because it does not exist." if "absent" in last else ""
+        log.run([*words, last.format(*names)] if words else last.format(*names), said, is_error=bool(said))
+    docs, path = write(Path.cwd() / "docs", {name: name for names in notes.values() for name in names}), keep(log)
+    whole, part = ([str(docs / name) for name in notes[how]] for how in ("whole", "part"))
+    assert memhint_json("replay", "--memory", docs)["checkpoints"][0]["read"] == whole + part
+    assert [read.note for read in reads_of(Path.cwd(), Run())] == whole + part
+    assert Conversation(read_transcript(path, Run())).state(Kind.COLD).visible == set(whole)
 
 
 def model_of(size):

@@ -147,6 +147,9 @@ def test_any_lines_before_a_session_leave_it_readable(tmp_path, lines):
         ("cat > a.md <<'EOF'\ncat b.md\nEOF\nhead c.md >> d.md", ["c.md"]),
         ("sed -i s/x/y/ a.md; grep -n cat b.md; ls c.md; echo 'cat d.md'; git add e.md", []),
         ("cat 'a.md", []),
+        (r"cat a\ b.md c\(1\).md; awk -i inplace 1 d.md", ["a b.md", "c(1).md"]),
+        ("bash -lc 'cd notes && cat a.md'", ["notes/a.md"]),
+        pytest.param("sh -c " * 3000 + "ls a.md", [], id="shells within shells"),
     ],
 )
 def test_reads_through_the_shell(command, read):

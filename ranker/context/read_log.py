@@ -29,7 +29,7 @@ CREATE TABLE reads (
 )
 """
 # Only a line with one of these holds a read of a note, its failure, a hint or a new folder, so no other is parsed.
-_WORTH_PARSING = re.compile(rb'\.[mM](?:[dD]|arkdown)|read_memory|/\*|rror": ?true|No such file|"turn_context"')
+_WORTH_PARSING = re.compile(rb'\.[mM](?:[dD]|arkdown)|read_memory|[/\\]\*|rror": ?true|No such file|"turn_context"')
 _COMMIT_SECONDS = 0.3
 
 

@@ -13,6 +13,8 @@ _ACTIONS: dict[str, Action] = {
     **dict.fromkeys(("edit", "multiedit"), "edit"),
     "write": "write",
 }
+_SHELL = re.compile(r"(?:.*[/\\])?(?:(?:ba|da|z|pw)?sh|powershell|cmd)(?:\.exe)?", re.IGNORECASE)
+_SCRIPT_FLAG = re.compile(r"-l?c|-command|/c", re.IGNORECASE)
 _PATCHED = re.compile(r"^\*\*\* (Add|Update) File: (.+?)\r?$", re.MULTILINE)
 
 
@@ -87,11 +89,16 @@ def call_of(call_id: object, tool: object, arguments: object) -> Call:
     path = str(given.get("path") or given.get("file_path") or given.get("filePath") or "")
     command = given.get("command") or given.get("cmd") or ""
     if isinstance(command, list):  # most often a shell, its flag and a script
-        words = list(map(str, command))
-        command = words[-1] if words[1:2] in (["-c"], ["-lc"], ["-Command"]) else shlex.join(words)
+        command = script_in(words := list(map(str, command))) or shlex.join(words)
     if command and given.get("workdir"):
         command = f"cd {shlex.quote(str(given['workdir']))} && {command}"
     return Call(str(call_id), str(tool), given, _ACTIONS.get(str(tool).lower(), "other"), path, str(command))
+
+
+def script_in(words: list[str]) -> str:
+    """Give what these words have a shell run, if they start one."""
+    flags = (at for at, word in enumerate(words) if _SCRIPT_FLAG.fullmatch(word))
+    return " ".join(words[next(flags, len(words)) + 1 :]) if _SHELL.fullmatch(words[0]) else ""
 
 
 def calls_of_patch(call_id: object, patch: str) -> Iterator[Call]:

@@ -8,9 +8,17 @@ from collections.abc import Iterator
 from itertools import islice, pairwise
 
 from memory_index.sources import is_note_name
-from ranker.transcripts.events import Call, Output
+from ranker.transcripts.events import Call, Output, script_in
 
-_PRINTERS = {"cat", "head", "tail", "less", "more", "bat", "batcat", "nl", "tac", "sed", "awk", "type", "get-content"}
+_CD = {"cd", "set-location"}
+_CAT = {"cat", "get-content", "gc", "type"}
+_PRINTERS = {*_CAT, "head", "tail", "less", "more", "bat", "batcat", "nl", "tac", "sed", "awk"}
+_IN_PLACE = re.compile(r"-\w*i|--in-p")
+_IN_PART = re.compile(r"[|<>]|\s-(?:totalcount|head|first|tail|last)\b", re.IGNORECASE)
+# A transcript seldom names the shell, so every line is split as sh would, once PowerShell's spellings are taken out:
+# a backslash that has nothing to escape, and what stands before a value or between two.
+_BACKSLASH = re.compile(r"\\(?=\\?[\w.*])")
+_GLUE = re.compile(r"""\$\w+ *=|(?<=path):|(?<=\.md),|(?<=['"]),""", re.IGNORECASE)
 _LEAD_INS = {"sudo", "command", "time", "do", "then", "else", "{"}
 _HERE_DOCUMENT = re.compile(r"<<-?[ \t]*(['\"]?)(\w+)\1([^\n]*)\n.*?(?:^\s*\2$|\Z)", re.DOTALL | re.MULTILINE)
 _OPERATORS = ";&|()<>\n"
@@ -19,7 +27,7 @@ _MAX_MATCHES = 200
 # Splitting a command into words is slow, so only one that may name a note is split.
 _MAY_NAME_A_NOTE = re.compile(r"\.m(?:d|arkdown)|\*", re.IGNORECASE)
 # A shell line may fail after it has printed a note. Only its output tells that from one that printed nothing.
-_NOT_PRINTED = re.compile("No such file|denied|rejected", re.IGNORECASE)
+_NOT_PRINTED = re.compile("No such file|cannot find (?:path|the)|denied|rejected", re.IGNORECASE)
 
 
 def notes_read(call: Call, cwd: str) -> list[str]:
@@ -45,28 +53,35 @@ def files_read(call: Call, cwd: str) -> list[str]:
 def reads_whole(call: Call) -> bool:
     """Tell whether the call shows the agent all of each file that it reads."""
     if call.action == "shell":
-        programs = {words[0] for words in _simple_commands(call.command)}
-        return programs <= {"cd", "cat"} and not set(call.command) & set("|<>")
+        programs = {program for program, _ in _programs(call.command)}
+        return programs <= _CD | _CAT and not _IN_PART.search(call.command)
     return not call.arguments.get("limit") and call.arguments.get("offset") in (None, 0, 1)
 
 
 def _printed(command: str, cwd: str) -> Iterator[str]:
     loops: dict[str, list[str]] = {}
-    for program, *words in _simple_commands(command):
-        if program == "cd" and words:
+    for program, words in _programs(command):
+        if program in _CD and words:
             cwd = path_from(words[-1], cwd)
         elif program == "for" and words[1:2] == ["in"]:
             loops[f"${words[0]}"] = loops[f"${{{words[0]}}}"] = words[2:]
-        elif program.rpartition("/")[2].lower() in _PRINTERS and not any(re.match(r"-\w*i|--in-p", w) for w in words):
+        elif program in _PRINTERS and not (program in ("sed", "awk") and any(map(_IN_PLACE.match, words))):
             for name in (value for word in words if not word.startswith("-") for value in loops.get(word, [word])):
                 path, is_pattern = path_from(name, cwd), re.search(r"[*?].*\.m|\*$", name)
                 yield from sorted(islice(glob.iglob(path), _MAX_MATCHES)) if is_pattern else [path]  # noqa: PTH207
 
 
+def _programs(command: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield the name and the arguments of each, with a shell's script in the place of that shell."""
+    for outer in _simple_commands(command):
+        for program, *words in _simple_commands(script) if (script := script_in(outer)) else [outer]:
+            yield program.rpartition("/")[2].lower(), words
+
+
 def _simple_commands(command: str) -> Iterator[list[str]]:
     """Yield the words of each, without what it writes to."""
     line = _HERE_DOCUMENT.sub(r"\3\n", command[:_MAX_COMMAND]).replace("\\\n", " ")
-    lexer = shlex.shlex(line, posix=True, punctuation_chars=_OPERATORS)
+    lexer = shlex.shlex(_GLUE.sub(" ", _BACKSLASH.sub("/", line)), posix=True, punctuation_chars=_OPERATORS)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     try:
         tokens = list(lexer)
@@ -87,5 +102,5 @@ def _leads_in(word: str) -> bool:
 
 
 def path_from(path: str, cwd: str) -> str:
-    path = re.sub(r"\A\$(?:HOME\b|\{HOME\})", "~", path).replace("\0", "")
+    path = re.sub(r"\A\$(?:HOME\b|\{HOME\}|env:USERPROFILE\b)", "~", path).replace("\0", "")
     return os.path.normpath(os.path.join(cwd, os.path.expanduser(path)))  # noqa: PTH111, PTH118 - neither may raise
