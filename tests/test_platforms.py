@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 from agents import AIR
-from helpers import COMMAND, hook_prompt, memhint_json, recorded, worker_id, write
+from helpers import COMMAND, hook_event, hook_prompt, memhint_json, recorded, worker_id, write
 from hub import encoder_checkpoint
 from stand_ins import digits_for
 from transcripts import TODAY, CodexTranscript, keep
@@ -130,6 +130,34 @@ def test_reads_through_powershell_count_as_those_through_any_shell(memory):
     assert memhint_json("replay", "--memory", docs)["checkpoints"][0]["read"] == whole + part
     assert [read.note for read in reads_of(Path.cwd(), Run())] == whole + part
     assert Conversation(read_transcript(path, Run())).state(Kind.COLD).visible == set(whole)
+
+
+# On a Mac, poll tells nothing of a descriptor for which no event was asked, not even that it has hung up.
+MAC = """
+import select
+poll = select.poll
+class Poll:
+    def __init__(self):
+        self.real = poll()
+        self.poll = self.real.poll
+    def register(self, descriptor, events):
+        if events:
+            self.real.register(descriptor, events)
+select.poll = Poll
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs poll")
+def test_on_a_mac_too_ranking_ends_with_the_host(memory, sabotage, tmp_path):
+    env = sabotage("time.sleep(600)")
+    write(Path(env["PYTHONPATH"]), {"sitecustomize.py": MAC})
+    pipe = subprocess.PIPE
+    with subprocess.Popen([*COMMAND, "hook", "codex"], stdin=pipe, stdout=pipe, env=os.environ | env) as hook:
+        hook.stdin.write(hook_event("UserPromptSubmit", prompt=AIR).encode())
+        hook.stdin.close()
+        worker_id(tmp_path)
+        hook.stdout.close()
+    assert recorded()[0].warnings == ["The host stopped waiting."]
 
 
 def model_of(size):

@@ -143,5 +143,5 @@ def _host_is_gone() -> bool:
     if sys.platform == "win32":
         return False
     output = select.poll()
-    output.register(1, 0)
+    output.register(1, select.POLLOUT)  # macOS reports a hang-up only with an event that was asked for
     return any(events & (select.POLLERR | select.POLLHUP) for _, events in output.poll(0))
