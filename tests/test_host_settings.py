@@ -5,7 +5,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from helpers import memhint, write
+from helpers import memhint, memhint_json, write
 
 from ranker.hosts import HOSTS, command_hooks
 from ranker.settings.config import Config, load_settings
@@ -121,6 +121,74 @@ def test_a_read_only_file_is_refused_before_anything_changes(notes, tmp_path, ho
     assert "Already installed" in memhint("install", host).stdout
     assert f"{link} is read-only" in memhint("uninstall", host, status=1).stderr
     assert real.read_text() == installed
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def put(host, project=None):
+    for one in HOSTS[host].plan(project, load_settings().config):
+        one.make()
+
+
+@pytest.mark.parametrize(
+    ("host", "name"),
+    [
+        ("pi", ".pi"),
+        ("opencode", ".opencode/plugins"),
+        ("codex", ".codex/hooks.json"),
+        ("claude-code", ".claude/settings.local.json"),
+        ("claude-code", ".claude/skills/memhint/hooks"),
+    ],
+)
+def test_a_projects_link_to_the_outside_is_not_written_through(memory, tmp_path, host, name):
+    link, target = Path.cwd() / name, write(tmp_path / "outside", {"mine": ""}) / "target"
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(target)
+    refusal = f"{link} is a link to {target}"
+    assert refusal in memhint("install", host, "--project", status=1).stderr
+    assert (target.exists(), files_in(Path.cwd())) == (False, {})
+
+    put(host, Path.cwd())
+    before = files_in(target.parent) | files_in(Path.cwd())
+    assert refusal in memhint("uninstall", host, "--project", status=1).stderr
+    assert files_in(target.parent) | files_in(Path.cwd()) == before
+
+
+def test_links_that_stay_in_the_project_or_are_the_users_own_are_followed(memory, tmp_path):
+    dotfiles, inside = tmp_path / "dotfiles", Path.cwd() / "agents"
+    Path.home().mkdir()
+    for name in (".pi", ".claude", ".codex", ".config", ".opencode"):
+        for link, target in ((Path.home() / name, dotfiles / name), (Path(name), inside / name)):
+            target.mkdir(parents=True)
+            link.symlink_to(target)
+    for host in HOSTS.values():
+        host.home().mkdir(exist_ok=True)
+    for flags, folder in (([], dotfiles), (["--project"], inside)):
+        memhint("install", *flags)
+        assert {"memhint.js", "hooks.json", "command.mjs"} < {path.name for path in files_in(folder)}
+        memhint("uninstall", *flags)
+        assert list(files_in(folder).values()) == [b"{}\n"] * 2
+
+
+def test_a_link_in_the_way_of_no_change_is_no_problem(memory, tmp_path):
+    put("claude-code")
+    Path(".claude").symlink_to(write(tmp_path / "shared", {"settings.local.json": "{}"}))
+    assert [one["status"] for one in memhint_json("status")["hosts"]] == ["ok"]
+    assert "Not installed" in memhint("uninstall", "--project").stdout
+
+
+def test_uninstall_goes_on_after_a_host_that_it_refuses(memory):
+    for host in HOSTS:
+        put(host)
+    write(Path.home(), {".pi/agent/extensions/memhint.js": "// mine"})
+    (Path.home() / FILES["codex"]).chmod(0o444)
+    done = memhint("uninstall", status=1)
+    first, second, last = done.stderr.splitlines()
+    assert ("not written by memhint" in first, "read-only" in second, "Pi and Codex" in last) == (True,) * 3
+    assert [line.split()[0] for line in done.stdout.splitlines()] == ["Wrote", "Removed", "Removed"]
+    assert [path.name for path, text in files_in(Path.home()).items() if b"ranker" in text] == ["hooks.json"]
 
 
 def test_endless_nesting_is_refused():

@@ -6,14 +6,14 @@ from itertools import chain, groupby
 from pathlib import Path
 
 from memory_index.base import MemhintError, UsageError
-from memory_index.base.text import printable
+from memory_index.base.text import printable, real_path
 from ranker import storage
 from ranker.cli.streams import tell
 from ranker.hosts import HOSTS
 from ranker.hosts.host import Change, Host
 from ranker.hosts.installed import has_own_files, is_on_the_path, present_hosts
 from ranker.hub.spec import Agent, parse_spec, require_model
-from ranker.settings.config import Settings
+from ranker.settings.config import Config, Settings
 
 
 def chosen_hosts(name: str | None, judge: str | None, evidence: bool | None) -> list[Host]:
@@ -38,7 +38,21 @@ def plan_for(host: Host, project: Path | None, settings: Settings) -> list[Chang
     """Add nothing beside a native package that will find this memhint."""
     if host.package_file(settings.checkout) and is_on_the_path() and not has_own_files(host, project):
         return []
-    return host.plan(project, settings.config)
+    return plan_within(host, project, settings.config)
+
+
+def plan_within(host: Host, project: Path | None, config: Config | None) -> list[Change]:
+    """Refuse to change what lies outside the project. Its links may have come with a clone, unlike the user's own."""
+    changes = host.plan(project, config)
+    paths = (change.path for change in changes if change.before != change.after)
+    for link in (part for path in paths for part in (*reversed(path.parents), path)):
+        if (
+            project
+            and link.is_relative_to(project)
+            and not Path(target := real_path(str(link))).is_relative_to(project)
+        ):
+            raise MemhintError(f"{link} is a link to {target}, outside the project, so it was left as it is.")
+    return changes
 
 
 def require_writable(plans: Iterable[list[Change]]) -> None:

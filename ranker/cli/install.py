@@ -12,7 +12,7 @@ from memory_index.base import Code, MemhintError, NoMemoryError, Run, UsageError
 from memory_index.languages import languages_of
 from memory_index.sources import read_note, scan
 from ranker.cli.folders import advice_on_memory, advice_on_permissions, offer_folders, place_of, scoped, stop_skipping
-from ranker.cli.host_files import apply, chosen_hosts, plan_for, require_writable, titles
+from ranker.cli.host_files import apply, chosen_hosts, plan_for, plan_within, require_writable, titles
 from ranker.cli.hosts import AnyHostName
 from ranker.cli.offer_judge import offer_judge, try_judge, what_goes_where
 from ranker.cli.options import DryRun, JudgeSpec, Memory, SplitName, StrategyName, durable_spec
@@ -131,17 +131,22 @@ def uninstall(host: AnyHostName = None, project: _Project = False, dry_run: DryR
       memhint uninstall pi --project
     """
     checkout = find_checkout(Path.cwd())
-    hosts = [HOSTS[host]] if host else list(HOSTS.values())
-    plans = [one.plan(checkout.root if project else None, None) for one in hosts]
-    if not dry_run:
-        require_writable(plans)
-    for changes in plans:
-        apply(changes, dry_run, "Not installed in")
-    for one in hosts:
+    failed = []
+    for one in [HOSTS[host]] if host else HOSTS.values():
+        try:
+            changes = plan_within(one, checkout.root if project else None, None)
+            if not dry_run:
+                require_writable([changes])
+            apply(changes, dry_run, "Not installed in")
+        except (MemhintError, OSError) as error:
+            say(f"error: {error}")
+            failed.append(one)
         if file := one.package_file(checkout):
             tell(f"{file} enables memhint's package. Remove that with {one.title}'s own command.")
     if not dry_run:
         background.stop_all()
+    if failed:
+        raise MemhintError(f"memhint may still be installed in {titles(failed)}.")
 
 
 def _check_judge(settings: Settings, lender: Host, is_new: bool) -> str | None:
