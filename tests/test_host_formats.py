@@ -20,14 +20,18 @@ MOD = ".claude/skills/memhint"
 CREATED = 1767225601000  # when the message was sent whose hint OpenCode has stored
 
 
+def localised(source, tmp_path):
+    """A file, with this machine's paths in place of those that it names."""
+    text = source.read_text()
+    for old, new in (("/srv", tmp_path), ("/opt/python", sys.executable), ("/opt/memhint", ROOT)):
+        text = text.replace(old, str(new))
+    return text
+
+
 @pytest.fixture(autouse=True)
 def stored(memory, tmp_path):
-    """The files, with this machine's paths in place of those that they name."""
     for path in (path for path in STORED.rglob("*") if path.is_file()):
-        text = path.read_text()
-        for old, new in (("/srv", tmp_path), ("/opt/python", sys.executable), ("/opt/memhint", ROOT)):
-            text = text.replace(old, str(new))
-        write(tmp_path, {str(path.relative_to(STORED)): text})
+        write(tmp_path, {str(path.relative_to(STORED)): localised(path, tmp_path)})
 
 
 def shown_by(*arguments):
@@ -35,17 +39,30 @@ def shown_by(*arguments):
     return json.loads(subprocess.check_output([node, HOSTS / "stand_in_host.mjs", *map(str, arguments)]))
 
 
-@pytest.mark.parametrize(("host", "name"), [("claude-code", ".claude/settings.json"), ("codex", ".codex/hooks.json")])
-def test_command_hooks_hint_are_no_problem_and_stay_byte_for_byte(host, name):
-    before = (file := Path.home() / name).read_bytes()
+@pytest.mark.parametrize(
+    ("host", "name", "source"),
+    [
+        ("claude-code", ".claude/settings.json", "1/installed/claude/settings.json"),
+        ("claude-code", ".claude/settings.json", "1-hosts/user/.claude/settings.json"),
+        ("codex", ".codex/hooks.json", "1-hosts/user/.codex/hooks.json"),
+    ],
+)
+def test_command_hooks_hint_are_no_problem_and_are_renewed_in_place_or_removed(tmp_path, host, name, source):
+    before = localised(STORED.parent / source, tmp_path)
+    (file := Path.home() / name).write_text(before)
     for event, fields in (("SessionStart", {"source": "startup"}), ("UserPromptSubmit", {"prompt": AIR})):
         command = json.loads(before)["hooks"][event][0]["hooks"][0]["command"]
         printed = subprocess.check_output(["sh", "-c", command], input=hook_event(event, **fields), text=True)
     assert "air.md" in printed
     findings = memhint_json("doctor", status=1)["findings"]
     assert ["until you approve" in one["message"] for one in findings if one["status"] == "problem"] == [True]
+    memhint("uninstall", host)
+    assert file.read_text() == "{}\n"
     memhint("install", host)
-    assert file.read_bytes() == before
+    new = file.read_text()
+    file.write_text(before)
+    memhint("install", host)
+    assert file.read_text() == new
 
 
 def test_codexs_hooks_are_written_as_they_were_so_that_an_approval_holds():
@@ -73,6 +90,14 @@ def test_opencodes_loader_hints_and_its_stored_hint_is_put_back_and_replayed(mem
     assert "air.md" in new
     session = OpenCode2Transcript().say(SEA).save()
     assert Conversation(read_transcript(session, Run())).hinted == {str(memory / "sea.md")}
+
+
+def test_pis_loader_is_no_problem_and_is_removed(tmp_path):
+    text = localised(STORED.parent / "1/installed/pi/memhint.js", tmp_path)
+    folder = write(Path.home() / ".pi/agent/extensions", {"memhint.js": text})
+    assert [one["status"] for one in memhint_json("status")["hosts"] if one["topic"] == "pi"] == ["ok"]
+    memhint("uninstall", "pi")
+    assert not list(folder.iterdir())
 
 
 def test_uninstall_knows_them_all():

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from ranker.settings.config import Config, load_settings
 
 FILES = {"claude-code": ".claude/settings.json", "codex": ".codex/hooks.json"}
 each_host = pytest.mark.parametrize("host", FILES)
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs the hooks that are written for sh")
 
 
 def change(host, config):
@@ -189,6 +191,56 @@ def test_uninstall_goes_on_after_a_host_that_it_refuses(memory):
     assert ("not written by memhint" in first, "read-only" in second, "Pi and Codex" in last) == (True,) * 3
     assert [line.split()[0] for line in done.stdout.splitlines()] == ["Wrote", "Removed", "Removed"]
     assert [path.name for path, text in files_in(Path.home()).items() if b"ranker" in text] == ["hooks.json"]
+
+
+def statuses():
+    return {one["topic"]: one["status"] for one in memhint_json("status")["hosts"] if "approve" not in one["message"]}
+
+
+def rewrite(old, new):
+    for path, text in files_in(Path.home()).items():
+        path.write_bytes(text.replace(old.encode(), new.encode()))
+
+
+@posix
+def test_another_name_for_this_python_is_kept_but_another_environments_python_is_a_problem(memory, tmp_path):
+    python = Path(sys.executable)
+    (tmp_path / "linked").symlink_to(python.parent.parent)
+    (other := tmp_path / "other/bin/python").parent.mkdir(parents=True)
+    other.symlink_to(python)  # as every environment's is a link to the same program
+    for host in HOSTS:
+        put(host)
+    rewrite(str(python), alias := str(tmp_path / "linked/bin" / ("python3" if python.name == "python" else "python")))
+    before = files_in(Path.home())
+    assert statuses() == dict.fromkeys(HOSTS, "ok")
+    memhint("install")
+    assert files_in(Path.home()) == before
+
+    for name in (other, python.with_name("memhint"), tmp_path / "gone/python"):
+        rewrite(alias, alias := str(name))
+        assert statuses() == dict.fromkeys(HOSTS, "problem")
+    memhint("install")
+    assert statuses() == dict.fromkeys(HOSTS, "ok")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "found"),
+    [
+        ("Install it again", "Put it back", dict.fromkeys(HOSTS, "note")),
+        ("file://", "file:///gone", {"pi": "problem", "opencode": "problem"}),
+        ('"timeout": ', '"timeout": 9', {"claude-code": "note"}),
+        ('"timeout": ', '"timeout": 0.', {"claude-code": "problem"}),
+        ('"PreCompact"', '"Stop"', dict.fromkeys(FILES, "note")),
+        ('"UserPromptSubmit": [', '"Stop": [', dict.fromkeys(FILES, "problem")),
+        ('"type": "command"', '"type": "command", "async": true', dict.fromkeys(FILES, "problem")),
+    ],
+)
+@posix
+def test_only_what_keeps_this_memhint_from_hinting_is_a_problem(memory, old, new, found):
+    for host in HOSTS:
+        put(host)
+    rewrite(old, new)
+    assert statuses() == dict.fromkeys(HOSTS, "ok") | found
 
 
 def test_endless_nesting_is_refused():

@@ -1,6 +1,7 @@
 """Command hooks, in the form that Claude Code and Codex share: their settings, transcripts and replies."""
 
 import json
+import math
 import re
 import shlex
 from collections.abc import Iterator
@@ -11,20 +12,24 @@ from typing import Any
 
 from memory_index.base import MemhintError, Run
 from ranker.hosts import exact_json
-from ranker.hosts.host import COMMAND, Answer, Change, Moment, Trigger
-from ranker.settings.config import read_text
+from ranker.hosts.host import COMMAND, Answer, Change, Moment, Trigger, is_this_python
+from ranker.settings.config import Config, read_text
 from ranker.transcripts.branches import Format, read_steps
 from ranker.transcripts.events import Step
 
+NEEDED = ("SessionStart", "UserPromptSubmit")
 EARLY = "PreCompact"  # which only gets things ready
+_DEFAULT_SECONDS = 30  # for a hook without a timeout, in Claude Code
+_SPARE_SECONDS = 15
 _TAIL_BYTES = 8 * 2**20
 _GONE = "memhint is no longer where its hooks expect it."
 # The whole of any command that memhint has written, for any Python. A command that is more, or less, is the user's.
 _OURS = re.compile(
-    r"""(?:[\w@%+=:,./-]+|'[^']*'(?:"'"'[^']*')*) -P -m ranker hook (?P<host>\S+) 2>/dev/null \|\| """
-    rf"""(?:true|echo '{{"systemMessage": "{_GONE}[^']*?(?P<way_out> Or [^']*)"}}')"""
+    r"""(?P<python>[\w@%+=:,./-]+|'[^']*'(?:"'"'[^']*')*) -P -m ranker hook (?P<host>\S+) 2>/dev/null \|\| """
+    rf"""(?:true|echo '{{"systemMessage": "{_GONE}[^']*"}}')"""
 )
 
+Hook = dict[str, Any]
 Group = dict[str, Any]  # a list of `hooks`, perhaps with a `matcher`
 
 
@@ -46,28 +51,22 @@ class HookFile:
     path: Path
     host: str
     way_out: str  # for a user who has deleted memhint, and not its hooks
-    keeps_places: bool = False  # the host approves each hook by its place, so none of the user's may move
+    early_matcher: str = ""
+    # The host approves each hook by its text and its place. So ours hold no setting, and none of the user's may move.
+    needs_approval: bool = False
 
-    def groups(self, **fields: object) -> dict[str, Group]:
-        """Make memhint's group for each event."""
-        command = shlex.join([Path(COMMAND[0]).as_posix(), *COMMAND[1:], "hook", self.host])
-        gone = f"{_GONE} Install it again and run: memhint install {self.host}. Or {self.way_out}."
-        # The hook itself always exits 0. These run only when it is gone, and an exit of 2 would block the prompt.
-        fallbacks = {"SessionStart": f"echo {shlex.quote(json.dumps({'systemMessage': gone}))}"}
-        hooks: dict[str, dict[str, object]] = {
-            event: {"type": "command", "command": f"{command} 2>/dev/null || {fallbacks.get(event, 'true')}", **fields}
-            for event in ("SessionStart", "UserPromptSubmit", EARLY)
-        }
-        hooks[EARLY]["async"] = True
-        return {event: {"hooks": [hook]} for event, hook in hooks.items()}
-
-    def plan(self, wanted: dict[str, Group]) -> Change:
-        """Plan to make these the only groups of memhint's."""
+    def plan(self, config: Config | None) -> Change:
+        """Plan to install for this config, or to remove for None."""
         before = read_text(self.path) if self.path.exists() else None
         try:
             settings = exact_json.loads((before or "").strip() or "{}")
+            groups = {event: settings.get("hooks", {}).get(event, []) for event in (*NEEDED, EARLY)}
+            found = {
+                event: [own[number]["hooks"][at] for number, at in self.ours(own)] for event, own in groups.items()
+            }
+            wanted = {event: self._group(event, found[event], config) for event in found} if config else {}
             changed = self._with(settings, wanted)
-            is_optional = settings == self._with(settings, {event: wanted[event] for event in wanted if event != EARLY})
+            works = config and all(any(self._works(hook, config) for hook in found[event]) for event in NEEDED)
             indent = re.search(r"\n([ \t]+)", before or "")
             after = before if changed == settings else exact_json.dumps(changed, indent[1] if indent else "  ") + "\n"
             remark = self._remark(settings)
@@ -77,14 +76,39 @@ class HookFile:
             raise MemhintError(
                 f"{self.path} is not shaped as settings for hooks are, so it was left as it is."
             ) from error
-        return Change(self.path, before, after, is_optional, remark=remark)
+        return Change(self.path, before, after, is_needed=not works, remark=remark)
 
     def ours(self, groups: list[Group]) -> Iterator[tuple[int, int]]:
         """Find memhint's hooks among an event's: the number of each one's group, and its number there."""
         for number, group in enumerate(groups):
-            for at, hook in enumerate(group.get("hooks", [])):
-                if (found := _OURS.fullmatch(hook.get("command", ""))) and found["host"] == self.host:
-                    yield number, at
+            yield from ((number, at) for at, hook in enumerate(group.get("hooks", [])) if self._python_of(hook))
+
+    def _python_of(self, hook: Hook) -> str:
+        """Give the Python that a hook runs, if memhint wrote it."""
+        found = _OURS.fullmatch(hook.get("command", ""))
+        return shlex.split(found["python"])[0] if found and found["host"] == self.host else ""
+
+    def _works(self, hook: Hook, config: Config) -> bool:
+        seconds = hook.get("timeout", math.inf if self.needs_approval else _DEFAULT_SECONDS)
+        has_time = isinstance(seconds, int | float) and seconds > config.longest_deadline
+        return is_this_python(self._python_of(hook)) and has_time and not hook.get("async")
+
+    def _group(self, event: str, found: list[Hook], config: Config) -> Group:
+        # A new name for the same Python would cost an approval.
+        python = next(filter(is_this_python, map(self._python_of, found)), Path(COMMAND[0]).as_posix())
+        gone = f"{_GONE} Install it again and run: memhint install {self.host}. Or {self.way_out}."
+        hook: Hook = {"type": "command", **self._command(python, gone if event == "SessionStart" else "")}
+        if not self.needs_approval:
+            hook["timeout"] = math.ceil(config.longest_deadline) + _SPARE_SECONDS
+        if event != EARLY:
+            return {"hooks": [hook]}
+        return ({"matcher": self.early_matcher} if self.early_matcher else {}) | {"hooks": [hook | {"async": True}]}
+
+    def _command(self, python: str, gone: str) -> Hook:
+        """The hook itself always exits 0. So must its command when it is gone, as an exit of 2 blocks the prompt."""
+        words = [*COMMAND[1:], "hook", self.host]
+        otherwise = f"echo {shlex.quote(json.dumps({'systemMessage': gone}))}" if gone else "true"
+        return {"command": f"{shlex.join([python, *words])} 2>/dev/null || {otherwise}"}
 
     def _remark(self, settings: dict[str, Any]) -> str | None:
         groups = (group for own in settings.get("hooks", {}).values() for group in own)
@@ -114,15 +138,9 @@ class HookFile:
             hooks = list(groups[number]["hooks"])
             if not wanted or (number, at) != places[0]:
                 del hooks[at]
-            elif _working_part(hooks[at]) != _working_part(wanted["hooks"][0]):
+            else:
                 hooks[at] = wanted["hooks"][0]
             groups[number] = groups[number] | {"hooks": hooks}
-            if not hooks and not (self.keeps_places and groups[number + 1 :]):
+            if not hooks and not (self.needs_approval and groups[number + 1 :]):
                 del groups[number]
         return groups
-
-
-def _working_part(hook: dict[str, Any]) -> dict[str, Any]:
-    """Leave out the way out, since a hook with an earlier wording of it is as good."""
-    found = _OURS.fullmatch(hook["command"])
-    return hook | {"command": found.string[: found.start("way_out")]} if found and found["way_out"] else hook

@@ -1,10 +1,13 @@
 """What memhint needs of an agent that it runs inside, and the terms in which a host and the hook talk."""
 
+import filecmp
+import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
 from itertools import islice
 from pathlib import Path
@@ -17,7 +20,7 @@ from ranker.hub.spec import Server
 from ranker.settings.config import Config, read_text
 from ranker.settings.project import Checkout
 from ranker.state import State
-from ranker.transcripts.branches import Format
+from ranker.transcripts.branches import ODD_ENTRY, Format
 from ranker.transcripts.events import Step
 
 # The interpreter by its full path, because a host's PATH may lack this environment. -P keeps a project's own
@@ -32,7 +35,7 @@ class Change:
     path: Path
     before: str | None  # None: there is no such file
     after: str | None
-    is_optional: bool = False  # what is installed works without it
+    is_needed: bool = False  # what is installed does not run this memhint, or not for long enough
     folder: Path | None = None  # of memhint's own, that this file is part of
     remark: str | None = None  # for the user
 
@@ -47,12 +50,39 @@ class Change:
                     folder.rmdir()
 
 
+def is_this_python(path: str) -> bool:
+    """Know it by any name. Many environments link to one program, so its folders must be the same too."""
+    with suppress(OSError, ValueError):
+        theirs, ours = Path(path), Path(COMMAND[0])
+        if theirs.is_absolute() and all(map(Path.samefile, theirs.parents[:2], ours.parents[:2])):
+            return filecmp.cmp(theirs, ours)
+    return False
+
+
 def own_file(path: Path, mark: str, after: str | None) -> Change:
     """Plan to write or remove a file of memhint's own, which opens with this mark."""
     before = read_text(path) if path.exists() else None
     if before is not None and not before.startswith(mark):
         raise MemhintError(f"{path} was not written by memhint, so it was left as it is. Move it away first.")
+    with suppress(ValueError):
+        if (
+            after
+            and (python := re.search(r'("[^"]*"),\s*"-P"', before or ""))
+            and is_this_python(json.loads(python[1]))
+        ):
+            after = after.replace(json.dumps(COMMAND[0]), python[1])
     return Change(path, before, after)
+
+
+def loader_file(path: Path, mark: str, template: str | None, key: str, script: Path) -> Change:
+    """Plan to write or remove a file that loads a script of this package, and hands it a `setup`."""
+    setup = {"version": 1, "loader": str(path), key: script.as_uri(), "command": COMMAND}
+    change = own_file(path, mark, template and template.format(mark=mark, setup=json.dumps(setup, indent=2)))
+    with suppress(OSError, *ODD_ENTRY):
+        found, _ = json.JSONDecoder().raw_decode((change.before or "").partition("const setup = ")[2])
+        if is_this_python(found["command"][0]) and script.samefile(path_of_uri(found[key])):
+            return change
+    return replace(change, is_needed=True)
 
 
 def path_of_uri(uri: str) -> str:

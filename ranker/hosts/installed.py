@@ -47,7 +47,7 @@ def _check(host: Host, settings: Settings) -> Iterator[Finding]:
             yield Finding(host.name, "problem", str(error))
             continue
         stale, fix = [one for one in updates if one.before != one.after], f"Run: memhint install {host.name}{flag}"
-        if broken := next((change for change in stale if not change.is_optional), None):
+        if broken := next((change for change in stale if change.is_needed), None):
             yield Finding(host.name, "problem", f"{broken.path} is for another install or deadline. {fix}")
         elif stale:
             yield Finding(host.name, "note", f"installed in {updates[0].path}, without the newest hook. {fix}")

@@ -1,16 +1,14 @@
 """memhint's command hooks in Claude Code's settings, and the mod that takes their place in a build that can run it."""
 
 import json
-import math
 from dataclasses import replace
 from pathlib import Path
 
 from ranker.hosts.claude_code.folders import claude_code_home
-from ranker.hosts.command_hooks import EARLY, HookFile
+from ranker.hosts.command_hooks import HookFile
 from ranker.hosts.host import COMMAND, Change, own_file
 from ranker.settings.config import Config, read_text
 
-_SPARE_SECONDS = 15
 PLUGIN = Path(__file__).parent.with_name("plugin")
 _MARK = "// Written by `memhint install claude-code`"
 _ABOUT = "Written by `memhint install claude-code`, and removed by `memhint uninstall claude-code`."
@@ -21,12 +19,9 @@ def plan(project: Path | None, config: Config | None) -> list[Change]:
     home = project / ".claude" if project else claude_code_home()
     # The command holds a path on this machine, so it does not belong in a project's shared settings.
     name = "settings.local.json" if project else "settings.json"
-    file, groups = HookFile(home / name, "claude-code", f"delete its hooks from {name}"), {}
-    if config:
-        groups = file.groups(timeout=math.ceil(config.longest_deadline) + _SPARE_SECONDS)
-        # After a manual compaction, Claude Code would show the model this hook's command line.
-        groups[EARLY] = {"matcher": "auto"} | groups[EARLY]
-    return [file.plan(groups), *_plan_mod(home / "skills" / "memhint", is_wanted=bool(config))]
+    # After a manual compaction, Claude Code would show the model the early hook's command line.
+    file = HookFile(home / name, "claude-code", f"delete its hooks from {name}", early_matcher="auto")
+    return [file.plan(config), *_plan_mod(home / "skills" / "memhint", is_wanted=bool(config))]
 
 
 def _plan_mod(folder: Path, is_wanted: bool) -> list[Change]:
@@ -41,4 +36,4 @@ def _plan_mod(folder: Path, is_wanted: bool) -> list[Change]:
     for name, fields in manifests.items():
         files[name] = json.dumps({"description": _ABOUT})[:-1], json.dumps({"description": _ABOUT} | fields) + "\n"
     changes = (own_file(folder / name, mark, text if is_wanted else None) for name, (mark, text) in files.items())
-    return [replace(change, is_optional=True, folder=folder) for change in changes]
+    return [replace(change, folder=folder) for change in changes]

@@ -11,25 +11,23 @@ from typing import Any
 
 from memory_index.base import MemhintError
 from ranker.hosts.codex.folders import codex_home
-from ranker.hosts.command_hooks import EARLY, HookFile
+from ranker.hosts.command_hooks import EARLY, NEEDED, HookFile
 from ranker.hosts.host import Change
 from ranker.settings.config import Config, read_text
 from ranker.settings.project import Checkout
 
 _PACKAGE = "memhint@memhint"
-_NEEDED = ("SessionStart", "UserPromptSubmit")
 _DEFAULTS = {"timeout": 600, "async": False}
 
 
 def _hook_file(project: Path | None) -> HookFile:
     path = (project / ".codex" if project else codex_home()) / "hooks.json"
-    return HookFile(path, "codex", "remove its hooks with /hooks", keeps_places=True)
+    return HookFile(path, "codex", "remove its hooks with /hooks", needs_approval=True)
 
 
 def plan(project: Path | None, config: Config | None) -> list[Change]:
-    """Plan to install, or to remove for None. No setting goes into the hooks, as any change voids their approval."""
-    file = _hook_file(project)
-    return [file.plan(file.groups() if config else {})]
+    """Plan to install, or to remove for None."""
+    return [_hook_file(project).plan(config)]
 
 
 def package_file(checkout: Checkout) -> Path | None:
@@ -42,17 +40,17 @@ def approval(checkout: Checkout) -> str | None:
         return f"Codex runs no hook while {codex_home() / 'config.toml'} sets `hooks = false` under [features]."
     approved = {event for own in (None, checkout.root) for event in _approved_events(_hook_file(own), settings)}
     if package_file(checkout):
-        approved |= {event for event in _NEEDED if _trusted_hash(settings, f"{_PACKAGE}:codex.json", event, 0, 0)}
-    if approved.issuperset(_NEEDED):
+        approved |= {event for event in NEEDED if _trusted_hash(settings, f"{_PACKAGE}:codex.json", event, 0, 0)}
+    if approved.issuperset(NEEDED):
         return None
     return (
         "Codex skips memhint's hooks until you approve them. When it next starts, it asks you to review three: "
-        f"{', '.join(_NEEDED)} and {EARLY}. Trust them there, or later with /hooks."
+        f"{', '.join(NEEDED)} and {EARLY}. Trust them there, or later with /hooks."
     )
 
 
 def _approved_events(file: HookFile, settings: dict[str, Any]) -> Iterator[str]:
-    for event in _NEEDED:
+    for event in NEEDED:
         with suppress(MemhintError, ValueError, LookupError, TypeError, AttributeError):
             groups = json.loads(read_text(file.path))["hooks"][event]
             for number, at in file.ours(groups):

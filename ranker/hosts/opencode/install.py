@@ -1,9 +1,8 @@
 """memhint's plugin in OpenCode: a small file that loads the one in this package, so an upgrade needs no reinstall."""
 
-import json
 from pathlib import Path
 
-from ranker.hosts.host import COMMAND, Change, own_file
+from ranker.hosts.host import Change, loader_file
 from ranker.hosts.opencode.folders import opencode_home
 from ranker.settings.config import Config
 
@@ -28,6 +27,5 @@ export default {{ id: "memhint", server: start("version1", {{}}), setup: start("
 def plan(project: Path | None, config: Config | None) -> list[Change]:
     """Plan to install the plugin, or to remove it for None."""
     path = (project / ".opencode" if project else opencode_home()) / "plugins" / "memhint.js"
-    plugin = Path(__file__).parent.with_name("opencode_plugin.mjs").as_uri()
-    setup = {"version": 1, "loader": str(path), "plugin": plugin, "command": COMMAND}
-    return [own_file(path, _MARK, _LOADER.format(mark=_MARK, setup=json.dumps(setup, indent=2)) if config else None)]
+    script = Path(__file__).parent.with_name("opencode_plugin.mjs")
+    return [loader_file(path, _MARK, _LOADER if config else None, "plugin", script)]
