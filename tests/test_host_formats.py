@@ -65,6 +65,7 @@ def test_command_hooks_hint_are_no_problem_and_are_renewed_in_place_or_removed(t
     assert file.read_text() == new
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="they have a command for Windows too")
 def test_codexs_hooks_are_written_as_they_were_so_that_an_approval_holds():
     before = (file := Path.home() / ".codex/hooks.json").read_bytes()
     file.unlink()

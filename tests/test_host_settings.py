@@ -28,6 +28,7 @@ def commands(text):
     return [hook["command"] for group in groups for hook in group["hooks"]]
 
 
+@posix
 @each_host
 def test_a_hook_that_only_mentions_memhint_is_the_users(memory, host):
     start, ours, _ = commands(change(host, Config()))
@@ -49,6 +50,7 @@ def test_a_hook_that_only_mentions_memhint_is_the_users(memory, host):
     assert json.loads(file.read_text()) == before
 
 
+@posix
 @each_host
 @pytest.mark.parametrize("python", ["/opt/py-3.13t", '/Ann\'s é; $(x)/"a"\n/python', "C:/Program Files/python.exe"])
 def test_its_own_hooks_are_known_whichever_python_wrote_them(monkeypatch, host, python):
@@ -61,6 +63,7 @@ def test_its_own_hooks_are_known_whichever_python_wrote_them(monkeypatch, host, 
     assert json.loads(change(host, None)) == {}
 
 
+@posix
 def test_only_codex_is_told_to_use_its_hooks_command():
     assert "delete its hooks from settings.json" in commands(change("claude-code", Config()))[0]
     assert "remove its hooks with /hooks" in commands(change("codex", Config()))[0]

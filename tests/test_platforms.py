@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -11,8 +12,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from agents import AIR
-from helpers import COMMAND, hook_event, hook_prompt, memhint_json, recorded, worker_id, write
+from agents import AIR, Claude, Codex, hinted
+from helpers import COMMAND, ROOT, hook_event, hook_prompt, memhint, memhint_json, recorded, worker_id, write
 from hub import encoder_checkpoint
 from stand_ins import digits_for
 from transcripts import TODAY, CodexTranscript, keep
@@ -88,6 +89,96 @@ def test_input_that_never_ends_leaves_no_read_pending_on_standard_input(memory, 
         os.write(process.stdin.fileno(), b"so far")
         assert process.stdout.read().strip() == b"b'so far'"
     assert seen() == {"passes"}
+
+
+WRITES_FOR_WINDOWS = """
+from types import SimpleNamespace
+from ranker.hosts import codex, command_hooks
+codex.install.sys = command_hooks.sys = SimpleNamespace(platform="win32")
+"""
+
+
+@pytest.fixture
+def for_windows(memory, tmp_path):
+    """An environment in which memhint writes and checks the hooks for Windows."""
+    return {"PYTHONPATH": str(write(tmp_path / "for-windows", {"sitecustomize.py": WRITES_FOR_WINDOWS}))}
+
+
+def hooks_in(file):
+    return [
+        hook for groups in json.loads(file.read_text())["hooks"].values() for one in groups for hook in one["hooks"]
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_old", [False, True])
+def test_claude_code_runs_the_hooks_for_windows_without_a_shell(server, for_windows, tmp_path, is_old):
+    memhint("install", "claude-code")
+    memhint("install", "claude-code", env=for_windows)
+    file = Path.home() / ".claude/settings.json"
+    assert [hook["command"] for hook in hooks_in(file)] == [Path(sys.executable).as_posix()] * 3
+    assert [one["status"] for one in memhint_json("status", env=for_windows)["hosts"]] == ["ok"]
+    shutil.rmtree(file.parent / "skills")
+    write(Path.cwd(), {"ranker/__init__.py": "raise SystemExit(2)"})  # a project's own, which must not be taken
+    for python in (sys.executable, "/gone/python"):
+        file.write_text(file.read_text().replace(sys.executable, python))
+        with Claude(server, is_old=is_old) as claude:
+            claude.say(AIR)
+    assert [hinted(request) for request in server.requests] == [["air.md"], []]
+    assert "/gone" not in json.dumps(server.requests)
+    memhint("uninstall", "claude-code", cwd=tmp_path)
+    assert file.read_text() == "{}\n"
+
+
+@pytest.mark.slow
+def test_codex_takes_a_command_for_windows_and_approves_the_one_that_it_runs(server, for_windows):
+    def problems(env=None):
+        return [one["message"] for one in memhint_json("status", env=env)["hosts"] if one["status"] == "problem"]
+
+    memhint("install", "codex")
+    with Codex(server):
+        assert ["Run: memhint install codex" in one for one in problems(for_windows)] == [True]
+    memhint("install", "codex", env=for_windows)
+    with Codex(server, approves=False) as codex:
+        assert [hook["trustStatus"] for hook in codex.hooks()] == ["trusted"] * 3
+    assert (problems(), ["until you approve" in one for one in problems(for_windows)]) == ([], [True])
+    # On Windows, Codex puts the one in the place of the other before it does anything else.
+    written = (file := Path.home() / ".codex/hooks.json").read_text()
+    file.write_text(written.replace('"command":', '"unused":').replace('"commandWindows":', '"command":'))
+    with Codex(server):
+        file.write_text(written)
+    assert problems(for_windows) == []
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32" or not shutil.which("pwsh"), reason="needs PowerShell, and sh for a stub")
+def test_powershell_runs_codexs_commands_for_windows_and_never_fails(for_windows, tmp_path):
+    def replies(file):
+        events = hook_event("SessionStart", source="startup"), hook_event("UserPromptSubmit", prompt=f"{AIR} \u00e9")
+        for hook, event in zip(hooks_in(file), events, strict=False):
+            command = [shutil.which("pwsh"), "-NoProfile", "-Command", hook["commandWindows"]]
+            env = os.environ | {"PATH": os.defpath}
+            yield json.loads(subprocess.check_output(command, input=event.encode(), env=env) or "{}")
+
+    (folder := tmp_path / "Ann's \u2019 $x (1)").symlink_to(Path(sys.executable).parent.parent)
+    subprocess.run([folder / "bin/python", *COMMAND[1:], "install", "codex"], env=os.environ | for_windows, check=True)
+    (on_the_path := Path.home() / ".local").symlink_to(folder)
+    files = Path.home() / ".codex/hooks.json", ROOT / "ranker/hosts/plugin/codex.json"
+    for file in files:
+        assert ["air.md" in str(reply) for reply in replies(file)] == [False, True]
+    for link in (folder, on_the_path):
+        link.unlink()
+    for file in files:
+        assert [list(reply) for reply in replies(file)] == [["systemMessage"], []]
+    (write(folder, {"bin/python": "#!/bin/sh\necho 'Unknown option' >&2; exit 2"}) / "bin/python").chmod(0o755)
+    assert [list(reply) for reply in replies(files[0])] == [["systemMessage"], []]
+
+
+def test_a_package_that_lacks_sh_does_not_keep_install_from_adding_hooks(memory):
+    write(Path.home(), {".claude/settings.json": '{"enabledPlugins": {"memhint@memhint": true}}'})
+    without_sh = str(Path(sys.executable).parent)
+    for path, adds in ((f"{without_sh}{os.pathsep}{os.environ['PATH']}", False), (without_sh, True)):
+        assert ("Would change" in memhint("install", "claude-code", "--dry-run", env={"PATH": path}).stdout) == adds
 
 
 # Each reads the notes that stand for its braces: whole, in part or not at all.

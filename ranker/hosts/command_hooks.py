@@ -4,6 +4,7 @@ import json
 import math
 import re
 import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ _OURS = re.compile(
     r"""(?P<python>[\w@%+=:,./-]+|'[^']*'(?:"'"'[^']*')*) -P -m ranker hook (?P<host>\S+) 2>/dev/null \|\| """
     rf"""(?:true|echo '{{"systemMessage": "{_GONE}[^']*"}}')"""
 )
+# Like `-P -m ranker`. But an older Python in this one's place would exit 2 at that, and no shell is there to catch it.
+_START = "import sys; sys.path = [*filter(None, sys.path)]; import ranker.__main__"
 
 Hook = dict[str, Any]
 Group = dict[str, Any]  # a list of `hooks`, perhaps with a `matcher`
@@ -54,6 +57,7 @@ class HookFile:
     early_matcher: str = ""
     # The host approves each hook by its text and its place. So ours hold no setting, and none of the user's may move.
     needs_approval: bool = False
+    takes_args: bool = False  # and then needs no shell; otherwise it takes a second command, for Windows
 
     def plan(self, config: Config | None) -> Change:
         """Plan to install for this config, or to remove for None."""
@@ -85,13 +89,16 @@ class HookFile:
 
     def _python_of(self, hook: Hook) -> str:
         """Give the Python that a hook runs, if memhint wrote it."""
+        if hook.get("args") == ["-c", _START, "hook", self.host]:
+            return str(hook.get("command", ""))
         found = _OURS.fullmatch(hook.get("command", ""))
         return shlex.split(found["python"])[0] if found and found["host"] == self.host else ""
 
     def _works(self, hook: Hook, config: Config) -> bool:
         seconds = hook.get("timeout", math.inf if self.needs_approval else _DEFAULT_SECONDS)
         has_time = isinstance(seconds, int | float) and seconds > config.longest_deadline
-        return is_this_python(self._python_of(hook)) and has_time and not hook.get("async")
+        has_command = sys.platform != "win32" or self.takes_args or "commandWindows" in hook
+        return is_this_python(self._python_of(hook)) and has_command and has_time and not hook.get("async")
 
     def _group(self, event: str, found: list[Hook], config: Config) -> Group:
         # A new name for the same Python would cost an approval.
@@ -108,12 +115,21 @@ class HookFile:
         """The hook itself always exits 0. So must its command when it is gone, as an exit of 2 blocks the prompt."""
         words = [*COMMAND[1:], "hook", self.host]
         otherwise = f"echo {shlex.quote(json.dumps({'systemMessage': gone}))}" if gone else "true"
-        return {"command": f"{shlex.join([python, *words])} 2>/dev/null || {otherwise}"}
+        for_sh = {"command": f"{shlex.join([python, *words])} 2>/dev/null || {otherwise}"}
+        if sys.platform != "win32":
+            return for_sh
+        if self.takes_args:
+            return {"command": python, "args": ["-c", _START, "hook", self.host]}
+        # Windows PowerShell has no `||`, takes curly quotes for straight ones, and may lose double ones on the way.
+        quoted = re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", python)
+        otherwise = f"if ($LASTEXITCODE -ne 0) {{ ConvertTo-Json @{{systemMessage = '{gone}'}} }}; " if gone else ""
+        return for_sh | {"commandWindows": f"try {{ & '{quoted}' {' '.join(words)} }} catch {{}}; {otherwise}exit 0"}
 
     def _remark(self, settings: dict[str, Any]) -> str | None:
         groups = (group for own in settings.get("hooks", {}).values() for group in own)
-        for command in (hook.get("command", "") for group in groups for hook in group.get("hooks", [])):
-            if re.search(rf"(?:-m ranker|memhint['\"]?) hook {self.host}", command) and not _OURS.fullmatch(command):
+        for hook in (hook for group in groups for hook in group.get("hooks", []) if not self._python_of(hook)):
+            command = " ".join([hook.get("command", ""), *(hook.get("args") or [])])
+            if re.search(rf"(?:ranker|__main__|memhint['\"]?) hook {self.host}", command):
                 return f"{self.path} has a hook of your own that runs memhint, which was left as it is: {command}"
         return None
 

@@ -31,7 +31,8 @@ def is_installed(host: Host, settings: Settings) -> bool:
 
 def is_on_the_path() -> bool:
     """Tell whether a native package would find memhint, wherever it came from. `plugin/memhint.sh` looks likewise."""
-    return bool(shutil.which("memhint", path=os.pathsep.join([*os.get_exec_path(), str(Path.home() / ".local/bin")])))
+    path = os.pathsep.join([*os.get_exec_path(), str(Path.home() / ".local/bin")])
+    return bool(shutil.which("sh") and shutil.which("memhint", path=path))
 
 
 def check_hosts(settings: Settings) -> Iterator[Finding]:

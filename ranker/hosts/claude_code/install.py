@@ -20,7 +20,7 @@ def plan(project: Path | None, config: Config | None) -> list[Change]:
     # The command holds a path on this machine, so it does not belong in a project's shared settings.
     name = "settings.local.json" if project else "settings.json"
     # After a manual compaction, Claude Code would show the model the early hook's command line.
-    file = HookFile(home / name, "claude-code", f"delete its hooks from {name}", early_matcher="auto")
+    file = HookFile(home / name, "claude-code", f"delete its hooks from {name}", early_matcher="auto", takes_args=True)
     return [file.plan(config), *_plan_mod(home / "skills" / "memhint", is_wanted=bool(config))]
 
 
