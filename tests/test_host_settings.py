@@ -231,6 +231,7 @@ def test_another_name_for_this_python_is_kept_but_another_environments_python_is
     [
         ("Install it again", "Put it back", dict.fromkeys(HOSTS, "note")),
         ("file://", "file:///gone", {"pi": "problem", "opencode": "problem"}),
+        ('export default ["', 'export default ["/other', {"claude-code": "problem"}),
         ('"timeout": ', '"timeout": 9', {"claude-code": "note"}),
         ('"timeout": ', '"timeout": 0.', {"claude-code": "problem"}),
         ('"PreCompact"', '"Stop"', dict.fromkeys(FILES, "note")),

@@ -1,12 +1,13 @@
 """The hosts that `install` and `uninstall` act on, and the changes to their files."""
 
 import difflib
+import os
 from collections.abc import Iterable
 from itertools import chain, groupby
 from pathlib import Path
 
 from memory_index.base import MemhintError, UsageError
-from memory_index.base.text import printable, real_path
+from memory_index.base.text import printable
 from ranker import storage
 from ranker.cli.streams import tell
 from ranker.hosts import HOSTS
@@ -46,11 +47,8 @@ def plan_within(host: Host, project: Path | None, config: Config | None) -> list
     changes = host.plan(project, config)
     paths = (change.path for change in changes if change.before != change.after)
     for link in (part for path in paths for part in (*reversed(path.parents), path)):
-        if (
-            project
-            and link.is_relative_to(project)
-            and not Path(target := real_path(str(link))).is_relative_to(project)
-        ):
+        target = Path(os.path.realpath(link))
+        if project and link.is_relative_to(project) and not target.is_relative_to(project):
             raise MemhintError(f"{link} is a link to {target}, outside the project, so it was left as it is.")
     return changes
 

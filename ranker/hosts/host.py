@@ -26,6 +26,7 @@ from ranker.transcripts.events import Step
 # The interpreter by its full path, because a host's PATH may lack this environment. -P keeps a project's own
 # `ranker` package from shadowing ours.
 COMMAND = (sys.executable, "-P", "-m", "ranker")
+_PYTHON_IN_JSON = re.compile(r'"[^"]*"(?=,\s*"-P")')
 
 
 @dataclass(frozen=True)
@@ -64,14 +65,11 @@ def own_file(path: Path, mark: str, after: str | None) -> Change:
     before = read_text(path) if path.exists() else None
     if before is not None and not before.startswith(mark):
         raise MemhintError(f"{path} was not written by memhint, so it was left as it is. Move it away first.")
+    python = _PYTHON_IN_JSON.search(before or "")
     with suppress(ValueError):
-        if (
-            after
-            and (python := re.search(r'("[^"]*"),\s*"-P"', before or ""))
-            and is_this_python(json.loads(python[1]))
-        ):
-            after = after.replace(json.dumps(COMMAND[0]), python[1])
-    return Change(path, before, after)
+        if after and python and is_this_python(json.loads(python[0])):
+            return Change(path, before, after.replace(json.dumps(COMMAND[0]), python[0]))  # under the name that it has
+    return Change(path, before, after, is_needed=bool(python))
 
 
 def loader_file(path: Path, mark: str, template: str | None, key: str, script: Path) -> Change:
@@ -80,7 +78,7 @@ def loader_file(path: Path, mark: str, template: str | None, key: str, script: P
     change = own_file(path, mark, template and template.format(mark=mark, setup=json.dumps(setup, indent=2)))
     with suppress(OSError, *ODD_ENTRY):
         found, _ = json.JSONDecoder().raw_decode((change.before or "").partition("const setup = ")[2])
-        if is_this_python(found["command"][0]) and script.samefile(path_of_uri(found[key])):
+        if script.samefile(path_of_uri(found[key])):
             return change
     return replace(change, is_needed=True)
 

@@ -55,10 +55,10 @@ def _approved_events(file: HookFile, settings: dict[str, Any]) -> Iterator[str]:
         with suppress(MemhintError, ValueError, LookupError, TypeError, AttributeError):
             groups = json.loads(read_text(file.path))["hooks"][event]
             for number, at in file.ours(groups):
-                # Codex stores this hash of what the user saw.
                 hook = _DEFAULTS | groups[number]["hooks"][at]
                 if (for_windows := hook.pop("commandWindows", None)) and sys.platform == "win32":
                     hook["command"] = for_windows
+                # Codex stores this hash of what the user saw.
                 seen = groups[number] | {"event_name": _name(event), "hooks": [hook]}
                 text = json.dumps(seen, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
                 sources = (file.path, file.path.parent.resolve() / file.path.name)

@@ -53,10 +53,10 @@ def _events(entry: RawEntry) -> Iterator[Event]:
 
 def _script_events(item: dict[str, Any]) -> Iterator[Event]:
     """Give a call that a script made in code mode, and its result."""
-    call_id, text = item["id"], ""
+    call_id, text = item["id"], item.get("aggregated_output")
     if item["type"] == "CommandExecution":
         # Its `parsed_cmd` misses the reads in a line that does anything else too.
-        given, text = {"command": item["command"], "workdir": path_of_uri(item["cwd"])}, item.get("aggregated_output")
+        given = {"command": item["command"], "workdir": path_of_uri(item["cwd"])}
         yield replace(call_of(call_id, "exec_command", given), is_only_reader=True)
     elif item["type"] == "FileChange":
         for path, change in item["changes"].items():
