@@ -20,7 +20,7 @@ from ranker.transcripts.branches import Format, entry_of, lines_from, time_of
 from ranker.transcripts.events import Call, Injected, Output, Step
 from ranker.transcripts.reads import has_failed, notes_read
 
-VERSION = 2
+VERSION = 3  # which also goes up when more counts as a read, so that the transcripts are read again
 _SCHEMA = """
 CREATE TABLE transcripts (path BLOB PRIMARY KEY, signature TEXT, bookmark TEXT);
 CREATE TABLE reads (
@@ -29,7 +29,7 @@ CREATE TABLE reads (
 )
 """
 # Only a line with one of these holds a read of a note, its failure, a hint or a new folder, so no other is parsed.
-_WORTH_PARSING = re.compile(rb'\.[mM](?:[dD]|arkdown)|read_memory|/\*|rror": ?true|No such file|"turn_context"')
+_WORTH_PARSING = re.compile(rb'\.[mM](?:[dD]|arkdown)|read_memory|[/\\]\*|rror": ?true|No such file|"turn_context"')
 _COMMIT_SECONDS = 0.3
 
 

@@ -31,7 +31,8 @@ def is_installed(host: Host, settings: Settings) -> bool:
 
 def is_on_the_path() -> bool:
     """Tell whether a native package would find memhint, wherever it came from. `plugin/memhint.sh` looks likewise."""
-    return bool(shutil.which("memhint", path=os.pathsep.join([*os.get_exec_path(), str(Path.home() / ".local/bin")])))
+    path = os.pathsep.join([*os.get_exec_path(), str(Path.home() / ".local/bin")])
+    return bool(shutil.which("sh") and shutil.which("memhint", path=path))
 
 
 def check_hosts(settings: Settings) -> Iterator[Finding]:
@@ -47,7 +48,7 @@ def _check(host: Host, settings: Settings) -> Iterator[Finding]:
             yield Finding(host.name, "problem", str(error))
             continue
         stale, fix = [one for one in updates if one.before != one.after], f"Run: memhint install {host.name}{flag}"
-        if broken := next((change for change in stale if not change.is_optional), None):
+        if broken := next((change for change in stale if change.is_needed), None):
             yield Finding(host.name, "problem", f"{broken.path} is for another install or deadline. {fix}")
         elif stale:
             yield Finding(host.name, "note", f"installed in {updates[0].path}, without the newest hook. {fix}")
