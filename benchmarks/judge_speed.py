@@ -16,7 +16,7 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-import httpx
+import httpx2
 from llama_process import llama_server
 from workload import CARDS, PASSAGES, Shortlist, Workload, side_by_side, workload
 
@@ -67,7 +67,7 @@ def serial(context: Context, job: Workload) -> None:
         _decode(context, branch, len(job.prefix))
 
 
-def served(client: httpx.Client, job: Workload, is_hybrid: bool) -> list[float]:
+def served(client: httpx2.Client, job: Workload, is_hybrid: bool) -> list[float]:
     """The seconds of each request, by the server's own clock."""
     prompts = [job.prefix + branch for branch in job.branches]
     if is_hybrid:
@@ -84,14 +84,14 @@ def served(client: httpx.Client, job: Workload, is_hybrid: bool) -> list[float]:
     return [timing["prompt_ms"] / 1000 for timing in timings]
 
 
-def fastest_server(stack: ExitStack, program: str, model: Model) -> httpx.Client:
+def fastest_server(stack: ExitStack, program: str, model: Model) -> httpx2.Client:
     job, pass_tokens = workload(model, STATES[0], NOTES.yes_no), str(choose_layout(model).pass_tokens)
     common = ["-np", "1", "-c", "5120", "-t", str(thread_count()), "-ub", pass_tokens, "--cache-ram", "0"]
 
-    def start(stack: ExitStack, setting: list[str]) -> httpx.Client:
+    def start(stack: ExitStack, setting: list[str]) -> httpx2.Client:
         flags = [*common, "-ngl", "999" if model.on_gpu else "0", *setting]
         url = stack.enter_context(llama_server(program, model.path, *flags))
-        return stack.enter_context(httpx.Client(base_url=url, timeout=None, trust_env=False))
+        return stack.enter_context(httpx2.Client(base_url=url, timeout=None, trust_env=False))
 
     def estimate(setting: list[str]) -> float:
         with ExitStack() as own:
@@ -107,7 +107,7 @@ def fastest_server(stack: ExitStack, program: str, model: Model) -> httpx.Client
 
 
 def measure(
-    model: Model, shown: Shortlist, state_tokens: int, client: httpx.Client | None, rounds: int
+    model: Model, shown: Shortlist, state_tokens: int, client: httpx2.Client | None, rounds: int
 ) -> dict[str, object]:
     job, usual = (workload(model, state_tokens, prompt, shown) for prompt in (NOTES.yes_no, USUAL))
     with ExitStack() as stack:

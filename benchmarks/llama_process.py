@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 
 
 @contextmanager
@@ -31,6 +31,6 @@ def llama_server(program: str, model: Path | None, *flags: str) -> Iterator[str]
 
 
 def _is_healthy(url: str) -> bool:
-    with suppress(httpx.HTTPError):
-        return httpx.get(f"{url}/health", trust_env=False, verify=False).is_success
+    with suppress(httpx2.HTTPError):
+        return httpx2.get(f"{url}/health", trust_env=False, verify=False).is_success
     return False

@@ -30,15 +30,15 @@ def pack_note(note: Note, secrets: str, known: Postings, deadline: Deadline) -> 
     Only passages that are not `known` are read, so a long journal costs little to extend, or to finish in several runs.
     What was redacted counts for the card, by its hashed terms alone: it may be an id that people search for.
     """
-    keys, is_whole = [content_key(passage.text) for passage in note.passages], True
+    keys, is_whole = [content_key(one.text + ("" if at else secrets)) for at, one in enumerate(note.passages)], True
     for done, at in enumerate(range(0, -len(keys), -1)):  # the card, and then from the end, where a log is newest
-        if at and keys[at] in known:
+        if keys[at] in known:
             continue
         if done >= _ALWAYS_PACKED and deadline.passed:
             is_whole = False
             break
         own = terms(text := note.passages[at].text)
-        others = aliases(text) + ([] if at else list(dict.fromkeys(terms(secrets))))
+        others = aliases(text) + (sorted(set(terms(secrets))) if secrets and not at else [])
         counts = Counter(map(term_id, own)) | Counter(map(term_id, others))
         known[keys[at]] = len(own), np.array(list(counts.items()), _POSTING).tobytes()
     rows = [known.get(key, (0, b"")) for key in keys]

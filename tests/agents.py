@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 from helpers import eventually, write
 
@@ -253,7 +253,7 @@ class OpenCode(Agent):
         while "listening" not in self._lines.get(timeout=180):
             pass
         url = f"http://127.0.0.1:{port}" + ("" if line == 1 else "/api")
-        self.line, self.http = line, httpx.Client(base_url=url, auth=("opencode", "test"), timeout=180)
+        self.line, self.http = line, httpx2.Client(base_url=url, auth=("opencode", "test"), timeout=180)
         if line == 2:  # it listens before it has taken over the sessions of version 1
             eventually(self.has_migrated)
         self.session = session or self.post("/session")["id"]

@@ -169,7 +169,7 @@ def test_hooks_that_an_earlier_release_installed_still_hint(stored, server):
         assert "air.md" in hinted(server.requests[-1])
     _, *planned, mod = memhint("install", "claude-code", "--dry-run").stdout.splitlines()
     assert mod == f"Would change {Path.home() / '.claude/skills/memhint'}"
-    assert {line[0] for line in planned} == {"@", "+"}  # the hooks that it has stay as they are
+    assert ["no longer where" in line for line in planned if line[0] == "-"] == [True]  # only its advice changes
     assert [found["status"] for found in memhint_json("doctor")["findings"] if found["topic"] == "claude-code"] == [
         "note"
     ]

@@ -7,7 +7,7 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 from agents import AIR, HOSTS, SEA, Pi, hinted, require
 from helpers import loopback_server, memhint, memhint_json, rank, recorded, write
@@ -37,14 +37,14 @@ def serve(model, *flags):
 
 def evaluated(url):
     """By the server's own count."""
-    lines = httpx.get(f"{url}/metrics").text.splitlines()
+    lines = httpx2.get(f"{url}/metrics").text.splitlines()
     return int(float(next(line for line in lines if line.startswith("llamacpp:prompt_tokens_total")).split()[1]))
 
 
 def agent_sends(url, text):
     """How many tokens the server had to evaluate."""
     request = {"prompt": text, "n_predict": 2, "logit_bias": [[ord("a"), 100]]}  # random bytes would be no UTF-8
-    return httpx.post(f"{url}/completion", json=request).json()["timings"]["prompt_n"]
+    return httpx2.post(f"{url}/completion", json=request).json()["timings"]["prompt_n"]
 
 
 def in_process(path, state=STATE):
@@ -88,7 +88,7 @@ def test_a_real_model_scores_alike_and_the_other_slot_stays_cached(real_model_in
         judge.score(
             "Another state, for which the agent's slot has now rested longest.", SHOWN, NO_DEADLINE, judges.NOTES
         )
-        assert sorted(slot["params"]["n_probs"] > 0 for slot in httpx.get(f"{url}/slots").json()) == [False, True]
+        assert sorted(slot["params"]["n_probs"] > 0 for slot in httpx2.get(f"{url}/slots").json()) == [False, True]
         assert agent_sends(url, conversation) == 1 < before
 
 
@@ -109,8 +109,8 @@ def test_a_router_is_never_made_to_load_a_model_outside_the_agent(notes, tiny, t
     with serve(None, "--models-dir", str(tmp_path / "models")) as url:
         assert "0 models loaded" in rank(notes, "canteen", judge=url).warnings[0]
         assert rank(notes, "canteen", judge=f"{url}#mine").judge is None
-        assert [model["status"]["value"] for model in httpx.get(f"{url}/models").json()["data"]] == ["unloaded"]
-        httpx.post(f"{url}/completion", json={"model": "mine", "prompt": "hi", "n_predict": 1}, timeout=60)
+        assert [model["status"]["value"] for model in httpx2.get(f"{url}/models").json()["data"]] == ["unloaded"]
+        httpx2.post(f"{url}/completion", json={"model": "mine", "prompt": "hi", "n_predict": 1}, timeout=60)
         assert rank(notes, "canteen", judge=url).judge.name == f"mine at {url}"
 
 
@@ -122,7 +122,7 @@ def test_a_cold_router_loads_only_the_model_that_pi_is_about_to_use(memory, tiny
         event = {"cwd": str(Path.cwd()), "kind": "cold", "text": AIR, "context_is_new": True, "model": model}
         assert "air.md" in memhint("hook", "pi", "--judge", url + named, stdin=json.dumps(event)).stdout
         loaded = [
-            one["id"] for one in httpx.get(f"{url}/models").json()["data"] if one["status"]["value"] != "unloaded"
+            one["id"] for one in httpx2.get(f"{url}/models").json()["data"] if one["status"]["value"] != "unloaded"
         ]
     assert (loaded, recorded()[-1].judge) == ((["mine"], f"mine at {url}") if is_loaded else ([], None))
 

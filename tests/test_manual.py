@@ -16,7 +16,7 @@ from helpers import COMMAND, ROOT, memhint
 from ranker.cli.app import build_app
 from ranker.settings.config import KEYS, Config
 
-PAGES = {path: path.read_text() for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
+PAGES = {path: path.read_text() for path in (ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md"))}
 MANUAL = "\n".join(PAGES.values())
 
 

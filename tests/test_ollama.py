@@ -6,7 +6,7 @@ import socket
 import subprocess
 from contextlib import closing, suppress
 
-import httpx
+import httpx2
 import pytest
 from agents import HOSTS, require
 from helpers import eventually, rank, write
@@ -36,8 +36,8 @@ def ollama(downloaded, tmp_path_factory):
     write(home, {"plain": plain, "thinker": f"{plain}RENDERER qwen3.5\nPARSER qwen3.5\n"})
 
     def is_up():
-        with suppress(httpx.HTTPError):
-            return httpx.get(url, trust_env=False).is_success
+        with suppress(httpx2.HTTPError):
+            return httpx2.get(url, trust_env=False).is_success
 
     with subprocess.Popen([program, "serve"], env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
@@ -64,7 +64,7 @@ def test_thinking_is_off_for_the_judge_and_the_describer(ollama):
 
     def prompt_tokens(**fields):
         body = {"model": "thinker", "messages": [turn], "max_tokens": 1} | fields
-        return httpx.post(f"{ollama}/v1/chat/completions", json=body, timeout=99).json()["usage"]["prompt_tokens"]
+        return httpx2.post(f"{ollama}/v1/chat/completions", json=body, timeout=99).json()["usage"]["prompt_tokens"]
 
     assert verdict.decoded_tokens == prompt_tokens(reasoning_effort="none") > prompt_tokens()  # the closed block
     with closing(ServerDescriber(parse_spec(f"{ollama}#thinker"))) as describer:
@@ -91,10 +91,10 @@ def test_with_several_models_it_asks_for_a_name(ollama, notes):
 
 def test_its_model_is_loaded_ahead_of_a_compaction_unless_the_agent_shares_it(ollama, notes):
     def loaded():
-        return [model["name"] for model in httpx.get(f"{ollama}/api/ps", trust_env=False).json()["models"]]
+        return [model["name"] for model in httpx2.get(f"{ollama}/api/ps", trust_env=False).json()["models"]]
 
     rank(notes, "canteen", judge=f"{ollama}#plain")  # so that no canary is left to load it
-    httpx.post(f"{ollama}/api/generate", json={"model": "plain", "keep_alive": 0}, timeout=99, trust_env=False)
+    httpx2.post(f"{ollama}/api/generate", json={"model": "plain", "keep_alive": 0}, timeout=99, trust_env=False)
     eventually(lambda: "plain:latest" not in loaded())
     for is_shared in (True, False):
         settings = load_settings().overridden(judge=f"{ollama}#plain", judge_shared=is_shared)

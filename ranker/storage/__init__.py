@@ -81,7 +81,7 @@ def require_writable(path: Path) -> None:
 
 def write_atomically(path: Path, content: str | bytes, durable: bool = True) -> None:
     """Replace a file in one step. A link stays a link, and a new file is its owner's alone."""
-    path = path.resolve()
+    path = Path(os.path.realpath(path))  # `resolve` raises no OSError for a loop
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
