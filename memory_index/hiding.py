@@ -14,6 +14,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from memory_index.base import MemhintError
 from memory_index.base.text import existing_part, expand_home, normalise
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ class Hiding:
             if shows == bool(sign):
                 starts += [*above, *([project] if project and _OPENS_WITH_A_NAME.match(glob) else [])]
             depth = "" if "/" in glob.rstrip("/ ") else "**/"
-            if glob.strip() and not pattern.startswith("#"):
+            if glob.strip("/ ") and not pattern.startswith("#"):
                 yield from (f"{sign}{_escaped(start)}/{depth}{glob.lstrip('/')}" for start in dict.fromkeys(starts))
 
         yield self._skipped, False
@@ -94,8 +95,8 @@ class Hiding:
             tops = sorted(filter(path.is_relative_to, self.checkouts), reverse=True)
             path = start / path.relative_to(tops[0]) if tops else path
             fixed = existing_part(path)  # whatever signs its name holds
-            for spelling in (fixed, os.path.realpath(fixed)):
-                yield "/".join([_escaped(_spelled(spelling)), *path.relative_to(fixed).parts])
+            rest = [part.replace("\\", "\\\\") for part in path.relative_to(fixed).parts]
+            yield from ("/".join([_escaped(_spelled(one)), *rest]) for one in (fixed, os.path.realpath(fixed)))
 
     @cached_property
     def _skipped(self) -> "GitIgnoreSpec":
@@ -120,7 +121,10 @@ class Hiding:
 def compile_globs(globs: tuple[str, ...]) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec
 
-    return GitIgnoreSpec.from_lines(map(_folded, globs))
+    try:
+        return GitIgnoreSpec.from_lines(map(_folded, globs))
+    except (ValueError, re.error) as error:
+        raise MemhintError(f"{error}, in the patterns {list(dict.fromkeys(globs))!r}.") from None
 
 
 def _folded(text: str) -> str:

@@ -198,6 +198,7 @@ def test_outside_pi_the_ranking_runs_without_it_and_says_so(server, memory, pi_o
     assert "inside Pi" in answer
     assert "lets no hook ask" in memhint("install", "codex", "--judge", "agent", status=2).stderr
     write(Path.cwd(), {".memhint.toml": 'judge = "agent"'})
+    set_value("judge", [])
     assert "only you can allow" in memhint("rank", VALVE).stderr
     assert server.ratings == []
 

@@ -191,6 +191,8 @@ VALUES = st.lists(st.sampled_from(PATH_PARTS), max_size=4).map(lambda parts: f'[
 
 @given(st.sampled_from([*FOLDER_KEYS, "include", "exclude"]), VALUES | st.sampled_from(["9" * 5000, "nan", "{}"]))
 @example("memory", '["loop/../x"]')
+@example("skip_memory", '["[z-a]"]')
+@example("skip_memory", '["x\\\\"]')
 @example("add_memory", f'["{"a" * 300}/*"]')
 def test_any_value_in_a_repositorys_config_works_or_is_a_clear_error(key, value):
     write(Path.cwd(), {".memhint.toml": f"{key} = {value}", "memory-bank/n.md": "x\n"})

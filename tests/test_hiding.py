@@ -99,7 +99,10 @@ def test_signs_in_a_folders_name_are_no_wildcards(tmp_path, name):
 @pytest.mark.parametrize(
     ("values", "left"),
     [
-        ({"exclude": [".*", "*/*/*.md", "/plan.md", "# private/", "/tmp/", "project/"]}, {"air", "pay", "plan", "top"}),
+        (
+            {"exclude": [".*", "*/*/*.md", "/plan.md", "# private/", "/tmp/", "/", "project/"]},
+            {"air", "pay", "plan", "top"},
+        ),
         ({"exclude": ["/*", "!/public/", "!/top.md"]}, {"air", "top"}),
         ({"exclude": ["*/*.md", "!./drafts/plan.md"]}, {"plan", "top"}),
         ({"include": ["*.md", "!private/*"]}, {"air", "plan", "top"}),

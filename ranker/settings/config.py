@@ -254,8 +254,8 @@ def _require_names(key: str, names: list[str]) -> None:
     if key in _GLOB_KEYS and names:
         try:
             compile_globs(tuple(names))
-        except (ValueError, re.error) as error:
-            raise MemhintError(f"{key}: {error}, in {names!r}.") from None
+        except MemhintError as error:
+            raise MemhintError(f"{key}: {error}") from None
 
 
 def _refused(shared: Config, own: Config, checkout: Checkout) -> list[str]:
