@@ -1,6 +1,8 @@
 """JSON files that carry a format version. An older one is migrated, and a newer one is refused and left as it is."""
 
+import fnmatch
 import json
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -96,17 +98,16 @@ def migrate(deadline: Deadline = NO_DEADLINE) -> str | None:
 def _older_files() -> Iterator[tuple[Format, Path]]:
     """Look only at how each file opens, since every hook does this."""
     for form in Format:
-        folders, name = form.value
+        (folders, name), version = form.value, form.version
         with suppress(OSError):
             for folder in sorted(filter(Path.is_dir, storage.home().glob(folders))):
                 # A bundle of version 1 has no run.json unless its run finished.
-                for path in sorted(folder.glob(name)) if "*" in name else [folder / name]:
-                    if _version_in(path) < form.version:
-                        yield form, path
+                names = fnmatch.filter(os.listdir(folder), name) if "*" in name else [name]  # noqa: PTH208
+                yield from ((form, folder / one) for one in sorted(names) if _version_in(f"{folder}/{one}") < version)
 
 
-def _version_in(path: Path) -> int:
-    with suppress(OSError), path.open("rb", buffering=0) as file:
+def _version_in(path: str) -> int:
+    with suppress(OSError), open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path would double the time
         if found := _VERSION.match(file.read(32)):
             return int(found[1])
     return 1
