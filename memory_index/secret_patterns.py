@@ -32,11 +32,11 @@ _SIGNS = "|".join(
     [
         r"(?P<variable>(?<=[A-Z])=(?=[!-~]))",
         rf"(?P<pair>(?:,|</\w{{1,20}}>)?{_GAP}[\\\"'<]{{0,2}}(?i:(?:parameter)?value|string)[\\\"']{{0,2}} ?[:=>] ?)",
-        rf"(?P<argument>(?:,|\(|\)? (?:\|\||\?\?|or)){_GAP}(?:default ?= ?)?(?=\\?[\"'`]))",
+        rf"(?P<argument>(?:,|(?: = )?\(|\)? (?:\|\||\?\?|or)){_GAP}(?:default ?= ?)?(?=\\?[\"'`]))",
         rf"(?P<below>:\*{{0,2}}(?: [|>][+-]?)? *+{_BREAK}{_GAP}(?:```\w{{0,12}}{_GAP})?(?![\w-]{{1,80}}+(?::|=\S)))",
         r"[ \t]{0,40}+(?::=|=>|=(?!=)|:(?: str =| [|>][+-]?(?= )|(?!:))|：|(?<= )\|(?= ))\*{0,2}+[ \t]{0,40}+",
         rf"(?:{_SPACE}(?:for|of|on|to)(?:{_SPACE}[\w.@-]{{1,40}}){{1,4}}?)?{_SPACE}(?:is|was|to)(?: now)?:?{_SPACE}",
-        "[> ]",
+        rf">{_GAP}(?:<!\[CDATA\[)?| ",
     ]
 )
 # A generated password may hold any sign, up to the next space, field or setting.
@@ -56,7 +56,7 @@ _FLAG = re.compile(r"(?<![\w-])--?[A-Za-z][\w-]*\Z")
 _SHORT_FLAG = (
     r"(?:(?:mysql|mariadb)\w{0,8}(?: [^\n|;&]{0,200}?)? -p|sshpass -p ?|redis-cli\b[^\n|;&]{0,200}? -a "
     r"|(?:(?:docker|podman|registry|az|oc) login|mongo(?:sh|dump|restore)?)\b[^\n|;&,]{0,200}? -p "
-    r"|sqlcmd\b[^\n|;&]{0,200}? -P |-pass(?:in|out)? pass:)"
+    r"|sqlcmd\b[^\n|;&]{0,200}? -P |-pass(?:in|out)? pass:|ConvertTo-SecureString (?:-String )?)"
 )
 _PLACEHOLDER = re.compile(
     r"[\W_]*\Z|(?:~|\.{0,2})/[\w.-]+(?:/|\Z)|\w+://|[A-Z]+(?:_[A-Z]+)+\Z"
@@ -79,10 +79,12 @@ _NO_VALUE = re.compile(
     r"|prompt|hashed|salted|encrypted|encoded|generated|rotated|revoked|disabled|plaintext|signed|based"
     r"|argon2(?:id?|d)?|(?:b|s|yes)crypt|pbkdf2|scram|hmac|md5|blake[23][bs]?|gcm|cbc|(?:ed|x)25519|x\.?509"
     r"|(?:sha3?|aes|rsa|[hrep]s|chacha|poly)-?(?:1|2|3|20|128|192|256|384|512|1305|2048|4096)|pkcs#?\d\d?"
-    r"|base(?:32|58|64)(?:url)?|utf-?8|uuid(?:v?\d)?|oauth2?|jwt|[a-z]{1,2}\d{2,3}k_[a-z]+|v\d)(?:[-_/+](?=\w)|\Z))+\Z"
+    r"|base(?:32|58|64)(?:url)?|utf-?8|uuid(?:v?\d)?|oauth(?:2|2\.0)?|jwt|1password"
+    r"|[a-z]{1,2}\d{2,3}k_[a-z]+|v\d)(?:[-_/+](?=\w)|\Z))+\Z"
 )
 PLAIN_WORDS = re.compile(r"(?:[A-Z]?[a-z]++|[A-Z]++|[^\W\dA-Za-z]|[ ./'’,-])++\Z")
 _NAME = re.compile(r"[a-z./-]+")
+_VERSIONED_NAME = re.compile(r"(?:[a-z]{2,12}[_-]){1,4}v\d\d?")
 _LONG_VALUE, _REST = 290, re.compile(r"[\w+/=.%-]+")  # a value is judged by its opening, and hidden to its end
 _RUN = re.compile(r"[a-z]+|[A-Z]+|\d+")
 _RANDOM_RUN = 2.3  # characters, on average: the runs of words are longer
@@ -169,8 +171,10 @@ def _is_setting(found: re.Match[str], value: str) -> bool:
         # A list, a call or a paragraph may go on with anything, unless the name is a variable's or the value indented.
         is_sure = found["pair"] or name[-4:].isupper() or sign.endswith("  ")
         sign = ":" if is_sure else " "
-    if sign.strip() == "" and (found["password"] or "").lower().endswith(" by") and not is_quoted:
+    if (found["password"] or "").endswith(" by") and not is_quoted:
         return False  # "identified by sha1sum" is prose
+    if found["token"] and "=" not in sign and _VERSIONED_NAME.fullmatch(value):
+        return False
     is_flag, is_password = bool(_FLAG.search(name)), bool(found["password"])
     is_assigned = "=" in sign or sign.strip() in (":", "：") or is_flag
 

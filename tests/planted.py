@@ -84,6 +84,10 @@ def planted(seed):
         "wrapped prose": ("the password for\nstaging is\n{}", password()),
         "SQL": ("CREATE USER shop IDENTIFIED BY '{}';", password()),
         "SQL with a method": ("alter user shop identified with caching_sha2_password by '{}'", password()),
+        "SQL without quotes": ("CREATE USER shop IDENTIFIED BY {};", password()),
+        "XML over lines": ("<password>\n  <![CDATA[{}]]>\n</password>", password()),
+        "parentheses": ('password = (\n    "{}"\n)', password()),
+        "PowerShell": ('ConvertTo-SecureString "{}" -AsPlainText', password()),
         "dotted": ("DB_PASSWORD={}", f"{drawn(8, ascii_lowercase).title()}.{drawn(4, ascii_lowercase).title()}2024"),
         "cookie": ("Cookie: theme=dark; session={}", hexadecimal(32)),
     }

@@ -87,6 +87,7 @@ token: o200k_base, password: scram-sha-256. A file is identified by sha1sum2, an
 fields = ["password", "username", "token", "user_id"]; t("auth.password", "Enter it"); os.getenv("DB_PASSWORD", "")
 login(DB_PASSWORD=settings.DB_PASSWORD, SMTP_PASSWORD=read_secret("smtp")) DB_PASSWORD=${DB_PASSWORD} PASSWORD=$(pass x)
 apiKey: llm.apiKey || "", password: z.string().min(8), token: this.ctx.idToken
+The token is refresh_token_v2. Token: OAuth2.0. Password: 1Password
 Use 1Password `op run`. Token 化：font-size→$font-size-2xl"""
 
 
@@ -133,7 +134,8 @@ def test_a_very_long_secret_goes_to_its_end(kind):
 def test_the_opening_of_a_secret_may_fill_a_whole_state():
     rule = "-" * 5
     openings = ["a", "aB3", " ", "password", 'password="', "token=", "key:", "://a:", "://a:b@", "sk-", "eyJ.", "\nA"]
-    for opening in (*openings, f"{rule}BEGIN PRIVATE KEY{rule}", "mysql ", " -u a", "Cookie: a=b; ", "Bearer "):
+    more = ["PASSWORD=", "password:\n", "token>", 'key", "', "password: sha-1-", "A_KEY=a.", "identified by "]
+    for opening in (*openings, f"{rule}BEGIN PRIVATE KEY{rule}", "mysql ", " -u a", "Cookie: a=b; ", "Bearer ", *more):
         assert redact(opening * (200_000 // len(opening)) + "\n\nThe end.").endswith("The end.")
 
 

@@ -33,7 +33,7 @@ _COURTESIES = _VAGUE.union(  # what may go with a greeting, as in "thanks, that 
     terms(
         """again agent amazing awesome best brilliant buddy claude codex day everyone exactly excellent fantastic fine
         folks friend helpful hope job later love man mate night pi really saved soon sound super team tomorrow trick
-        useful well wonderful"""
+        useful weekend well wonderful"""
     )
 )
 ROUTINE = _VAGUE.union(
