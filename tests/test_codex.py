@@ -219,3 +219,15 @@ def test_entries_of_any_other_shape_are_passed_over(tmp_path, odd):
     log.entries[:0] = [{"type": kind, "payload": payload} for kind, payload in odd]
     path = log.say(AIR).save(tmp_path / "rollout.jsonl")
     assert Conversation(read_transcript(path, Run())).state(Kind.COLD).request == AIR
+
+
+@pytest.mark.slow
+def test_the_setting_pauses_the_hooks_of_a_server_that_is_already_running(server, memory):
+    """Codex's daemon is such a server, and its hooks get the environment that it was started with."""
+    memhint("install", "codex")
+    with Codex(server) as codex:
+        for paused in ("true", "false"):
+            memhint("config", "set", "paused", paused)
+            codex.enter("start")
+            codex.say(AIR)
+    assert [len(hints(request)) for request in server.requests] == [0, 1]
