@@ -18,8 +18,8 @@ from ranker.evaluate import page
 from ranker.evaluate.metrics import interval
 from ranker.evaluate.recorded import RECORDED
 from ranker.evaluate.run import compare, rankings, suite_arms
-from ranker.evaluate.sessions import MEASURES, session_measures
-from ranker.evaluate.suite import CASES, CHANGES, READS, VERDICTS, load_suite, with_foreign_states
+from ranker.evaluate.sessions import MEASURES, MOMENT_MEASURES, moment_measures, session_measures
+from ranker.evaluate.suite import CASES, CHANGES, HELPS, MOMENTS, READS, VERDICTS, load_suite, with_foreign_states
 from ranker.hub.spec import require_model
 from ranker.settings.config import Config, load_settings
 
@@ -36,6 +36,7 @@ _Rankings = Annotated[
 
 def evaluate(
     suite: Annotated[Path, typer.Argument(help="A folder, or a tree of folders, with cases.jsonl and memory/.")],
+    moments: Annotated[bool, typer.Option("--moments", help="Rank moments.jsonl in place of the cases.")] = False,
     judge: _Judges = None,
     descriptions: Annotated[bool, typer.Option("--descriptions", help="Also judge by descriptions. Slow.")] = False,
     against: Annotated[str, typer.Option(metavar="ARM", help="The arm that the others are paired with.")] = "cascade",
@@ -51,6 +52,7 @@ def evaluate(
       memhint eval examples --judge none
       memhint eval my-cases --judge smollm2-360m --judge ~/models/qwen.gguf
       memhint eval my-sessions --judge none --rankings rankings.jsonl
+      memhint eval my-sessions --moments --judge none --judge recorded
     """
     config = load_settings().config
     for spec in judge or []:
@@ -60,13 +62,15 @@ def evaluate(
             raise UsageError(
                 "--rankings runs one arm, so it takes one --judge, and no --descriptions, --foreign or --html."
             )
-        _write_rankings(
-            suite, ranked, load_settings().overridden(judge=judge[0] if judge else None).config, weights, as_json
-        )
+        config = load_settings().overridden(judge=judge[0] if judge else None).config
+        _write_rankings(suite, moments, ranked, config, weights, as_json)
         return
+    if moments and (foreign or html):
+        raise UsageError("--moments takes no --foreign or --html.")
     if html:
         page.require_page_name(html)
-    collections = with_foreign_states(load_suite(suite, needs_verdicts=RECORDED in (judge or [])), foreign)
+    collections = load_suite(suite, needs_verdicts=RECORDED in (judge or []), moments=moments)
+    collections = with_foreign_states(collections, foreign)
     with working(config) as (workspace, run):
         knows_reads = any(collection.past.reads for collection in collections)
         compared = suite_arms(workspace, judge, descriptions, weights, run, knows_reads)
@@ -74,7 +78,12 @@ def evaluate(
             raise UsageError(f"There is no arm '{against}' to compare against. The arms are: {', '.join(compared)}.")
         comparison = compare(workspace, collections, compared, run)
     if not comparison.cases:
-        raise MemhintError("The suite has no cases.")
+        raise MemhintError(f"The suite has no {'moments' if moments else 'cases'}.")
+    if moments:
+        arms = moment_measures(comparison)
+        report = {"moments": len(comparison.cases), "arms": arms, "warnings": run.warnings}
+        print_json(report) if as_json else _print_moments(arms)
+        return
     figures = comparison.figures(against)
     if measures := session_measures(comparison):
         figures = {name: arm | {"sessions": measures[name]} for name, arm in figures.items()}
@@ -88,14 +97,16 @@ def evaluate(
         _print_sessions(measures)
 
 
-def _write_rankings(suite: Path, path: Path, config: Config, weights: Path | None, as_json: bool) -> None:
-    if is_note_name(path.name) or path.name in (CASES, READS, CHANGES, VERDICTS) or path.is_dir():
+def _write_rankings(
+    suite: Path, moments: bool, path: Path, config: Config, weights: Path | None, as_json: bool
+) -> None:
+    if is_note_name(path.name) or path.name in (CASES, MOMENTS, HELPS, READS, CHANGES, VERDICTS) or path.is_dir():
         raise MemhintError(f"{path} is no name for the rankings. Give another, such as rankings.jsonl.")
-    collections = load_suite(suite, is_scored=False, needs_verdicts=config.judge == RECORDED)
+    collections = load_suite(suite, is_scored=False, needs_verdicts=config.judge == RECORDED, moments=moments)
     with working(config) as (workspace, run):
         lines = rankings(workspace, collections, weights, run)
     storage.write_atomically(path, "".join(json.dumps(line) + "\n" for line in lines))
-    said = f"Wrote the rankings of {len(lines)} cases to {printable(str(path))}."
+    said = f"Wrote the rankings of {len(lines)} {'moments' if moments else 'cases'} to {printable(str(path))}."
     print_json({"cases": len(lines), "warnings": run.warnings}) if as_json else print(said)
 
 
@@ -105,12 +116,24 @@ def _print_sessions(measures: dict[str, Any]) -> None:
         rows = [["arm", "labels", *MEASURES, "unjudged pointers"]]
         for arm, labels in ((arm, labels) for labels in ("all", "unedited") for arm in measures):
             figures = measures[arm][part][labels]
-            cells = (
-                f"{figures[name]['mean']:.3f}{interval(figures[name])}" if name in figures else "-" for name in MEASURES
-            )
-            rows.append([arm, labels, *cells, str(figures["unjudged"])])
+            rows.append([arm, labels, *_cells(figures, MEASURES), str(figures["unjudged"])])
         print_table(rows, numbers_from=2)
         print()
+
+
+def _print_moments(arms: dict[str, Any]) -> None:
+    for part in next(iter(arms.values())):
+        print(f"Moments, {printable(part)}: 95% intervals from resampling sessions")
+        rows = [["arm", *MOMENT_MEASURES, "score/precision, in thirds"]]
+        for arm, parts in arms.items():
+            thirds = " ".join("{score:.2f}/{precision:.2f}".format_map(third) for third in parts[part]["thirds"])
+            rows.append([arm, *_cells(parts[part], MOMENT_MEASURES), thirds or "-"])
+        print_table(rows, numbers_from=1)
+        print()
+
+
+def _cells(figures: dict[str, Any], names: tuple[str, ...]) -> list[str]:
+    return [f"{figures[name]['mean']:.3f}{interval(figures[name])}" if name in figures else "-" for name in names]
 
 
 def print_report(arms: dict[str, Any], against: str) -> None:

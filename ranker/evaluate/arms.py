@@ -138,7 +138,8 @@ class ArmResult:
     seconds: float = 0  # an arm gives only what a cached judge first took; `measured` adds the rest
     tokens: int = 0
     judge_seconds: float = 0
-    results: list[Result] = field(default_factory=list)  # only from memhint itself
+    results: list[Result] = field(default_factory=list)  # only from memhint itself, as are the scores
+    scores: dict[str, float] = field(default_factory=dict)  # of the notes
 
 
 Arm = Callable[[Pinned, Case], ArmResult | None]
@@ -230,6 +231,7 @@ class Product:
         request = Request(case.state, collection.sources, AS_A_HOOK if collection.is_own else PATIENT, TOP, DEPTH)
         past = collection.past_of(case) if self.knows_reads else replace(collection.past_of(case), reads=())
         request = replace(request, tuning=self.tuning, weights=weights, asked_at=case.at, past=past)
+        request = replace(request, must_be_sure=case.is_mid_task, is_extra=case.is_mid_task)
         report = pipeline.rank(replace(pinned, config=config), request, run)
         run.timings["saved"] = judge.seconds_saved if isinstance(judge, CachedJudge) else 0
         return report
@@ -248,4 +250,6 @@ class Product:
         hinted = [names[block.result.path] for block in report.hinted]
         tokens = report.judged.run.decoded_tokens if report.judged else 0
         judge_seconds = own.timings["judge"] + saved if self.judge else 0
-        return ArmResult(list(names.values())[:DEPTH], hinted, saved, tokens, judge_seconds, results)
+        best = {block.result.path: block.result.score for block in reversed(report.blocks)}
+        scores = {name: best[path] for path, name in list(names.items())[:DEPTH]}
+        return ArmResult(list(scores), hinted, saved, tokens, judge_seconds, results, scores)

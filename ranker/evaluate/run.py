@@ -98,7 +98,10 @@ def rankings(
     arm = arms.Product(run, judge, strategy, held_out=held_out, may_fall_back=True)
     found = compare(workspace, collections, {"": arm}, run)
     pairs = zip(found.cases, filter(None, found.outcomes[""]), strict=True)
-    return [{"id": case.id, "ranked": outcome.notes, "hinted": outcome.hinted} for (_, case), outcome in pairs]
+    return [
+        {"id": case.id, "ranked": outcome.notes, "hinted": outcome.hinted, "scores": outcome.scores}
+        for (_, case), outcome in pairs
+    ]
 
 
 def _recorded() -> CheckedJudge:

@@ -1,4 +1,4 @@
-"""A suite: folders that each hold `memory/` and a `cases.jsonl` of labelled states, and a project's logs."""
+"""A suite: folders that each hold `memory/` and labelled states, as cases or as moments, and a project's logs."""
 
 import math
 import os
@@ -20,6 +20,8 @@ from ranker.state.past import NO_PAST, Change, Past, PastRead
 
 FOREIGN = "foreign"
 CASES, READS, CHANGES, VERDICTS = "cases.jsonl", "reads.jsonl", "changes.jsonl", "verdicts.jsonl"
+MOMENTS, HELPS = "moments.jsonl", "helps.jsonl"
+FIRST, DELEGATION = STARTS = "first", "delegation"  # the moments at which a context begins
 
 
 def _or_none(value: object, check: Callable[[object], object]) -> object:
@@ -31,27 +33,41 @@ def _or_none(value: object, check: Callable[[object], object]) -> object:
 
 
 _Paths = Annotated[list[str] | None, WrapValidator(_or_none)]
+_Grades = dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]]
 
 
 class _Line(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
 
-class _CaseLine(_Line):
+class _StateLine(_Line):
     id: str = ""
     kind: Kind = Kind.COLD
     query: str = Field(min_length=1)
-    relevant: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]]
-    labels: str = "own"
-    form: str | None = None
     date: Annotated[datetime | None, WrapValidator(_or_none)] = None
     session: Annotated[str | None, WrapValidator(_or_none)] = None
     read_before: _Paths = None
     files: _Paths = None
-    hinted: _Paths = None
     named: _Paths = None
+
+
+class _CaseLine(_StateLine):
+    relevant: _Grades
+    labels: str = "own"
+    form: str | None = None
+    hinted: _Paths = None
     popular: _Paths = None
     edited: _Paths = None
+
+
+class _MomentLine(_StateLine):
+    moment: str
+    opened: _Paths = None
+
+
+class _HelpsLine(_Line):
+    id: str
+    helps: _Grades
 
 
 class _UnscoredLine(_CaseLine):
@@ -89,7 +105,9 @@ class Case:
     date: datetime | None = None
     hinted: list[str] = field(default_factory=list)  # at the time
     session: str | None = None
+    moment: str | None = None  # its kind, if it is a moment: then `relevant` is what would have helped
     # For scoring only:
+    opened: frozenset[str] = frozenset()  # after a moment
     known: frozenset[str] = frozenset()  # notes that the agent needed no hint to think of
     edited: frozenset[str] = frozenset()  # those that it opened and then changed
     verdicts: dict[str, float] = field(default_factory=dict)  # of a strong judge, from 0 to 9
@@ -97,6 +115,10 @@ class Case:
     @property
     def at(self) -> float:
         return self.date.timestamp() if self.date else math.inf
+
+    @property
+    def is_mid_task(self) -> bool:
+        return self.moment not in (None, *STARTS)
 
     @property
     def group(self) -> str:
@@ -130,61 +152,100 @@ class Collection:
         return self.logged_in or self.name.partition("/")[0]
 
 
-def load_suite(folder: Path, is_scored: bool = True, needs_verdicts: bool = False) -> list[Collection]:
-    folder = absolute(folder.parent if folder.name == CASES else folder)
-    places = [path.parent for path in sorted(folder.rglob(CASES)) if (path.parent / "memory").is_dir()]
+def load_suite(
+    folder: Path, is_scored: bool = True, needs_verdicts: bool = False, moments: bool = False
+) -> list[Collection]:
+    file = MOMENTS if moments else CASES
+    folder = absolute(folder.parent if folder.name == file else folder)
+    places = [path.parent for path in sorted(folder.rglob(file)) if (path.parent / "memory").is_dir()]
     if not places:
-        raise MemhintError(f"{folder} is no suite: no folder in it holds both {CASES} and memory/.")
+        raise MemhintError(f"{folder} is no suite: no folder in it holds both {file} and memory/.")
     names = [place.relative_to(folder).as_posix() if place != folder else folder.name for place in places]
-    suite = [_collection(*one, is_scored, is_scored or needs_verdicts) for one in zip(names, places, strict=True)]
+    suite = [
+        _collection(name, place / file, is_scored, is_scored or needs_verdicts)
+        for name, place in zip(names, places, strict=True)
+    ]
     if needs_verdicts and not any(case.verdicts for collection in suite for case in collection.cases):
         raise MemhintError(f"{folder} has no recorded verdicts: no {VERDICTS} in it names one of its cases.")
     return suite
 
 
-def _collection(name: str, place: Path, is_scored: bool, with_verdicts: bool) -> Collection:
-    places = (one for log in (READS, CHANGES, VERDICTS) for one in (place, place.parent) if (one / log).exists())
-    logs = next(places, place)
+def _collection(name: str, file: Path, is_scored: bool, with_verdicts: bool) -> Collection:
+    place = file.parent
+    logged = (one for log in (READS, CHANGES, VERDICTS, HELPS) for one in (place, place.parent) if (one / log).exists())
+    logs = next(logged, place)
     root = os.path.realpath(place / "memory")
-
-    def paths(names: list[str] | None) -> tuple[str, ...]:
-        return tuple(os.path.join(root, _key(name)) for name in names or [])  # noqa: PTH118 - a Path is slow
-
     past = Past(
         tuple(
-            PastRead(line.time.timestamp(), line.session, paths([line.note])[0], line.hinted)
+            PastRead(line.time.timestamp(), line.session, _paths(root, [line.note])[0], line.hinted)
             for _, line in _lines(logs / READS, _ReadLine)
         ),
         tuple(
-            Change(line.time.timestamp(), paths(line.notes), paths(line.files))
+            Change(line.time.timestamp(), _paths(root, line.notes), _paths(root, line.files))
             for _, line in _lines(logs / CHANGES, _ChangeLine)
         ),
     )
+    read = _cases(file, root, is_scored) if file.name == CASES else _moments(file, root, logs if is_scored else None)
     verdicts = {line.id: line.scores for _, line in _lines(logs / VERDICTS, _VerdictLine)} if with_verdicts else {}
-    cases = []
-    for number, line in _lines(place / CASES, _CaseLine if is_scored else _UnscoredLine):
+    cases = [replace(case, verdicts=_keyed(verdicts.get(case.id, {}))) for case in read]
+    return Collection(
+        name, Sources((place / "memory",)), cases, past=past, logged_in=logs.name if logs != place else ""
+    )
+
+
+def _cases(file: Path, root: str, is_scored: bool) -> Iterator[Case]:
+    for number, line in _lines(file, _CaseLine if is_scored else _UnscoredLine):
         # Without its session's context, a slash command with at most an id gives a ranker nothing to go on.
         if line.form != "command" or line.session or not is_scored:
-            state = State.from_text(line.query, line.kind)
-            case = Case(
+            yield Case(
                 line.id or f"line-{number}",
-                replace(state, files=paths(line.files), notes_read=paths(line.read_before)),
-                {_key(name): grade for name, grade in line.relevant.items() if grade},
+                _state(line, root),
+                _keyed({name: grade for name, grade in line.relevant.items() if grade}),
                 line.labels,
                 line.form,
                 line.date,
                 line.hinted or [],
                 line.session,
-                known=frozenset(
-                    _key(name) for names in (line.named, line.read_before, line.popular) for name in names or []
-                ),
-                edited=frozenset(map(_key, line.edited or [])),
-                verdicts={_key(name): verdict for name, verdict in verdicts.get(line.id, {}).items()},
+                known=_keys(line.named) | _keys(line.read_before) | _keys(line.popular),
+                edited=_keys(line.edited),
             )
-            cases.append(case)
-    return Collection(
-        name, Sources((place / "memory",)), cases, past=past, logged_in=logs.name if logs != place else ""
-    )
+
+
+def _moments(file: Path, root: str, labels_in: Path | None) -> Iterator[Case]:
+    helps = {line.id: line.helps for _, line in _lines(labels_in / HELPS, _HelpsLine)} if labels_in else {}
+    for number, line in _lines(file, _MomentLine):
+        if labels_in and line.id not in helps:
+            raise MemhintError(f"{file}, line {number}: {labels_in / HELPS} has no line with this moment's id.")
+        # A subagent cannot see what its parent has read.
+        state, seen = _state(line, root), None if line.moment == DELEGATION else line.read_before
+        yield Case(
+            line.id or f"line-{number}",
+            replace(state, visible=frozenset(_paths(root, seen))),
+            _keyed({name: grade for name, grade in helps.get(line.id, {}).items() if grade}),
+            line.moment,
+            date=line.date,
+            session=line.session,
+            moment=line.moment,
+            opened=_keys(line.opened),
+            known=_keys(line.named) | _keys(seen),
+        )
+
+
+def _state(line: _StateLine, root: str) -> State:
+    state = State.from_text(line.query, line.kind)
+    return replace(state, files=_paths(root, line.files), notes_read=_paths(root, line.read_before))
+
+
+def _paths(root: str, names: list[str] | None) -> tuple[str, ...]:
+    return tuple(os.path.join(root, _key(name)) for name in names or [])  # noqa: PTH118 - a Path is slow
+
+
+def _keys(names: list[str] | None) -> frozenset[str]:
+    return frozenset(map(_key, names or []))
+
+
+def _keyed(values: dict[str, float]) -> dict[str, float]:
+    return {_key(name): value for name, value in values.items()}
 
 
 def _key(name: str) -> str:
