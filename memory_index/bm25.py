@@ -1,6 +1,7 @@
 """BM25 over passages and over whole notes, for a query whose terms carry weights."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +17,8 @@ from memory_index.variants import Variants, find_variants
 # Without the floor, a crowd of one-line notes would make every ordinary note count as long-winded.
 _PASSAGE_BM25 = (1.2, 0.75, 45)
 _NOTE_BM25 = (4.0, 0.9, 280)
-_FEWEST_PASSAGES = 16
+_FIELD_BM25 = (1.2, 0.75, 1)
+_FEWEST_TEXTS = 16
 _FILTER_SIZE = 2**20
 
 
@@ -24,38 +26,50 @@ _FILTER_SIZE = 2**20
 class KeywordScores:
     passages: Floats  # (passages,)
     notes: Floats  # (notes,)
-    coverage: Floats  # (notes,): the share of the query's IDF-weighted terms that each holds
-    known: float  # the share of the query's weight that any note holds
+    coverage: Floats  # (passages,): the share of the query that each holds, by the terms' squared weights
+    weights: dict[str, float]  # of each term, with its IDF among the passages
     variants: Variants
+    known: float  # the share of the query's weight that any note holds
+
+    def of_fields(self, fields: list[list[str]]) -> Floats:
+        """Score short texts that are not in the index, such as paths. Each is given as its terms."""
+        owners = {form: term for term, forms in self.variants.forms.items() for form in forms}
+        owners |= {term: term for term in self.weights}
+        held = (Counter(owners[term] for term in field if term in owners) for field in fields)
+        found = [(at, count, self.weights[term]) for at, own in enumerate(held) for term, count in own.items()]
+        text, counts, weights = np.array(found, float).reshape(-1, 3).T
+        added = weights * _saturated(counts, text.astype(int), np.array(list(map(len, fields))), *_FIELD_BM25)
+        return np.bincount(text.astype(int), added, len(fields)).astype(float)
 
 
 def keyword_scores(corpus: Corpus, weights: dict[str, float], text: str = "") -> KeywordScores:
     """Score the weighted terms. Given the text that they came from, other forms of its words match too."""
     variants = find_variants(text, weights, partial(_held, corpus))
-    forms = variants.forms
-    given = np.array([weights[term] for term in forms])  # (terms,), as are frequency, idf and weight
+    forms, passages, notes = variants.forms, len(corpus.notes), len(corpus.files)
+    given = np.array([weights[term] for term in forms])  # (terms,), as are the frequency and both weights
     passage, term, counts = _matches(corpus, forms)  # (matches,)
-
     frequency = np.bincount(term, minlength=len(forms))
-    idf = _idf(frequency, len(corpus.notes))
-    weight = given * idf
+    weight = given * _idf(frequency, passages)
+    added = weight[term] * _saturated(counts, passage, corpus.lengths, *_PASSAGE_BM25)
 
     pairs, pair = np.unique(corpus.notes[passage] * len(forms) + term, return_inverse=True)
     note, note_term = np.divmod(pairs, max(1, len(forms)))
-    note_lengths = np.bincount(corpus.notes, corpus.lengths).astype(float)
+    note_weight = given * _idf(np.bincount(note_term, minlength=len(forms)), notes)
+    in_notes = _saturated(np.bincount(pair, counts), note, np.bincount(corpus.notes, corpus.lengths), *_NOTE_BM25)
     return KeywordScores(
-        passages=_bm25(passage, counts, weight[term], corpus.lengths.astype(float), *_PASSAGE_BM25),
-        notes=_bm25(note, np.bincount(pair, counts).astype(float), weight[note_term], note_lengths, *_NOTE_BM25),
-        coverage=np.bincount(note, weight[note_term], len(corpus.files)) / max(weight.sum(), 1e-9),
-        known=float(given[frequency > 0].sum() / max(given.sum(), 1e-9)),
+        passages=np.bincount(passage, added, passages).astype(float),
+        notes=np.bincount(note, note_weight[note_term] * in_notes, notes).astype(float),
+        coverage=np.bincount(passage, given[term] ** 2, passages) / max(given @ given, 1e-9),
+        weights=dict(zip(forms, weight.tolist(), strict=True)),
         variants=variants,
+        known=float(given[frequency > 0].sum() / max(given.sum(), 1e-9)),
     )
 
 
-def _idf(frequency: Ints, passages: int) -> Floats:
-    """A word is not common for being in both passages of a tiny memory, so pad that, but keep to its scale."""
-    padded = max(passages, _FEWEST_PASSAGES)
-    scale = math.log(2 + passages) / math.log(2 + padded)
+def _idf(frequency: Ints, texts: int) -> Floats:
+    """A word is not common for being in both texts of a tiny memory, so pad that, but keep to its scale."""
+    padded = max(texts, _FEWEST_TEXTS)
+    scale = math.log(2 + texts) / math.log(2 + padded)
     return scale * np.log1p((padded - frequency + 0.5) / (frequency + 0.5))
 
 
@@ -92,6 +106,7 @@ def _postings_of(corpus: Corpus, ids: Ints) -> tuple[Ints, Ints]:
     return postings[exact], term[exact]
 
 
-def _bm25(text: Ints, counts: Floats, weights: Floats, lengths: Floats, k1: float, b: float, floor: int) -> Floats:
+def _saturated(counts: Floats | Ints, text: Ints, lengths: Floats | Ints, k1: float, b: float, floor: int) -> Floats:
+    """Give BM25's term frequency for each count of a term in a `text`."""
     saturation = k1 * (1 - b + b * lengths[text] / max(lengths.sum() / max(len(lengths), 1), floor))
-    return np.bincount(text, weights * counts * (k1 + 1) / (counts + saturation), len(lengths)).astype(float)
+    return np.asarray(counts * (k1 + 1) / (counts + saturation), float)

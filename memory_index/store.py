@@ -14,7 +14,7 @@ from memory_index.parse.toc import Entry
 from memory_index.sources import NoteFile
 
 # Raise this whenever the schema changes, or the blocks, passages or terms that a note gives.
-VERSION = 6
+VERSION = 7
 _STALE = "stale"
 
 _SCHEMA = """

@@ -19,19 +19,18 @@ _TOKEN = re.compile(r"[A-Za-z]{1,8}|[^\w\s]{1,2}|\n|\S")  # about what a model's
 class Pointer:
     result: Result
     reason: str
-    is_unmet: bool = False  # it keeps its place when the hint is full of notes that the agent knows
 
 
-def compose(pointers: list[Pointer], size: int) -> tuple[list[Pointer], str | None]:
+def compose(pointers: list[Pointer]) -> tuple[list[Pointer], str | None]:
     """Write the hint, and return it with the pointers that there was room for."""
     chosen = list(pointers)
     while chosen:
-        for lengths in _LENGTHS if len(chosen) <= size else ():
+        for lengths in _LENGTHS:
             text = "\n".join([OPENING, *(_line(pointer, *lengths) for pointer in chosen), CLOSING])
             is_shortest = len(chosen) == 1 and lengths == _LENGTHS[-1]
             if len(text) <= MAX_CHARACTERS and (is_shortest or len(_TOKEN.findall(text)) <= MAX_TOKENS):
                 return chosen, text
-        del chosen[-2 if chosen[-1].is_unmet and len(chosen) > 2 else -1]
+        chosen.pop()
     return [], None
 
 

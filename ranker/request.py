@@ -9,9 +9,9 @@ from typing import Any
 from memory_index.base import NoStateError, UsageError
 from memory_index.sources import Sources
 from ranker.judges.policy import Caller
-from ranker.scoring.prior import Tuning
 from ranker.state import Kind, State
 from ranker.state.past import NO_PAST, Past
+from ranker.tuning import Tuning
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,7 @@ class Workspace(Closing):
             judge = self._judges[spec]
             checks.require_on(judge.name, off)
             if isinstance(spec, Agent):  # each canary would be one more request on the user's account
-                return CheckedJudge(judge, judge.profile.is_strong, is_named=True)
+                return CheckedJudge(judge, judge.profile.is_capable, is_named=True)
             return checks.admit(judge, run, choice.is_named)
         except ModelError as error:
             checks.report_failure(error, run, choice.is_named)

@@ -85,7 +85,7 @@ def test_set_keeps_comments_and_no_value_restores_the_default(home):
     memhint("config", "set", "strategy")
     assert load_settings().config.strategy == "cascade"
     assert all(
-        kept in (home / "config.toml").read_text() for kept in ("# mine", "# fast", "version = 1", "hint_size = 1")
+        kept in (home / "config.toml").read_text() for kept in ("# mine", "# fast", "version = 2", "hint_size = 1")
     )
 
 
@@ -98,7 +98,7 @@ def test_a_wrong_setting_is_refused_and_nothing_changes(home, words, cause):
     assert (home / "config.toml").read_bytes() == before
 
 
-@pytest.mark.parametrize(("text", "cause"), [("judge = ", "not valid TOML"), ("version = 2\n", "Upgrade memhint")])
+@pytest.mark.parametrize(("text", "cause"), [("judge = ", "not valid TOML"), ("version = 3\n", "Upgrade memhint")])
 def test_a_broken_or_newer_file_is_named_and_left_alone(home, text, cause):
     write(home, {"config.toml": text})
     for command in (["config", "show"], ["config", "set", "hint_size", "1"]):
@@ -237,3 +237,24 @@ def test_a_bad_overrides_file_is_named_and_left_alone(notes, home, text, cause):
     assert report["notes"] == 3
     assert re.search(f"descriptions.json.*{cause}", report["warnings"][0])
     assert (home / "descriptions.json").read_text() == text
+
+
+@pytest.mark.parametrize("version", ["", "version = 1\n"])
+@pytest.mark.parametrize("place", ["own", "own table", "repository"])
+@pytest.mark.parametrize(("old", "new"), [(0, 0), (0.5, 0.3), ('"0.7"', 0.5), (1, 1)])
+def test_a_min_score_of_the_first_format_is_converted_once(home, version, place, old, new):
+    table = f"[projects.{json.dumps(str(Path.cwd()))}]\n" * (place == "own table")
+    file = Path(".memhint.toml") if place == "repository" else home / "config.toml"
+    file.write_text(f"{version}{table}min_score = {old} # mine\n")
+    assert load_settings().config.min_score == new
+    for size in "12":
+        set_value("hint_size", [size])
+        assert load_settings().config.min_score == new
+    assert "# mine" in file.read_text()
+
+
+def test_config_show_says_when_it_converted_min_score_and_a_new_value_is_taken_as_typed(home):
+    write(home, {"config.toml": "min_score = 0.7\n"})
+    assert re.search(r"min_score = 0.5 .* converted", memhint("config", "show").stdout)
+    memhint("config", "set", "min_score", "0.7")
+    assert re.search(r"min_score = 0.7 .*config.toml\n", memhint("config", "show").stdout)

@@ -240,8 +240,7 @@ def test_a_note_that_changes_with_a_touched_file_is_hinted(repository):
 
 def test_a_new_commit_earns_no_hint_alone(repository):
     commit({"docs/fonts.md": "A new typeface.\n"}, days_ago=0.01)
-    ranking = rank(repository, "write a sonnet about glaciers")
-    assert (names(ranking)[0], ranking.hint) == ("fonts.md", None)
+    assert rank(repository, "write a sonnet about glaciers").hint is None
 
 
 def test_git_is_asked_about_each_commit_once_and_about_the_newest_only(repository, monkeypatch):

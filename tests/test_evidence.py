@@ -31,7 +31,7 @@ def session_of(log):
 
 
 def chosen(log, budget=8000, judge=None):
-    text, decisions, _ = choose(session_of(log), budget, judge and CheckedJudge(judge, is_strong=True), Run())
+    text, decisions, _ = choose(session_of(log), budget, judge and CheckedJudge(judge, is_capable=True), Run())
     return SimpleNamespace(section=text, decisions=decisions)
 
 

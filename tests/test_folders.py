@@ -22,9 +22,9 @@ from ranker.folders import find_sources
 from ranker.folders.documentation import notes_in
 from ranker.indexing import build_index
 from ranker.records.tuning import adopt, stored_tuning
-from ranker.scoring.prior import Tuning
 from ranker.settings.config import load_settings
 from ranker.settings.edit import set_value
+from ranker.tuning import Tuning
 from ranker.workspace import Workspace
 
 NOTE = "# Note\nSome text.\n"

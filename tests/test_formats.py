@@ -18,10 +18,9 @@ from memory_index.base import Deadline, Run
 from memory_index.sources import Sources
 from ranker.folders import find_sources
 from ranker.records import debug, history, tuning
-from ranker.scoring.prior import Tuning
-from ranker.scoring.verdicts import JudgeWeights
 from ranker.settings.config import load_settings
 from ranker.storage import versioned
+from ranker.tuning import JudgeWeights, Tuning
 
 FORMATS = Path(__file__).parent / "data/formats"
 SECRETS = planted(0)
@@ -74,8 +73,7 @@ def test_history_feedback_tuning_and_bundles(tmp_path, release):
     assert said.state == AIR
     assert said.relevant == {str(stored / "notes/sea.md"): 2}
     fitted = tuning.stored_tuning(find_sources(load_settings()), Run())
-    assert fitted.often == 1
-    assert fitted.min_score == 0.3
+    assert (fitted.often, fitted.min_score) == (0.27, 0.155)  # in today's units
     assert list(fitted.reads) == [str(stored / "notes/sea.md")]
     (bundle,) = (stored / "home/debug").iterdir()
     assert memhint_json("compare", bundle)["bundle"]["hint"] == run["hint"]
@@ -100,7 +98,7 @@ def test_a_tuning_that_was_fitted_with_a_judge_keeps_its_prior_and_its_bar(store
     memhint("log")
     assert "judge" not in path.read_text()
     assert tuning.stored_tuning(sources, Run()) == before
-    assert (before.often, before.min_score) == (1, 0.3)
+    assert (before.often, before.min_score) == (0.27, 0.155)
 
 
 @pytest.fixture(params=["1", "1-6e0bcd7"])

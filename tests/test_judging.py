@@ -16,7 +16,7 @@ from tiny_models import about_to_think, write_model
 
 from memory_index.base import Deadline, Run
 from ranker.backends.relay import AgentModel, Relay
-from ranker.hub.spec import parse_spec
+from ranker.hub.spec import catalogue, parse_spec
 from ranker.judges import Verdict, checks
 from ranker.judges.policy import AS_A_HOOK, PATIENT, Caller, choose_judge
 from ranker.llama.model import Model, render_chat
@@ -65,16 +65,44 @@ CANTEEN = "when does the canteen close on holidays"
 TWO_CANTEENS = {"rota.md": "# Rota\nThe holiday rota says when the canteen closes early.\n"}
 
 
-@pytest.mark.parametrize("family", ["reranker", "large"])
+def test_a_strong_judge_counts_in_full_before_it_is_measured(notes):
+    write(notes, TWO_CANTEENS)
+    first, second = names(report_on(notes, CANTEEN).ranking)[:2]
+    fond = StandInJudge(lambda text: 6.0 if text.startswith(second) else -6.0, "large")
+    assert hinted_names(report_on(notes, CANTEEN, fond).ranking)[0] == second != first
+    assert report_on(notes, "where do people eat at noon?").ranking.hint is None
+    assert hinted_names(report_on(notes, "where do people eat at noon?", fond).ranking) == [second]
+
+
+@pytest.mark.parametrize(
+    ("family", "knows_canaries", "is_heard"), [("large", True, True), ("large", False, False), ("medium", True, False)]
+)
+def test_only_a_strong_judge_silences_the_best_match_by_rating_every_card_at_the_bottom(
+    notes, family, knows_canaries, is_heard
+):
+    judge = StandInJudge(lambda text: -5 - len(text) / 1000, family, knows_canaries)
+    report = report_on(notes, f"{CANTEEN}, as in lunch.md?", judge, depth=9)
+    assert (report.ranking.hint is None) == is_heard
+    assert report.why_not(report.blocks[0].candidate.number).stage == ("judge" if is_heard else "hinted")
+
+
+@pytest.mark.parametrize(("billions", "family"), [(3.1, "small"), (4, "medium"), (14.8, "medium"), (20.9, "large")])
+def test_a_judge_is_strong_from_about_twenty_billion_parameters(billions, family):
+    assert catalogue().family(int(billions * 1e9), is_reranker=False) == family
+    assert catalogue().families[family].is_strong == (billions > 20)
+
+
+@pytest.mark.parametrize("family", ["reranker", "medium"])
 @pytest.mark.parametrize("offset", [-30, 0, 30])
-def test_an_unmeasured_judge_orders_close_notes_but_its_raw_score_never_decides_silence(notes, family, offset):
+def test_a_cautious_judge_orders_close_notes_but_its_raw_score_never_decides_silence(notes, family, offset):
     write(notes, TWO_CANTEENS)
     plain = report_on(notes, CANTEEN).ranking
     first, second = names(plain)[:2]
     fond = StandInJudge(lambda text: offset + 3.0 * text.startswith(second), family)
     judged = report_on(notes, CANTEEN, fond).ranking
     assert hinted_names(judged)[0] == second != first
-    assert judged.results[0].score == pytest.approx(plain.results[0].score)
+    odds = [sum(one.score / (1 - one.score) for one in ranking.results) for ranking in (judged, plain)]
+    assert odds[0] == pytest.approx(odds[1])
     assert report_on(notes, "write a sonnet about glaciers", fond).ranking.hint is None
     misled = StandInJudge(lambda text: offset + 9.0 * ("typeface" in text), family)
     assert names(report_on(notes, CANTEEN, misled).ranking)[0] == first
@@ -91,15 +119,15 @@ def test_a_small_judge_or_one_that_missed_its_canaries_has_little_weight(notes, 
     assert any("0 of 6 canary" in warning for warning in ranking.warnings) != knows_canaries
 
 
-@pytest.mark.parametrize(("pairs_in_time", "is_strong"), [(0, False), (1, False), (4, False), (5, True), (6, True)])
-def test_a_judge_is_strong_only_once_it_has_passed_five_canary_pairs(pairs_in_time, is_strong):
+@pytest.mark.parametrize(("pairs_in_time", "is_capable"), [(0, False), (1, False), (4, False), (5, True), (6, True)])
+def test_a_judge_is_capable_only_once_it_has_passed_five_canary_pairs(pairs_in_time, is_capable):
     class Hurried(StandInJudge):
         def score(self, state, candidates, *_):
             self.asked.append(state)
             return super().score(state, candidates) if len(self.asked) <= pairs_in_time else Verdict([None] * 2, 0, 0)
 
-    assert checks.admit(Hurried(None), Run(Deadline(9, lambda: 0)), is_named=True).is_strong is is_strong
-    assert checks.admit(StandInJudge(None), Run(), is_named=True).is_strong
+    assert checks.admit(Hurried(None), Run(Deadline(9, lambda: 0)), is_named=True).is_capable is is_capable
+    assert checks.admit(StandInJudge(None), Run(), is_named=True).is_capable
 
 
 def test_a_judge_cut_short_says_how_far_it_came(notes):

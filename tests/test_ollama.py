@@ -54,7 +54,7 @@ def test_it_judges_by_yes_and_no_and_its_model_counts_as_small(ollama, notes, mo
     ranking = rank(notes, "when does the canteen close", judge=f"{ollama}#{model}")
     assert (ranking.judge.name, ranking.judge.judged) == (f"{model} at {ollama}", 3)
     with closing(ServerJudge(parse_spec(f"{ollama}/v1#{model}"), NO_DEADLINE)) as judge:
-        assert (judge.profile.readout, judge.profile.is_strong) == ("yes-no", False)
+        assert (judge.profile.readout, judge.profile.is_capable) == ("yes-no", False)
 
 
 def test_thinking_is_off_for_the_judge_and_the_describer(ollama):

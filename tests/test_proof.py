@@ -12,11 +12,13 @@ from stand_ins import StandInJudge, digits_for, report_on
 from transcripts import sessions
 
 from memory_index.sources import Sources
-from ranker.evaluate.proof import Trial, prove
+from ranker.evaluate.fit import Example
+from ranker.evaluate.proof import Checkpoint, prove
 from ranker.records.tuning import adopt
-from ranker.scoring.prior import Proof, Tuning
-from ranker.scoring.verdicts import JudgeWeights, Shortlist
+from ranker.scoring.model import Table
+from ranker.scoring.rerank import Verdicts
 from ranker.settings.edit import set_value
+from ranker.tuning import JudgeWeights, Proof, Tuning
 
 DAYS = 30
 PROVEN = Proof(weights=JudgeWeights(0.4, 0.6, 1, -1.6), gain=0.1, low=0.05, high=0.15, cases=40)
@@ -126,8 +128,9 @@ def drawn(seed, skill):
         topic = np.sort(chance.normal(size=20))[::-1]
         gains = 2.0 * (np.arange(20) == np.argmax(topic + chance.gumbel(size=20)))
         said = 5 * (skill * gains / 2 + chance.normal(size=20)) - 30
-        trials.append(Trial("", f"s{at // 2}", Shortlist(topic, np.zeros(20), said, 1), gains, [2]))
-    return prove(trials)
+        table = Table(None, {"topic": np.append(topic, 0)}, {"topic": 1}, 2, PROVEN.weights)
+        trials.append((Checkpoint(f"s{at // 2}", Example(table, gains), [2]), Verdicts(said, said)))
+    return prove(trials, is_strong=False)
 
 
 def test_noise_is_seldom_kept_and_a_true_judge_nearly_always_whatever_its_scale():

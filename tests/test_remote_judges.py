@@ -144,11 +144,11 @@ def test_jev_answers_must_be_numbers_from_0_to_1(jev, notes, noul):
     assert "number from 0 to 1" in rank(notes, CANTEEN, judge=jev.url).warnings[0]
 
 
-def test_jev_answers_that_are_all_rounded_to_0_leave_the_search_as_it_was(jev, notes):
+def test_jev_answers_that_are_all_rounded_to_0_silence_the_hint_and_leave_the_order(jev, notes):
     jev.opinion = lambda state, text: 0 if state == CANTEEN else opinion(state, text)
     ranking = rank(notes, CANTEEN, judge=jev.url)
-    assert ranking.judge.judged == 3
-    assert ranking.results == rank(notes, CANTEEN).results
+    assert (ranking.judge.judged, ranking.hint) == (3, None)
+    assert names(ranking) == names(rank(notes, CANTEEN))
 
 
 def test_a_constant_server_is_disabled_until_it_is_mended(service, notes):

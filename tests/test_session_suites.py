@@ -1,15 +1,15 @@
-"""`eval` on cases from real sessions, each with its own past."""
+"""`eval` on cases and moments from real sessions, each with its own past."""
 
 import json
 import math
 import random
 
 import pytest
-from agents import AIR, NOTES
+from agents import AIR, NOTES, SEA
 from helpers import FILLER, memhint, memhint_json, write
 
 from ranker.evaluate.arms import ArmResult
-from ranker.evaluate.sessions import Scored, figures
+from ranker.evaluate.sessions import Scored, figures, moment_figures
 from ranker.evaluate.suite import Case, load_suite
 from ranker.state import Kind, State
 
@@ -33,8 +33,8 @@ def project(folder, cases, reads=(), changes=()):
     return write(folder, {"e1/cases.jsonl": lines(cases), "reads.jsonl": lines(reads), "changes.jsonl": lines(changes)})
 
 
-def rankings(suite):
-    memhint("eval", suite, "--judge", "none", "--rankings", out := suite.parent / "rankings.jsonl")
+def rankings(suite, *flags, env=None):
+    memhint("eval", suite, *flags, "--judge", "none", "--rankings", out := suite.parent / "rankings.jsonl", env=env)
     return {row.pop("id"): row for row in map(json.loads, out.read_text().splitlines())}
 
 
@@ -93,6 +93,67 @@ def test_the_report_has_the_four_measures_by_kind_and_form_beside_most_read(tmp_
     assert arms["most-read"]["sessions"]["form text"]["unedited"]["junk"]["mean"] == 0.5
     assert "unjudged pointers" in memhint("eval", suite, "--judge", "none").stdout
     assert [one.project for one in load_suite(suite / "one")] == ["one"]
+
+
+MOMENTS = [
+    case(2, AIR, moment="first"),
+    case(3, AIR, moment="delegation", read_before=["air.md"]),
+    case(4, AIR, moment="message", read_before=["air.md"]),
+    case(5, SEA, moment="failure"),
+    case(6, "continue", moment="first"),
+    case(7, "continue", moment="message"),
+]
+
+
+@pytest.fixture
+def moments(tmp_path):
+    suite = project(tmp_path / "suite", [], [{"time": day(5), "session": "old", "note": "tabs.md"}])
+    return write(suite, {"e1/moments.jsonl": lines(MOMENTS)})
+
+
+@pytest.mark.slow
+def test_each_moment_is_ranked_as_a_hook_would_rank_it_and_needs_no_labels(moments):
+    found = rankings(moments, "--moments")
+    # A subagent cannot see what its parent read, and in mid-task a habit is no reason to interrupt.
+    hinted = {"c2": ["air.md"], "c3": ["air.md"], "c4": [], "c5": ["sea.md"], "c6": ["tabs.md"], "c7": []}
+    assert {name: row["hinted"] for name, row in found.items()} == hinted
+    assert all(list(row["scores"]) == row["ranked"] for row in found.values())
+    assert all(list(row["scores"].values()) == sorted(row["scores"].values())[::-1] for row in found.values())
+    assert rankings(moments, "--moments", env={"PYTHONHASHSEED": "1"}) == found
+
+
+@pytest.mark.slow
+def test_moments_are_measured_by_kind_with_and_without_the_recorded_judge(moments):
+    assert "helps.jsonl has no line" in memhint("eval", moments, "--moments", status=1).stderr
+    helps = {"c2": {"air.md": 2}, "c3": {"air.md": 2}}
+    said = ({name: 9 * (name in helps.get(one["id"], ())) for name in BANK} for one in MOMENTS)
+    write(moments, {"helps.jsonl": lines({"id": one["id"], "helps": helps.get(one["id"], {})} for one in MOMENTS)})
+    write(moments, {"verdicts.jsonl": lines({"id": one["id"], "scores": next(said)} for one in MOMENTS)})
+    arms = memhint_json("eval", moments, "--moments", "--judge", "none", "--judge", "recorded")["arms"]
+    assert list(arms["cascade"]) == ["starts", "delegation", "failure", "first", "message"]
+    alone, judged = (arms[arm]["starts"] for arm in ("cascade", "cascade:recorded"))
+    assert [alone[name]["mean"] for name in ("precision", "caught", "quiet")] == pytest.approx([2 / 3, 1, 0])
+    assert [judged[name]["mean"] for name in ("precision", "caught", "quiet")] == [1, 1, 1]
+    assert "Moments, starts" in memhint("eval", moments, "--moments", "--judge", "none").stdout
+
+
+def test_the_measures_of_moments_by_hand():
+    def moment(ranked, hinted, relevant, **fields):
+        labelled = Case("", State(Kind.COLD), relevant, "", moment="first", **fields)
+        scores = {"a": 0.9, "b": 0.6, "x": 0.3, "k": 1}
+        return Scored("p", labelled, ArmResult(list(ranked), list(hinted), scores=scores))
+
+    found = moment_figures(
+        [
+            moment("kxa", "kx", {"k": 2, "a": 2}, known=frozenset("k")),
+            moment("ab", "ab", {"a": 2}, opened=frozenset("b")),
+            moment("k", "k", {}, known=frozenset("k")),
+            moment("a", "", {"a": 1}),
+        ]
+    )
+    wanted = {"ndcg@5": (1 / math.log2(3) + 2) / 3, "precision": 2 / 3, "caught": 1 / 2, "quiet": 1}
+    assert {name: found[name]["mean"] for name in wanted} == pytest.approx(wanted)
+    assert [tuple(third.values()) for third in found["thirds"]] == [(0.3, 0), (0.6, 1), (0.9, 1)]
 
 
 def scored(project, session, ranked, hinted, relevant, **fields):

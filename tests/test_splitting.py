@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 
 from memory_index.parse.markdown import BLOCK_BYTES, outline, pieces
 from memory_index.parse.prose import read_prose
-from ranker.scoring.retrieve import Search
+from ranker.search.retrieve import Search
 from ranker.settings.edit import set_value
 
 

@@ -136,7 +136,7 @@ TEXT = st.lists(
     st.lists(st.builds(Result, TEXT.map("/{}.md".format), TEXT, st.just(1), st.just(2), TEXT, st.just(0.9)), max_size=9)
 )
 def test_no_note_can_break_out_of_the_hint(results):
-    chosen, hint = compose([Pointer(result, result.description) for result in results], 5)
+    chosen, hint = compose([Pointer(result, result.description) for result in results[:5]])
     lines = (hint or f"{OPENING}\n{CLOSING}").split("\n")
     assert len(lines) - 2 == len(chosen) <= 5
     assert len(hint or "") <= 1500

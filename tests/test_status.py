@@ -17,9 +17,9 @@ from ranker.hub.fetch import cached_path
 from ranker.hub.spec import catalogue
 from ranker.records import history
 from ranker.records.tuning import adopt
-from ranker.scoring.prior import Proof, Tuning
 from ranker.settings.config import load_settings
 from ranker.settings.edit import set_value
+from ranker.tuning import Proof, Tuning
 
 
 def record(day, *notes, second=0, **fields):

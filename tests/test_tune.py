@@ -18,10 +18,10 @@ from ranker.evaluate.replay import read_history
 from ranker.evaluate.tune import Tuner
 from ranker.folders import find_sources
 from ranker.records.tuning import adopt, path_for, stored_tuning, undo
-from ranker.scoring.prior import UNTUNED, Tuning
 from ranker.settings.config import Strategy, load_settings
 from ranker.settings.edit import set_value
 from ranker.state.past import NO_PAST
+from ranker.tuning import UNTUNED, Tuning
 
 
 @pytest.fixture(autouse=True)
@@ -156,7 +156,7 @@ def test_on_shuffled_labels_it_adopts_in_at_most_5_of_100_tries(memory, tmp_path
 def test_the_prior_fades_and_knows_no_future():
     day = 24 * 3600
     tuning = Tuning(often=1, lately=1, reads={"old": [0], "new": [99 * day], "twice": [0, 1], "future": [101 * day]})
-    old, new, twice, future = tuning.prior(["old", "new", "twice", "future"], 100 * day)
+    old, new, twice, future = (tuning.prior(path, 100 * day) for path in ("old", "new", "twice", "future"))
     assert future == 0 < old < twice < new
 
 

@@ -25,7 +25,7 @@ from memory_index.parse.toc import Entry
 DescribedBy = Literal["user", "author", "model", "extract"]
 
 PASSAGE_BYTES = 800
-_CARD_FIELDS = ("title", "name", "description", "summary", "read_when", "tags")
+_CARD_FIELDS = ("title", "name", "description", "summary", "read_when", "applies_when", "when_to_use", "tags")
 
 DescriptionLookup = Callable[[str], str | None]
 Override = tuple[str | None, int | None, str]  # heading, part, description; no heading means the whole note

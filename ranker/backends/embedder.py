@@ -21,8 +21,6 @@ from ranker.llama.runtime import SlowStartError
 if TYPE_CHECKING:
     from ranker.llama.bert import Bert
 
-_MANY_TEXTS = 16  # from which numpy's speed is worth a second copy of the weights
-
 
 class LocalEmbedder:
     def __init__(self, spec: ModelSpec, device: str, downloads: Downloads, run: Run) -> None:
@@ -54,7 +52,8 @@ class LocalEmbedder:
     def embed(self, texts: Sequence[str], role: Role) -> Floats:
         """Embed as much of each text as fits."""
         rows = [self.tokens(text, role) for text in texts]
-        if len(rows) >= _MANY_TEXTS and self._bert:
+        # The two encoders round differently. Passages always get the same one, so no vector depends on its batch.
+        if rows and role == "passage" and self._bert:
             vectors = self._bert.mean_vectors(rows)
         else:
             vectors = np.array(list(map(self._mean_vector, rows))).reshape(len(rows), self.width)

@@ -20,8 +20,8 @@ from ranker.judges.policy import Caller
 from ranker.records import debug
 from ranker.records.debug import Bundle
 from ranker.request import Request, state_of
-from ranker.scoring.prior import Tuning
 from ranker.settings.config import Settings, load_settings, validate
+from ranker.tuning import Tuning
 
 
 def compare(

@@ -1,6 +1,7 @@
 """`memhint config`."""
 
 import json
+import tomllib
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -19,7 +20,17 @@ from ranker.cli.streams import print_json, print_table, say, warn
 from ranker.folders import find_sources
 from ranker.hook import background
 from ranker.hub.spec import require_model
-from ranker.settings.config import FOLDER_KEYS, HIDING_KEYS, MODEL_KEYS, Settings, load_settings, user_file
+from ranker.settings.config import (
+    FOLDER_KEYS,
+    HIDING_KEYS,
+    MODEL_KEYS,
+    VERSION,
+    Settings,
+    is_first_format,
+    load_settings,
+    read_text,
+    user_file,
+)
 from ranker.settings.edit import saved_list, set_value
 from ranker.settings.project import find_checkout
 
@@ -40,7 +51,11 @@ def show(as_json: Json = False) -> None:
         print_json(values)
         return
     lines = {key: f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in values.items()}
-    print_table([(line, f"# {settings.origins.get(key, 'default')}") for key, line in lines.items()])
+    origins = dict(settings.origins)
+    file = origins.get("min_score", "").partition(" (for ")[0]
+    if file and is_first_format(tomllib.loads(read_text(Path(file), "replace"))):
+        origins["min_score"] += f", converted, since that lacks `version = {VERSION}`"
+    print_table([(line, f"# {origins.get(key, 'default')}") for key, line in lines.items()])
     print()
     places = {
         "Project": settings.project,

@@ -32,8 +32,8 @@ from ranker.judges.servers.judge import ServerJudge
 from ranker.llama.devices import free_gpu_bytes, thread_count
 from ranker.records import history
 from ranker.records.tuning import stored_tuning
-from ranker.scoring.prior import Proof
 from ranker.settings.config import Config, Settings, load_settings
+from ranker.tuning import Proof
 from ranker.workspace import Workspace
 
 _SHOWN_RUNS = 8

@@ -16,9 +16,9 @@ from ranker.cli.options import Json
 from ranker.cli.runs import outcome_of, run_table
 from ranker.cli.streams import print_json, print_table, print_text, short_path, terminal_width, warn
 from ranker.evaluate.uptake import notes_read_after
+from ranker.folders.lookup import locate_note
 from ranker.records import debug, history
 from ranker.records.history import HookRun
-from ranker.scoring.explain import locate_note
 from ranker.settings.project import project_root
 
 _LISTED_RUNS = 20

@@ -4,6 +4,7 @@ import shlex
 import sys
 import time
 from dataclasses import replace
+from itertools import cycle, islice
 
 import typer
 
@@ -12,24 +13,30 @@ from ranker.cli.streams import tell
 from ranker.cli.work import for_opening, relay_for, working
 from ranker.hosts import HOSTS
 from ranker.hosts.host import Host
-from ranker.hub.spec import AGENT, Agent, Keyword, Server
+from ranker.hub.spec import AGENT, Agent, Keyword, Server, catalogue
 from ranker.judges import FEWEST_JUDGED
 from ranker.judges.checks import PAIRS, CheckedJudge
 from ranker.judges.policy import AS_A_HOOK, PATIENT, choose_judge
-from ranker.scoring.verdicts import SHORTLIST
 from ranker.settings.config import Settings, Strategy
 from ranker.state import Kind
 
+_WHY_A_STRONG_JUDGE = (
+    "With a strong model as the judge, over 8 in 10 pointers helped in real sessions, against 5 in 10 without. "
+    "That judge was a frontier model, which also wrote the labels, so expect less of others. It takes 20B or more."
+)
 _USUAL_COST = "about 1,000 tokens at a first message, and 2,500 after a compaction"
 _MADE_UP_STEPS = 80  # about 1,000 tokens
 
 
 def offer_judge(host: Host, settings: Settings) -> str | None:
     """Recommend a judge if the user has chosen none, and return it if they take it. Only a terminal gets a trial."""
-    if settings.config.judge != Keyword.DEFAULT or not (spec := _recommended(host)):
+    if settings.config.judge != Keyword.DEFAULT:
+        return None
+    tell(_WHY_A_STRONG_JUDGE)
+    if not (spec := _recommended(host)):
+        tell(f"If you have a server with such a model: memhint install {host.name} --judge URL")
         return None
     offered = settings.overridden(judge=spec)
-    tell("A strong model as the judge gives better hints, and you already have one.")
     tell(f"Recommended: --judge {spec}. {what_goes_where(offered)}")
     if not (sys.stdin and sys.stdin.isatty()):
         tell(f"It was not contacted. A hint would cost {_USUAL_COST}, and wait for the answer.")
@@ -49,7 +56,8 @@ def what_goes_where(settings: Settings) -> str:
     spec = settings.config.judge_spec
     if not isinstance(spec, Server | Agent):
         return "It runs inside memhint, so nothing leaves this machine."
-    notes = f"{SHORTLIST} notes" if settings.config.strategy is Strategy.CASCADE else "all notes"
+    shortlist = catalogue().families["large"].shortlist
+    notes = f"{shortlist} notes" if settings.config.strategy is Strategy.CASCADE else "all notes"
     place = (
         spec.origin if isinstance(spec, Server) else "the agent's own provider, through the agent and on its account"
     )
@@ -72,7 +80,10 @@ def try_judge(settings: Settings, host: Host) -> bool:
             return False
     if config.strategy is Strategy.CASCADE:
         tell(f"A hint waits about that long, and never over {seconds:g} s.")
-        tell("The judge has a cautious weight until `memhint tune` has measured it on your sessions.")
+        if judge.is_strong:
+            tell("It counts in full, and can say that no note helps. `memhint tune` measures it on your sessions.")
+        else:
+            tell("It has a cautious weight until `memhint tune` has measured it on your sessions.")
     else:
         tell(f"A hint asks about every description, the likeliest first, and waits up to {seconds:g} s.")
     return True
@@ -80,9 +91,8 @@ def try_judge(settings: Settings, host: Host) -> bool:
 
 def _time_a_hint(judge: CheckedJudge, seconds: float, run: Run) -> bool:
     steps = (f"* read src/module{step}.py, and ran its tests again" for step in range(_MADE_UP_STEPS))
-    topics = [note for _, note, _ in PAIRS] * SHORTLIST
+    topics = islice(cycle(note for _, note, _ in PAIRS), max(judge.judge.profile.shortlist, FEWEST_JUDGED))
     cards = [f"notes/{at}.md: {note} Covers: Symptoms; Cause; Fix; History" for at, note in enumerate(topics)]
-    cards = cards[: max(judge.judge.profile.shortlist, FEWEST_JUDGED)]
     began, own = time.perf_counter(), Run(Deadline.after(seconds))
     if not (verdict := judge.ask("\n".join([*steps, PAIRS[0][0]]), cards, own)):
         run.notices.extend(own.notices)

@@ -10,19 +10,21 @@ import typer
 
 import ranker
 from memory_index.base import NO_DEADLINE, Code, Deadline, NoStateError, Notice, Run, Share, UsageError
-from memory_index.base.text import WRONG_ENCODING, decode, printable
+from memory_index.base.text import WRONG_ENCODING, decode, path_key, printable
 from ranker import pipeline, storage
 from ranker.cli.options import Json, JudgeSpec, Memory, SplitName, StrategyName
-from ranker.cli.streams import print_json, print_text, say, terminal_width, warn, wrapped
+from ranker.cli.streams import print_json, print_table, print_text, say, terminal_width, warn, wrapped
 from ranker.cli.work import working
 from ranker.folders import find_sources
+from ranker.folders.lookup import locate_note, why_not_indexed
 from ranker.hub.fetch import judges_on_disk
 from ranker.judges.policy import Caller, choose_judge
 from ranker.request import Request, require_seconds, state_of
 from ranker.results import Ranking
-from ranker.scoring.explain import Reason, explain_fate, locate_note
-from ranker.scoring.retrieve import POOL_NOTES
-from ranker.settings.config import Config, settings_with
+from ranker.scoring.explain import Reason, Report
+from ranker.scoring.model import NO_NOTE, Table
+from ranker.search.retrieve import POOL_NOTES
+from ranker.settings.config import MAX_POINTERS, Config, settings_with
 from ranker.state import Kind, State
 from ranker.stdin import read_stdin
 
@@ -47,7 +49,7 @@ def rank(
     split: SplitName = None,
     top: _Top = 10,
     deadline: _Seconds = None,
-    explain: Annotated[bool, typer.Option("--explain", help="Show what matched in each block.")] = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Show what matched, and the model's table.")] = False,
     why_not: Annotated[str | None, typer.Option(metavar="NOTE", help="Say why this note is not hinted.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -60,7 +62,7 @@ def rank(
     """
     settings = settings_with(judge, strategy=strategy, split=split)
     sources = find_sources(settings, memory, deadline=(ends := _deadline(deadline)))
-    caller, depth = Caller(may_download=deadline is None), 2 * POOL_NOTES if why_not else 0
+    caller, depth = Caller(may_download=deadline is None), 4 * POOL_NOTES if why_not else 0  # all of any pool
     state, note = (
         _read_state(_text(words, memory), kind, ends),
         None if why_not is None else locate_note(why_not, sources),
@@ -68,15 +70,18 @@ def rank(
     request = Request(state, sources, caller, top, depth, mode="rank", past=settings.project)
     with working(settings.config, ends) as (workspace, run):
         report = pipeline.rank(workspace, request, run)
-    fate = note and explain_fate(note, sources, report, run)
+    number = _number_of(note, report) if note else None
+    fate = note and (why_not_indexed(note, sources, run) if number is None else report.why_not(number))
     reasons = report.reasons() if explain else []
     if as_json:
         printed: dict[str, Any] = asdict(report.ranking) | ({"why_not": asdict(fate)} if fate else {})
         for result, reason in zip(printed["results"], reasons, strict=False):
             result["explanation"] = asdict(reason)
-        print_json(printed)
+        print_json(printed | ({"table": report.table_as_json()} if explain or note else {}))
         return
     _print_ranking(report.ranking, reasons)
+    if report.table and (explain or number is not None):
+        _print_model(report.table, number)
     if note and fate:
         print_text("\n" + printable(f"{_shortened(str(note))}: {fate.message}"), terminal_width())
 
@@ -195,6 +200,30 @@ def _print_ranking(ranking: Ranking, reasons: list[Reason]) -> None:
         judged = "none"
     print_text(f"\nJudge: {printable(judged)}. Total: {ranking.timings['total']:.1f} s.\n", width)
     print_text(f"The hint (* above):\n{ranking.hint}" if ranking.hint else "No hint: no note fits well enough.", width)
+
+
+def _number_of(note: Path, report: Report) -> int | None:
+    files, real = report.searched.pool.search.corpus.files, path_key(os.path.realpath(note))
+    return next((number for number, file in enumerate(files) if path_key(file.real) == real), None)
+
+
+def _print_model(table: Table, asked_about: int | None) -> None:
+    """Print the table on its side, for the best notes and the one that was asked about."""
+    numbers, files = table.pool.numbers.tolist(), table.pool.search.corpus.files
+    rows = [row for place, row in enumerate(table.order) if place < MAX_POINTERS or numbers[row] == asked_about]
+    places = [f"#{table.order.index(row) + 1}" for row in rows]
+    print("\nWhat each column adds to each row of the model's table:")
+    print_table([(f"  {place}", files[numbers[row]].name) for place, row in zip(places, rows, strict=True)])
+    rows.append(NO_NOTE)
+    lines = [["column", "weight", *places, "no note"]]
+    for name, part in table.parts.items():
+        if part[rows].round(2).any():
+            lines.append(
+                [name, f"{table.weights[name]:.2f}", *(f"{value:.2f}" if value else "" for value in part[rows])]
+            )
+    lines.append(["total", "", *(f"{total:.2f}" for total in table.totals[rows])])
+    lines.append(["score", "", *(f"{score:.2f}" for score in table.scores[rows[:-1]]), ""])
+    print_table(lines, numbers_from=1)
 
 
 def _shortened(path: str) -> str:

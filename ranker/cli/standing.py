@@ -24,11 +24,11 @@ from ranker.judges.remote import THROUGH_THE_AGENT
 from ranker.records import history
 from ranker.records.history import HookRun
 from ranker.records.tuning import stored_tuning
-from ranker.scoring.prior import UNTUNED, Proof, Tuning
-from ranker.scoring.retrieve import POOL_NOTES
+from ranker.search.retrieve import POOL_NOTES
 from ranker.settings.config import Config, Settings, load_settings
 from ranker.settings.project import project_root
 from ranker.state.past import PastRead
+from ranker.tuning import UNTUNED, Proof, Tuning
 from ranker.workspace import Workspace
 
 _SECONDS = 2  # for each step that catches up with the files
@@ -139,7 +139,7 @@ def _look_at_notes(settings: Settings, found: Standing, past_is_pending: bool) -
 def _look_at_judge(settings: Settings, tuning: Tuning, found: Standing) -> Proof | None:
     config, spec = settings.config, settings.config.judge_spec
     try:
-        found.judge, is_strong = _judge_of(config)
+        found.judge, is_capable = _judge_of(config)
     except ModelError as error:
         found.judge_in_words = f"none, as {config.shareable()['judge']} is not ready"
         found.steps.append(_told("fix_model", str(error), _TROUBLED))
@@ -151,7 +151,7 @@ def _look_at_judge(settings: Settings, tuning: Tuning, found: Standing) -> Proof
     proof = tuning.proofs[fitting[-1]] if fitting else None
     measured = f"{proof.outcome} on your sessions" if proof else "not measured on your sessions"
     found.judge_in_words = f"{found.judge}, {measured}" if found.judge else "none, so search alone ranks the notes"
-    if spec is not Keyword.NONE and not (proof.weights if proof else is_strong):  # `none` is the user's own choice
+    if spec is not Keyword.NONE and not (proof.weights if proof else is_capable):  # `none` is the user's own choice
         found.steps.append(_judge_step(settings))
     return proof
 
@@ -166,7 +166,7 @@ def _judge_of(config: Config) -> tuple[str | None, bool]:
         return None, False
     fetch(source := local_model(choice.spec), "never")
     profile = catalogue().profiles.get(source.name) if isinstance(source, ModelSource) else None
-    return source.name, profile.is_strong if profile else True
+    return source.name, profile.is_capable if profile else True
 
 
 def _judge_step(settings: Settings) -> Step:

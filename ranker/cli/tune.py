@@ -22,8 +22,8 @@ from ranker.evaluate.tune import FEWEST_CASES, Fit, Tuner, count_usable
 from ranker.folders import find_sources
 from ranker.judges.policy import AS_A_HOOK
 from ranker.records import tuning
-from ranker.scoring.prior import UNTUNED, Proof, Tuning
 from ranker.settings.config import Settings, settings_with
+from ranker.tuning import UNTUNED, Proof, Tuning
 from ranker.workspace import Workspace
 
 _Minutes = Annotated[float, typer.Option(min=0, max=10_000, metavar="N", help="The most time that the judge may take.")]
@@ -109,7 +109,8 @@ def _hear(
             f"{judge.judge.profile.shortlist} cards. If this stops early, the next run goes on from there."
         )
         trials = run_trials(pinned, judge, held, budget, run)
-    return _Hearing(judge.judge.name, trials, prove(trials.done) if len(trials.done) >= FEWEST_CASES else None)
+    proof = prove(trials.done, judge.is_strong) if len(trials.done) >= FEWEST_CASES else None
+    return _Hearing(judge.judge.name, trials, proof)
 
 
 def _as_json(fit: Fit, heard: _Hearing | None) -> dict[str, Any]:

@@ -27,10 +27,10 @@ from ranker.judges.policy import AS_A_HOOK, PATIENT, Caller
 from ranker.request import Request
 from ranker.results import Result
 from ranker.scoring.explain import Report
-from ranker.scoring.prior import UNTUNED, Tuning
-from ranker.scoring.retrieve import embed_windows
+from ranker.search.retrieve import embed_windows
 from ranker.settings.config import Config, Strategy, read_table
 from ranker.state.query import Query
+from ranker.tuning import UNTUNED, Tuning
 from ranker.workspace import Workspace
 
 DEPTH = 30  # notes: enough for five after those that a measure leaves out
@@ -239,7 +239,7 @@ class Product:
     def __call__(self, pinned: Pinned, case: Case) -> ArmResult | None:
         collection, config = pinned.collection, pinned.config
         report = self.report(pinned, case, own := Run())
-        lacks_vectors = config.embedder != Keyword.NONE and case.state.text and not report.fused.search.dense
+        lacks_vectors = config.embedder != Keyword.NONE and case.state.text and not report.searched.pool.search.dense
         lacks_judge = not report.judged and own.noticed(Code.NO_JUDGE, Code.CUT_SHORT)
         if lacks_judge or (lacks_vectors and not collection.is_own):
             self.run.notices.extend(own.notices)

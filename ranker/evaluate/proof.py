@@ -1,40 +1,39 @@
 """A judge's weights, fitted on checkpoints, and what it gains on those that had no part in the fit."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from memory_index.base.arrays import Floats
-from ranker.evaluate.metrics import ndcg
+from ranker.evaluate.fit import Example, fit, grades_of
+from ranker.evaluate.metrics import Estimate, ndcg
 from ranker.evaluate.sessions import estimate_by_session
 from ranker.evaluate.suite import Case, Collection
-from ranker.scoring.prior import Proof
-from ranker.scoring.rerank import Judged
-from ranker.scoring.verdicts import SHORTLIST, JudgeWeights, Shortlist
+from ranker.scoring.model import NO_NOTE, Table
+from ranker.scoring.rerank import Verdicts, with_verdicts
+from ranker.tuning import JudgeWeights, Proof
 
-_NO_JUDGE = np.array([1.0, 1.0, 0.0])  # topic, context and verdict, towards which a few checkpoints are drawn
-_PRIOR_PRECISION = np.array([4.0, 4.0, 1.0])
-_STEPS, _LONGEST_STEP = 20, 0.3
-_BELOW_THE_BAR = 0.1  # the share of checkpoints with a read
 _STANDARD_ERRORS = 1.645  # one noisy judge in twenty gets this far
 _FOLDS = 5
+_RAW = JudgeWeights(1, 1, 1, 0)
 
 
 @dataclass(frozen=True)
-class Trial:
-    """A checkpoint that a judge has seen, without the notes that were hinted at the time."""
+class Checkpoint:
+    """One in which the agent read a note. Nobody knows if it would have found those that were hinted at the time."""
 
-    project: str
     session: str
-    shortlist: Shortlist
-    gains: Floats  # (notes,): the grade of each, which is 0 unless it was read
-    grades: list[float]  # of all that were read, listed or not
+    example: Example
+    grades: list[float]  # of all that were read, in the pool or not
 
-    def ndcg(self, weights: JudgeWeights | None) -> float:
-        order = np.argsort(-self.shortlist.log_odds(weights), kind="stable") if weights else slice(None)
-        return ndcg(self.gains[order], self.grades)
+    def ndcg(self, table: Table) -> float:
+        gains = self.example.grades[table.order]
+        return ndcg(gains[~np.isnan(gains)], self.grades)
+
+
+Trial = tuple[Checkpoint, Verdicts]
 
 
 def own_reads(case: Case) -> dict[str, float]:
@@ -42,51 +41,55 @@ def own_reads(case: Case) -> dict[str, float]:
     return {path: grade for path, grade in case.relevant.items() if path not in case.hinted}
 
 
-def trial_of(collection: Collection, case: Case, judged: Judged) -> Trial:
-    assert judged.shortlist
-    names, read = [collection.key(note.blocks[0].file) for note in judged.notes], own_reads(case)
-    kept = np.flatnonzero([name not in case.hinted for name in names])
-    gains = np.array([read.get(names[at], 0) for at in kept], float)
-    return Trial(collection.project, case.session or case.id, judged.shortlist.only(kept), gains, list(read.values()))
+def checkpoint_of(collection: Collection, case: Case, table: Table) -> Checkpoint:
+    names = (collection.key(table.pool.search.corpus.files[number]) for number in table.pool.numbers)
+    grades = grades_of(names, case.relevant, case.hinted)
+    # Whatever the agent read, no weight brings back a note that is set aside.
+    grades[(table.columns["set_aside"][:NO_NOTE] > 0) & (grades > 0)] = np.nan
+    return Checkpoint(case.session or case.id, Example(table, grades), list(own_reads(case).values()))
 
 
-def prove(trials: Sequence[Trial]) -> Proof:
+def prove(trials: Sequence[Trial], is_strong: bool) -> Proof:
     """Keep a judge that tells more than chance would, and raises the ranking of sessions left out of the fit."""
-    sessions = list(dict.fromkeys(trial.session for trial in trials))
+    sessions = list(dict.fromkeys(one.session for one, _ in trials))
     # One long session has no others to be tested on, so its checkpoints take turns.
-    folds = [(sessions.index(one.session) if len(sessions) >= _FOLDS else at) % _FOLDS for at, one in enumerate(trials)]
-    fitted = [fit([one for one, own in zip(trials, folds, strict=True) if own != fold])[0] for fold in range(_FOLDS)]
-    gains = defaultdict(list)
-    for at, (trial, fold) in enumerate(zip(trials, folds, strict=True)):
-        gains[trial.session if len(sessions) >= _FOLDS else at].append(trial.ndcg(fitted[fold]) - trial.ndcg(None))
-    gain, (weights, standard_errors) = estimate_by_session([list(gains.values())], by_project=False), fit(trials)
+    units = [sessions.index(one.session) if len(sessions) >= _FOLDS else at for at, (one, _) in enumerate(trials)]
+
+    def gain_with(by_fold: list[JudgeWeights]) -> Estimate:
+        gains = defaultdict(list)
+        for (one, verdicts), unit in zip(trials, units, strict=True):
+            table = one.example.table
+            gains[unit].append(one.ndcg(with_verdicts(table, verdicts, by_fold[unit % _FOLDS])) - one.ndcg(table))
+        return estimate_by_session([list(gains.values())], by_project=False)
+
+    # The shipped weights know when no note helps, which reads cannot teach. So they stay if they prove themselves.
+    weights, standard_errors = trials[0][0].example.table.strong_judge, np.inf
+    if not is_strong or (gain := gain_with([weights] * _FOLDS))["low"] <= 0:
+        folds = ([one for one, unit in zip(trials, units, strict=True) if unit % _FOLDS != at] for at in range(_FOLDS))
+        gain, (weights, standard_errors) = gain_with([_fit(fold)[0] for fold in folds]), _fit(trials)
     helps = standard_errors > _STANDARD_ERRORS and gain["mean"] > 0
-    return Proof(
-        weights=weights if helps else None, gain=gain["mean"], low=gain["low"], high=gain["high"], cases=len(trials)
-    )
+    return Proof(weights if helps else None, gain["mean"], gain["low"], gain["high"], len(trials))
 
 
-def fit(trials: Sequence[Trial]) -> tuple[JudgeWeights, float]:
-    """Fit a softmax over each shortlist to the reads. Also give the verdict's weight in standard errors."""
-    if not (trials := [trial for trial in trials if trial.gains.any()]):
-        return JudgeWeights(1, 1, 0, 0), 0
-    spread = float(np.mean([trial.shortlist.said.std() for trial in trials])) or 1
-    tables = [np.column_stack([(own := one.shortlist).topic, own.context, own.said / spread]) for one in trials]
-    sizes = Counter(trial.project for trial in trials)  # every project counts alike
-    weights = _NO_JUDGE.copy()
-    for _ in range(_STEPS):
-        gradient, hessian = _PRIOR_PRECISION * (weights - _NO_JUDGE), np.diag(_PRIOR_PRECISION)
-        for trial, rows in zip(trials, tables, strict=True):
-            share = len(trials) / len(sizes) / sizes[trial.project]
-            chances = np.exp(rows @ weights - np.logaddexp.reduce(rows @ weights))
-            expected = chances @ rows
-            gradient = gradient + share * (expected - trial.gains @ rows / trial.gains.sum())
-            hessian = hessian + share * ((rows - expected).T * chances) @ (rows - expected)
-        step = np.linalg.solve(hessian, gradient)
-        weights -= step / max(1, np.abs(step).max() / _LONGEST_STEP)
+def _fit(trials: Sequence[Trial]) -> tuple[JudgeWeights, float]:
+    """Fit the weights to the reads. Also give the verdict's weight in standard errors."""
+    spread = float(np.mean([np.nanstd(verdicts.raw) for _, verdicts in trials])) or 1
+    features = [
+        one.example.table.halves() | {"verdict": with_verdicts(one.example.table, said, _RAW).columns["judge"] / spread}
+        for one, said in trials
+    ]
+    prior = {"topic": (1, 0.5), "context": (1, 0.5), "verdict": (0, 1)}  # a few checkpoints stay close to no judge
+    fitted = fit([one.example for one, _ in trials], features, prior)
+    topic, context, verdict = (round(max(weight, 0), 3) for weight in fitted.weights.values())
+    weights = JudgeWeights(topic, context, verdict / spread, bar=0)
+    # A note was needed in all of these, so the judge should seldom make that less likely than the search found it:
+    # the inverse of a likelihood ratio has a mean of 1 there.
+    tables = [(one.example.table, with_verdicts(one.example.table, said, weights)) for one, said in trials]
+    lost = np.array([_need(before.totals) - _need(after.totals) for before, after in tables])
+    bar = float(np.log(len(lost)) - np.logaddexp.reduce(lost)) / weights.verdict if verdict else 0
+    return replace(weights, bar=bar), verdict / fitted.errors["verdict"]
 
-    topic, context, verdict = (round(max(float(one), 0), 3) for one in weights)
-    fitted = JudgeWeights(topic, context, verdict / spread, bar=0)
-    totals = [np.logaddexp.reduce(trial.shortlist.log_odds(fitted)[:SHORTLIST]) for trial in trials]
-    bar = float(np.quantile(totals, _BELOW_THE_BAR)) / fitted.verdict if verdict else 0
-    return replace(fitted, bar=bar), verdict / float(np.sqrt(np.linalg.inv(hessian)[2, 2]))
+
+def _need(totals: Floats) -> float:
+    """Give the log-odds of all the notes together, against "no note"."""
+    return float(np.logaddexp.reduce(totals[:NO_NOTE]) - totals[NO_NOTE])

@@ -28,10 +28,10 @@ from ranker.evaluate.suite import CASES, CHANGES, READS, Case, Collection
 from ranker.hosts.discovery import find_transcripts
 from ranker.records import history
 from ranker.records.tuning import stored_tuning
-from ranker.scoring.prior import UNTUNED
 from ranker.settings.config import Settings
 from ranker.state import Kind, State
 from ranker.state.past import Past, PastRead
+from ranker.tuning import UNTUNED
 from ranker.workspace import Workspace
 
 FEEDBACK = "feedback"

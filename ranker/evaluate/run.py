@@ -105,7 +105,7 @@ def rankings(
 
 
 def _recorded() -> CheckedJudge:
-    return CheckedJudge(RecordedJudge(), is_strong=True)
+    return CheckedJudge(RecordedJudge(), is_capable=True)
 
 
 def hook_judge(workspace: Workspace, run: Run, caller: Caller = AS_A_HOOK) -> CheckedJudge | None:

@@ -8,11 +8,11 @@ from memory_index.base import Code, Deadline, Run
 from ranker.errors import OutOfTimeError
 from ranker.evaluate import arms
 from ranker.evaluate.arms import Pinned
-from ranker.evaluate.proof import Trial, own_reads, trial_of
+from ranker.evaluate.proof import Trial, checkpoint_of, own_reads
 from ranker.judges import Judge, Task, Verdict
 from ranker.judges.checks import CheckedJudge
 from ranker.judges.remote import tokens_in
-from ranker.scoring.prior import Tuning
+from ranker.tuning import Tuning
 
 _FAILURES_IN_A_ROW = 3
 
@@ -66,8 +66,9 @@ def run_trials(pinned: Pinned, judge: CheckedJudge, tuning: Tuning, budget: Budg
     cases = sorted(filter(own_reads, pinned.collection.cases), key=lambda case: -case.at)
     done, remaining, failures = [], 0, 0
     for number, case in enumerate(cases, 1):
-        if judged := arm.report(pinned, case, own := Run()).judged:
-            done.append(trial_of(pinned.collection, case, judged))
+        report = arm.report(pinned, case, own := Run())
+        if report.judged and report.judged.verdicts:
+            done.append((checkpoint_of(pinned.collection, case, report.searched), report.judged.verdicts))
             failures = 0
         elif metered.is_spent:
             remaining += 1

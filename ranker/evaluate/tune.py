@@ -1,28 +1,26 @@
 """Fits a user's tuning on their earlier checkpoints, and tests it on the later ones."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 
 import numpy as np
 
 from memory_index.base import Run
 from ranker.evaluate import arms
-from ranker.evaluate.arms import ArmResult, Pinned
-from ranker.evaluate.metrics import Paired, case_metrics, is_gain, paired
-from ranker.evaluate.proof import own_reads
-from ranker.evaluate.run import HEADLINE
+from ranker.evaluate.arms import Pinned
+from ranker.evaluate.fit import Example, fit
+from ranker.evaluate.metrics import Paired, is_gain, paired
+from ranker.evaluate.proof import Checkpoint, checkpoint_of, own_reads
 from ranker.evaluate.suite import Case
-from ranker.scoring.prior import UNTUNED, Tuning
+from ranker.scoring.model import Table
+from ranker.tuning import UNTUNED, Tuning
 
 FEWEST_CASES = 20
 _TRAINING_SHARE = 0.6
 _READS_KEPT = 30  # for each note
-# Each list begins with what memhint does untuned, which wins a tie.
-PRIOR_WEIGHTS = tuple(product((0, 1, 3), repeat=2))
-_CONTEXTS = (1, 0, 3)
-_BARS = (0.1, 0.3, 0.7, 0.9)
+_PRIOR = {"context": (1, 0.5), "often": (0, 0.5), "lately": (0, 0.5)}  # around what holds untuned
+_BARS = (0.1, 0.2, 0.4, 0.5, 0.6, 0.7)
 
 
 @dataclass(frozen=True)
@@ -81,29 +79,41 @@ class Tuner:
         return Fit(len(usable), tried, ranking, silence, None if kept is UNTUNED else kept)
 
     def fit_ranking(self, cases: list[Case]) -> Tuning:
-        context = max(_CONTEXTS, key=lambda weight: sum(self.quality(cases, Tuning(context=weight))))
-        reads = reads_of(cases)
-        priors = [Tuning(context=context, often=often, lately=lately, reads=reads) for often, lately in PRIOR_WEIGHTS]
-        return max(priors, key=lambda tuning: sum(self.quality(cases, tuning)))
+        """Fit the weights, and take them if they order these same cases better."""
+        plain = Tuning(reads=reads_of(cases))
+        examples, features = [], []
+        for one in self._checkpoints(cases, replace(plain, often=1, lately=1)):  # which brings those reads' notes in
+            table = replace(one.example.table, weights=one.example.table.weights | {"prior": 0})
+            paths, at = (
+                [table.pool.search.corpus.files[n].path for n in table.pool.numbers],
+                table.pool.situation.asked_at,
+            )
+            units = {"often": replace(plain, often=1), "lately": replace(plain, lately=1)}
+            habits = {name: np.array([*(unit.prior(path, at) for path in paths), 0]) for name, unit in units.items()}
+            # An agent leaves many a good match unread. That is no reason for a habit to crowd one out.
+            is_unread_match = (table.scores >= self._pinned.config.min_score) & (one.example.grades == 0)
+            examples.append(Example(table, np.where(is_unread_match, np.nan, one.example.grades)))
+            features.append(table.halves() | habits)
+        if not examples:
+            return plain
+        context, often, lately = (
+            round(max(weight, 0), 2) for weight in fit(examples, features, _PRIOR).weights.values()
+        )
+        tuned = replace(plain, context=context, often=often, lately=lately)
+        return tuned if sum(self.quality(cases, tuned)) > sum(self.quality(cases, plain)) else plain
 
     def quality(self, cases: list[Case], tuning: Tuning) -> list[float]:
-        """Score each case without the notes hinted at the time: nobody knows if the agent would have found those."""
-        rank = self._ranker(tuning)
-        return [
-            case_metrics(own, [note for note in rank(case).notes if note not in case.hinted], [])[HEADLINE]
-            for case in cases
-            if (own := own_reads(case))
-        ]
+        return [one.ndcg(one.example.table) for one in self._checkpoints(cases, tuning)]
 
     def _fit_bar(self, earlier: list[Case], later: list[Case], tuning: Tuning) -> tuple[float | None, Test | None]:
         """Find the bar that parts checkpoints with a read from those without. Both kinds count alike, however rare."""
-        config, rank = self._pinned.config, self._ranker(tuning)
+        config = self._pinned.config
         if "min_score" in config.given:
             return None, None
 
         def leaders(cases: list[Case], was_read: bool) -> list[float]:
             chosen = [case for case in cases if not case.hinted and bool(case.relevant) == was_read]
-            return [max((result.score for result in rank(case).results), default=0) for case in chosen]
+            return [float(self._table(case, tuning).scores.max(initial=0)) for case in chosen]
 
         def gains(scores: list[list[float]], bar: float) -> list[list[float]]:
             moved = [[float(score >= bar) - (score >= config.min_score) for score in group] for group in scores]
@@ -115,9 +125,12 @@ class Tuner:
         bar = max((config.min_score, *_BARS), key=lambda bar: sum(float(np.mean(one)) for one in gains(training, bar)))
         return (None, None) if bar == config.min_score else (bar, _test(gains(testing, bar)))
 
-    def _ranker(self, tuning: Tuning) -> Callable[[Case], ArmResult]:
-        arm = arms.Product(self._run, tuning=tuning, may_fall_back=True)
-        return lambda case: arm(self._pinned, case) or ArmResult([], [])
+    def _checkpoints(self, cases: list[Case], tuning: Tuning) -> list[Checkpoint]:
+        usable = filter(own_reads, cases)
+        return [checkpoint_of(self._pinned.collection, case, self._table(case, tuning)) for case in usable]
+
+    def _table(self, case: Case, tuning: Tuning) -> Table:
+        return arms.Product(self._run, tuning=tuning).report(self._pinned, case, Run()).searched
 
 
 def _test(differences: list[list[float]]) -> Test:

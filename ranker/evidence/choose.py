@@ -57,7 +57,7 @@ def choose(
             shortlist = filler.in_order(priority)[: max(judge.judge.profile.shortlist, _FEWEST_JUDGED)]
             scores, verdict = asking.ask(judge, list(session.turns), [session.pairs[at] for at in shortlist], run)
             judged = {at: own for at, own in zip(shortlist, scores, strict=True) if own}
-            filler.apply_scores(judged, priority, _LEADING_WEIGHT if judge.is_strong else judge.weight)
+            filler.apply_scores(judged, priority, _LEADING_WEIGHT if judge.is_capable else judge.weight)
     with run.timing("rules"):
         return filler.fill(filler.in_order(priority)), filler.decisions, verdict
 

@@ -20,12 +20,12 @@ from ranker.hosts import HOSTS
 from ranker.hosts.host import Answer, Outcome
 from ranker.judges.policy import Caller
 from ranker.request import Request
-from ranker.scoring.pointers import HINTABLE, is_sure
 from ranker.settings.config import Settings
 from ranker.state import Kind
 from ranker.workspace import Workspace
 
 _USUAL_SECONDS_TO_START = 1  # at most
+_RECORDED_BLOCKS = 20
 
 
 def serve(heard: "SimpleQueue[bytes]") -> None:
@@ -83,7 +83,9 @@ def work(job: Job, settings: Settings, run: Run, relay: Relay | None) -> Answer:
 def _hint(job: Job, task: HintTask, settings: Settings, sources: Sources, caller: Caller, run: Run) -> Answer:
     listed = (base_of(folder) / name for folder, names in sources.listed.items() for name in names if "SKILL" in name)
     state = replace(task.state, visible=task.state.visible | set(map(str, filter(HOSTS[job.host].describes, listed))))
-    request = Request(state, sources, caller, HINTABLE, mode=job.host, trigger=job.trigger, past=settings.project)
+    request = Request(
+        state, sources, caller, _RECORDED_BLOCKS, mode=job.host, trigger=job.trigger, past=settings.project
+    )
     request = replace(request, session=task.session, embeds_all=not settings.config.background)
     request = replace(request, must_be_sure=task.follows_a_hint or task.is_extra, is_extra=task.is_extra)
     with Workspace(settings.config) as workspace:
@@ -96,10 +98,10 @@ def _hint(job: Job, task: HintTask, settings: Settings, sources: Sources, caller
         "results": [asdict(result) for result in ranking.results],
         "timings": ranking.timings,
     }
-    has_notes, problem = bool(report.fused.search.corpus.files), run.problem
+    has_notes, problem = bool(report.searched.pool.search.corpus.files), run.problem
     if not has_notes and run.noticed(Code.NOTES_PENDING):
         has_notes, problem = True, problem or "No hint, as there was no time to index the notes. Run: memhint index"
     outcome = Outcome.HINTED if ranking.hint else Outcome.SILENT if has_notes else Outcome.NO_NOTES
     answer = Answer(outcome, ranking.hint, report.why_hinted(), problem, warnings=run.warnings, record=record)
     answer = replace(answer, to_mend=[notice.message for notice in run.notices if notice.code is Code.TO_MEND])
-    return replace(answer, is_doubtful=task.state.kind is Kind.COLD and not is_sure(report.blocks, report.fused))
+    return replace(answer, is_doubtful=task.state.kind is Kind.COLD and not report.is_sure)

@@ -14,8 +14,8 @@ from urllib.parse import unquote, urlsplit
 from memory_index.base.text import expand_home
 from ranker.errors import ModelError
 
-# Models sold as 4B have 3.8 to 4.4 billion parameters.
-_LARGE_PARAMETERS = 3_700_000_000
+# Models sold as 4B have 3.8 to 4.4 billion parameters, and those sold as 20B have from 19.
+_MEDIUM_PARAMETERS, _LARGE_PARAMETERS = 3_700_000_000, 18_000_000_000
 Provenance = Literal["measured", "published", "unmeasured"]  # where the trust in a judge comes from
 ReadoutName = Literal["likelihood", "reranker", "yes-no", "noul", "list"]
 AGENT = "agent"
@@ -42,6 +42,8 @@ class ModelSource:
     provenance: Provenance = "unmeasured"
     state_prefix: str = ""  # what an embedder wants in front of each kind of text
     passage_prefix: str = ""
+    unrelated_cosine: float = 0  # an embedder's mean for a request and a passage on another subject
+    is_multilingual: bool = False
 
     @property
     def commit(self) -> str | None:
@@ -54,10 +56,11 @@ class Profile:
 
     readout: ReadoutName
     shortlist: int
-    weight: float = 0  # of its standardised score, in units of relevance, until it has been measured
+    weight: float = 0  # the cautious one: log-odds for each standard deviation of its scores
     state_tokens: int = 4096
     note_tokens: int = 224
-    is_strong: bool = False  # its family is known to help, so a hook waits for it
+    is_capable: bool = False  # of answering a question, where a small model only gives likelihoods
+    is_strong: bool = False  # so it gets the shipped weights, and can say that no note helps
     provenance: Provenance = "unmeasured"
 
     @property
@@ -78,7 +81,9 @@ class Catalogue:
     def family(self, parameters: int | None, is_reranker: bool) -> str:
         if is_reranker:
             return "reranker"
-        return "small" if parameters and parameters < _LARGE_PARAMETERS else "large"
+        if not parameters or parameters >= _LARGE_PARAMETERS:  # hosted models do not tell their size
+            return "large"
+        return "medium" if parameters >= _MEDIUM_PARAMETERS else "small"
 
     def find(self, spec: str) -> ModelSource | None:
         """Look up by catalogue name or by repository."""

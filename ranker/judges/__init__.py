@@ -14,7 +14,7 @@ from ranker.hub.spec import Profile, catalogue
 from ranker.llama.model import SLOT
 
 # Raise this when a prompt changes, so that cached scores are not reused.
-PROMPT_VERSION = 2
+PROMPT_VERSION = 3
 # With fewer scores than this, a verdict says too little about the order to be used.
 FEWEST_JUDGED = 3
 
@@ -53,7 +53,7 @@ NOTES = Task(
     question="Would reading the following note help the agent with what it is doing now?",
     candidate="Note",
     search="Given the current state of a coding agent, retrieve the notes that help with its current task",
-    rating="Will the agent need to open each of these notes for what it does next?",
+    rating="Would reading each of these notes help the agent with what it is doing now? Often none would.",
 )
 
 # The strategy in which the judge decides alone, on every block's description.

@@ -78,12 +78,16 @@ def try_canaries(judge: Judge, deadline: Deadline = NO_DEADLINE, again: bool = F
 @dataclass(frozen=True)
 class CheckedJudge:
     judge: Judge
-    is_strong: bool  # by its family, and it has not failed its canaries
+    is_capable: bool  # by its family, and it has not failed its canaries
     is_named: bool = False  # by the user, who then wants to hear when it does not run
 
     @property
+    def is_strong(self) -> bool:
+        return self.is_capable and self.judge.profile.is_strong
+
+    @property
     def weight(self) -> float:
-        return (self.judge.profile if self.is_strong else catalogue().families["small"]).weight
+        return (self.judge.profile if self.is_capable else catalogue().families["small"]).weight
 
     def ask(self, state: str, shown: Sequence[str], run: Run, task: Task = NOTES) -> Verdict | None:
         """Score the candidates. If the scores cannot be used, say why and return None."""
@@ -127,11 +131,11 @@ def admit(judge: Judge, run: Run, is_named: bool) -> CheckedJudge:
     """Put the judge to the canaries that it has not met yet. Raise ModelError if it is broken."""
     report = try_canaries(judge, run.deadline.share(Share.CANARIES))
     report.require_no_fault(judge.name)
-    if not report.is_sound and (judge.profile.is_strong or report.passed + 1 < len(report.scores)):
+    if not report.is_sound and (judge.profile.is_capable or report.passed + 1 < len(report.scores)):
         passed = f"{report.passed} of {len(PAIRS)} canary pairs"
         late = ", and did not answer some" if len(report.scores) < len(PAIRS) else ""
         run.notify(f"The judge {judge.name} passed only {passed}{late}, so it has little weight.")
-    return CheckedJudge(judge, judge.profile.is_strong and report.is_sound, is_named)
+    return CheckedJudge(judge, judge.profile.is_capable and report.is_sound, is_named)
 
 
 class SwitchedOffError(ModelError):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from memory_index.base import Deadline
+from memory_index.base.arrays import Floats
 from ranker.backends.replies import Completion
 from ranker.errors import OutOfTimeError
 from ranker.judges import Prompts, Task, Verdict
@@ -28,6 +29,10 @@ _PAIR = re.compile(
 
 def as_log_odds(digit: float) -> float:
     return (digit - 4.5) / 2
+
+
+def as_digit(log_odds: Floats) -> Floats:
+    return 2 * log_odds + 4.5
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,7 @@ def read(name: Path) -> Bundle:
 
 
 def _describe(request: "Request", report: "Report") -> list[str]:
-    state, ranking, bar = request.state, report.ranking, report.bar
+    state, ranking, bar = request.state, report.ranking, report.threshold
     hinted = len(report.hinted)
     lines = [
         f"Outcome: {f'a hint of {hinted} notes' if hinted else 'silent'}, with the bar at {bar:g}",
@@ -122,7 +122,7 @@ def _describe(request: "Request", report: "Report") -> list[str]:
         f"Seconds: {', '.join(f'{step} {seconds}' for step, seconds in ranking.timings.items())}",
         *(f"Warning: {warning}" for warning in ranking.warnings),
         "",
-        "score  judge  decision   block, and each signal's share",
+        "score  judge  decision   block, and each column's share",
     ]
     for result, reason in zip(ranking.results, report.reasons(), strict=True):
         decision = "hinted" if result.hinted else "under bar" if result.score < bar else "no room"

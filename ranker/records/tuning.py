@@ -8,10 +8,10 @@ from pathlib import Path
 from memory_index.base import MemhintError, Run
 from memory_index.sources import Sources
 from ranker import storage
-from ranker.scoring.prior import UNTUNED, Tuning
 from ranker.settings.project import find_checkout
 from ranker.storage import versioned
 from ranker.storage.versioned import Format, NewerError
+from ranker.tuning import UNTUNED, Tuning
 
 _UNDO_STEPS = 5
 

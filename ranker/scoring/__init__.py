@@ -1,1 +1,1 @@
-"""A query and a snapshot of the notes to scored blocks."""
+"""The model that gives each note its chance of helping, and the hint that follows from it."""

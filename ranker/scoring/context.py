@@ -1,4 +1,4 @@
-"""Where agents turn next, whatever the state's topic. Each signal is one function here, and one weight.
+"""Where agents turn next, whatever the state's topic. Each signal is one function here, and one column.
 
 A signal has one vote, which it spreads over the notes that it favours. So naming ten notes says less of each than
 naming one, and a signal with little to go on casts only a part of its vote.
@@ -8,7 +8,6 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from enum import Enum, auto
 from functools import cached_property
 from itertools import product
 from pathlib import PurePath
@@ -17,15 +16,16 @@ import numpy as np
 
 from memory_index.base.text import path_key, real_path
 from memory_index.terms import terms
-from ranker.scoring.retrieve import POOL_NOTES, Search
+from ranker.search.retrieve import Search
 from ranker.state import Kind, State
 from ranker.state.past import Past
+from ranker.tuning import UNTUNED, Tuning
 
 _DAY = 24 * 3600
-_LATELY_HALF_LIFE, _OFTEN_HALF_LIFE, _CHANGED_HALF_LIFE = _DAY, 14 * _DAY, 2 * _DAY
+_LATELY_HALF_LIFE, _OFTEN_HALF_LIFE = _DAY, 14 * _DAY
 _FAINT_READS = 0.1  # once all reads have decayed to this much, they cast half of their vote
 _LINKING_NOTES = 10
-_UNTITLED = ("skill", "readme", "index")  # files that go by their folder's name
+_SURE_FEEDBACK = 0.9999  # the chance that what the user said of a state holds for the very same one
 
 
 @dataclass(frozen=True)
@@ -44,23 +44,11 @@ class Situation:
     search: Search
     past: Past  # only what was known at `asked_at`
     asked_at: float
+    tuning: Tuning = UNTUNED
 
     @property
     def state(self) -> State:
         return self.search.query.state
-
-    @cached_property
-    def cited(self) -> dict[int, str]:
-        return self.search.mentions.cited(self.search.query.asked, self.asked_at)
-
-    @cached_property
-    def requested(self) -> dict[int, str]:
-        """Find the notes that the latest message itself refers to."""
-        return dict.fromkeys(self.search.mentions.named(self.search.query.asked), "named in the request") | self.cited
-
-    @cached_property
-    def leaders(self) -> list[int]:
-        return list(np.argsort(-self.search.note_scores, kind="stable")[:POOL_NOTES].tolist())
 
     @cached_property
     def sessions(self) -> dict[str, dict[int, tuple[float, bool]]]:
@@ -80,31 +68,25 @@ class Situation:
         """Number those of the files that are notes now."""
         return [self._numbers[key] for path in real_paths if (key := _key(path)) in self._numbers]
 
-    def decay(self, at: float, half_life: float) -> float:
-        return math.exp2((at - self.asked_at) / half_life)
 
-
-class Basis(Enum):
-    SESSION = auto()  # what the agent has done in this one
-    HABIT = auto()  # what it did in past ones
-    NOTES = auto()  # these know nothing of the agent, so they reorder notes but cannot earn a hint
-
-
-@dataclass(frozen=True)
-class ContextSignal:
-    votes: Callable[[Situation], Votes]
-    basis: Basis
+def cited(situation: Situation) -> Votes:
+    """Favour the notes that the latest message itself refers to: by a name, a day or a number."""
+    mentions, asked = situation.search.mentions, situation.search.query.asked
+    reasons = dict.fromkeys(mentions.named(asked), "named in the request") | mentions.cited(asked, situation.asked_at)
+    return _spread(dict.fromkeys(reasons, 1), reasons)
 
 
 def named(situation: Situation) -> Votes:
     """Favour the notes that the state names. After a compaction the agent has lost them, and often wants them back."""
-    read = read_earlier(situation)
-    reasons = {
-        note: read[note].reason if note in read else "named in the conversation"
-        for note in situation.search.mentions.named(situation.state.text)
+    read, search = read_earlier(situation), situation.search
+    notes, weights = search.mentions.named(situation.state.text), search.query.term_weights
+    reasons = {note: read[note].reason if note in read else "named in the conversation" for note in notes}
+    # A name counts as any word of the state does: less, the older the work that it belongs to.
+    names = {note: terms(PurePath(search.corpus.files[note].name).name) for note in notes}
+    strengths = {
+        note: min((weights[term] for term in own if term in weights), default=1) ** 2 for note, own in names.items()
     }
-    reasons |= situation.requested
-    return _spread(dict.fromkeys(reasons, 1), reasons)
+    return _spread(strengths, reasons)
 
 
 def read_earlier(situation: Situation) -> Votes:
@@ -128,13 +110,15 @@ def _habit(situation: Situation, half_life: float) -> Votes:
     for reads in sessions.values():
         for note, (at, was_hinted) in reads.items():
             # A session that read everything says little of any one note.
-            (hinted if was_hinted else own)[note] += situation.decay(at, half_life) / math.sqrt(len(reads))
+            (hinted if was_hinted else own)[note] += math.exp2((at - situation.asked_at) / half_life) / math.sqrt(
+                len(reads)
+            )
     total = sum(own.values()) + sum(hinted.values()) + _FAINT_READS
     counts = Counter(note for reads in sessions.values() for note in reads)
     # A read that followed a hint counts half, and only while unaided reads back it. So no hint can feed on itself.
     return {
         note: Vote(
-            (own[note] + min(hinted[note] / 2, 2 * own[note] + _FAINT_READS)) / total,
+            (own[note] + min(hinted[note] / 2, 2 * own[note])) / total,
             f"read in {count} past sessions" if count > 1 else "read in a past session",
         )
         for note, count in counts.items()
@@ -155,43 +139,38 @@ def changes_with_files(situation: Situation) -> Votes:
     return _spread({note: sum(own.values()) for note, own in by_file.items()}, reasons)
 
 
-def just_changed(situation: Situation) -> Votes:
-    latest: dict[int, float] = {}
-    for change in situation.past.changes:
-        for note in situation.numbers_of(change.notes):
-            latest[note] = max(latest.get(note, 0), situation.decay(change.at, _CHANGED_HALF_LIFE))
-    return _spread(latest, dict.fromkeys(latest, "changed lately"))
-
-
 def linked(situation: Situation) -> Votes:
     """Favour the notes that the best matches link to."""
     scores, files, mentions = situation.search.note_scores, situation.search.corpus.files, situation.search.mentions
     strengths: dict[int, float] = defaultdict(float)
     reasons: dict[int, str] = {}
-    for source in situation.leaders[:_LINKING_NOTES]:
-        targets = set(mentions.linked_from(source)) - {source}
+    for source in np.argsort(-scores, kind="stable")[:_LINKING_NOTES].tolist():
+        targets = sorted(set(mentions.linked_from(source)) - {source})
         for note in targets:
             strengths[note] += math.exp((scores[source] - scores.max()) / 3) / len(targets)
             reasons.setdefault(note, f"linked from {PurePath(files[source].name).name}")
     return _spread(strengths, reasons)
 
 
-def name_words(situation: Situation) -> Votes:
-    """Favour a note whose name the state uses as plain words."""
-    weights, files = situation.search.query.term_weights, situation.search.corpus.files
-    names = {note: set(terms(_title(PurePath(files[note].name)))) for note in situation.leaders}
-    frequency = Counter(term for name in names.values() for term in name)
-    rarity = {term: math.log1p(len(names) / count) for term, count in frequency.items()}
-    held = {
-        note: (sum(rarity[term] * weights.get(term, 0) for term in name) / sum(rarity[term] for term in name)) ** 2
-        for note, name in ((note, sorted(name)) for note, name in names.items() if name)
+def feedback(situation: Situation) -> Votes:
+    """Favour the notes that the user wanted for a like state, and disfavour those that they called wrong."""
+    own, votes = set(situation.search.query.term_ids), dict[int, Vote]()
+    for remark in situation.past.remarks:  # oldest first, so that the later word on the same state wins
+        likeness = len(own.intersection(remark.terms)) ** 2 / (len(own) * len(remark.terms) or 1)
+        strength = -math.log1p(-_SURE_FEEDBACK * likeness)
+        said = dict.fromkeys(situation.numbers_of(remark.wanted), Vote(strength, "wanted for a like request"))
+        said |= dict.fromkeys(situation.numbers_of(remark.wrong), Vote(-strength, ""))
+        votes |= {note: vote for note, vote in said.items() if strength >= abs(votes.get(note, vote).share)}
+    return {note: vote for note, vote in votes.items() if vote.share}
+
+
+def prior(situation: Situation) -> Votes:
+    """Favour the notes that the agent has read often and lately, as far as `memhint tune` found that to help."""
+    tuning, files = situation.tuning, situation.search.corpus.files
+    scores = {
+        at: tuning.prior(file.path, situation.asked_at) for at, file in enumerate(files) if file.path in tuning.reads
     }
-    return _spread(held, dict.fromkeys(held, ""))
-
-
-def _title(name: PurePath) -> str:
-    stem = name.name.partition(".")[0]
-    return (name.parent.name if stem.lower() in _UNTITLED else stem).replace("-", " ").replace("_", " ")
+    return {note: Vote(score, "often read") for note, score in scores.items() if score}
 
 
 def _spread(strengths: Mapping[int, float], reasons: Mapping[int, str]) -> Votes:
@@ -203,13 +182,10 @@ def _key(path: str) -> str:
     return path if path.isascii() else path_key(path)
 
 
-CONTEXT_SIGNALS = {
-    "named": ContextSignal(named, Basis.SESSION),
-    "read_earlier": ContextSignal(read_earlier, Basis.SESSION),
-    "read_lately": ContextSignal(read_lately, Basis.HABIT),
-    "read_often": ContextSignal(read_often, Basis.HABIT),
-    "changes_with_files": ContextSignal(changes_with_files, Basis.SESSION),
-    "just_changed": ContextSignal(just_changed, Basis.NOTES),
-    "linked": ContextSignal(linked, Basis.NOTES),
-    "name_words": ContextSignal(name_words, Basis.NOTES),
+SIGNALS: dict[str, Callable[[Situation], Votes]] = {
+    signal.__name__: signal
+    for signal in (cited, named, read_earlier, read_lately, read_often, changes_with_files, linked, feedback, prior)
 }
+HABITS = ("read_lately", "read_often")
+MIXED = ("cited", "named", "read_earlier", *HABITS, "changes_with_files")  # whose votes add up before they are weighed
+CONTEXT = {*MIXED, "plain_context", "has_habits"}  # the columns that `tune` scales together

@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
 from functools import cache
@@ -16,11 +17,12 @@ from ranker import storage
 from ranker.hub.spec import Agent, Keyword, ModelSpec, Server, catalogue, parse_spec, redacted, require_model
 from ranker.settings.project import PROJECT_FILE, Checkout, find_checkout
 from ranker.state import Kind
+from ranker.storage.migrations import config_in_chances
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
-VERSION = 1
+VERSION = 2
 MAX_POINTERS = 5
 MODEL_KEYS = ("judge", "embedder", "describer")
 FOLDER_KEYS = ("memory", "add_memory", "skip_memory")
@@ -56,7 +58,7 @@ class Config:
     device: Literal["auto", "cpu", "gpu"] = "auto"
     background: bool = True
     hint_size: int = field(default=MAX_POINTERS, metadata={"ge": 1, "le": MAX_POINTERS})
-    min_score: float = field(default=0.5, metadata={"ge": 0, "le": 1})
+    min_score: float = field(default=0.3, metadata={"ge": 0, "le": 1})
     later_hints: bool = False
     rank_tool: bool = False
     context: bool = True
@@ -207,9 +209,15 @@ def read_table(path: Path) -> dict[str, Any]:
         raise MemhintError(f"Cannot read {path}: {WRONG_ENCODING}") from error
     except (ValueError, RecursionError) as error:
         raise MemhintError(f"{path} is not valid TOML: {error}.") from error
-    if (version := table.pop("version", VERSION)) not in (VERSION, str(VERSION)):
+    if is_first_format(table):
+        config_in_chances(table)
+    elif (version := table["version"]) not in (VERSION, str(VERSION)):
         raise MemhintError(f"{path} has format version {version!r}, and this memhint reads {VERSION}. Upgrade memhint.")
-    return table
+    return {key: value for key, value in table.items() if key != "version"}
+
+
+def is_first_format(table: Mapping[str, Any]) -> bool:
+    return table.get("version", 1) in (1, "1")  # it did not ask for that line
 
 
 def require_key(key: str) -> None:

@@ -8,6 +8,7 @@ from memory_index.base import MemhintError, UsageError
 from ranker import storage
 from ranker.settings import config
 from ranker.settings.project import Checkout
+from ranker.storage.migrations import config_in_chances
 
 # Marks a project's value that was set without --project, so that the same command can replace it again.
 _IMPLIED = "# set without --project"
@@ -31,7 +32,9 @@ def set_value(key: str, words: list[str], project: Checkout | None = None, is_im
             config.read_table(path)  # refuses a broken or newer file
             storage.require_writable(path)
             document = tomlkit.parse(config.read_text(path))
-            document.setdefault("version", config.VERSION)
+            if config.is_first_format(document):
+                config_in_chances(document)
+                document["version"] = config.VERSION
             table = document
             if project:
                 tables = document.setdefault("projects", tomlkit.table(True))

@@ -57,6 +57,27 @@ _NEWEST_SECTIONS = (
     "### In Progress",
     "## Next Steps",
 )
+_TITLE = re.compile(r"^(?:#{1,4} .*|\[[A-Z][\w ]+\]|(?:\d+\. )?\**[A-Z][\w /]{2,40}\**:\**)$", re.MULTILINE)
+_FINISHED = re.compile(
+    r"\b(?:done|completed?|finished|accomplished|(?:re)?solved|problem solving|fixes)\b", re.IGNORECASE
+)
+_OPEN = re.compile(
+    r"\b(?:progress|next|pending|blocked|open|outstanding|remaining|current|active|not|to ?do)\b", re.IGNORECASE
+)
+_TICKED = re.compile(r"^ *[-*] \[[xX]\].*", re.MULTILINE)
+
+
+def finished_spans(summary: str) -> list[tuple[int, int]]:
+    """Find the sections and the ticked lines that tell of finished work, if the summary also has open work."""
+    titles = list(_TITLE.finditer(summary))
+    if "[ ]" not in summary and not any(_OPEN.search(title[0]) for title in titles):
+        return []
+    ends = [*(title.start() for title in titles[1:]), len(summary)]
+    sections = zip(titles, ends, strict=False)
+    finished = [
+        (title.end(), end) for title, end in sections if _FINISHED.search(title[0]) and not _OPEN.search(title[0])
+    ]
+    return finished + [line.span() for line in _TICKED.finditer(summary)]
 
 
 def within_limit(text: str) -> str:

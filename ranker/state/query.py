@@ -10,9 +10,9 @@ import numpy as np
 from memory_index.base import Run
 from memory_index.base.arrays import Floats
 from memory_index.base.text import opening_and_end
-from memory_index.terms import located_terms, matched_words
-from ranker.state import Role, State, intent
-from ranker.state.clean import MAX_STATE_CHARACTERS
+from memory_index.terms import located_terms, matched_words, term_id
+from ranker.state import Kind, Role, State, intent
+from ranker.state.clean import MAX_STATE_CHARACTERS, finished_spans
 from ranker.state.pastes import is_frame, pasted_spans
 
 _HALF_LIFE_CHARACTERS = 300
@@ -20,7 +20,8 @@ _OLDEST_WEIGHT = 0.1
 _OPENING_WEIGHT = 0.5  # of a long request, which opens with its goal and ends with its question
 _SUMMARY_WEIGHT = 0.6  # at its end, however many turns were kept after it: they may be mere chatter
 _TOOL_CALL_WEIGHT = 0.1  # a run of calls has many rare words, which would drown the request
-_EMBEDDED_SHARE = 0.25  # a pasted line that counts for less is left to the keywords
+_FINISHED_SHARE = 0.2
+_EMBEDDED_SHARE = 0.25  # a line that counts for less is left to the keywords
 _WINDOW_BYTES = 600
 _MAX_WINDOWS = 8
 _QUOTE_WORDS = 4
@@ -47,6 +48,11 @@ class Query:
     def has_topic(self) -> bool:
         return intent.has_topic(self.text)
 
+    @property
+    def has_subject(self) -> bool:
+        """Tell whether it has a topic, or at least names the command or the ticket that does."""
+        return self.has_topic or intent.points_elsewhere(self.asked)
+
     @cached_property
     def is_small_talk(self) -> bool:
         return intent.is_small_talk(self.text)
@@ -54,6 +60,12 @@ class Query:
     @cached_property
     def is_routine(self) -> bool:
         return intent.is_routine(self.asked)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Tell whether the latest message itself says what it is about."""
+        is_vague = not self.has_topic or self.is_routine or intent.points_elsewhere(self.asked)
+        return bool(self.quotes) or not is_vague
 
     @cached_property
     def asked(self) -> str:
@@ -67,6 +79,10 @@ class Query:
     def term_weights(self) -> dict[str, float]:
         """Weigh each term once, at its weightiest place: a summary's repeats say more of its format than its topic."""
         return {term: float(self._weights[at]) for term, at in self._term_places.items()}
+
+    @property
+    def term_ids(self) -> tuple[int, ...]:
+        return tuple(map(term_id, self.term_weights))
 
     def spellings(self, shared: dict[str, float]) -> list[str]:
         """List the state's own words for those of the terms that it holds, by their weight there and as given."""
@@ -138,8 +154,10 @@ class Query:
 
     @cached_property
     def _shares(self) -> Floats:
-        """Give 1 for each character, or less where it was pasted: (characters + 1,)."""
+        """Give 1 for each character, or less where it was pasted or tells of finished work: (characters + 1,)."""
         shares = np.ones(len(self.text) + 1)
+        for start, end in finished_spans(self.state.summary) if self.state.kind is Kind.COMPACTION else ():
+            shares[start:end] = _FINISHED_SHARE
         for start, end, share in [*self._pastes, *((start, end, 1) for start, end in self.quotes)]:
             shares[start:end] = share
         return shares

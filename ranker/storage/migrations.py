@@ -10,6 +10,9 @@ from ranker import storage
 
 Document = dict[str, Any]
 
+_OLD_BAR, _NEW_BAR = 0.5, 0.3  # the default `min_score`, before and since a score is a chance
+_OLD_SHARPNESS = 0.27  # the log-odds that one unit of a tuning's weights was worth
+
 
 def redact_record(record: Document) -> Document:
     """Redact a run or its feedback. The other fields are names, paths and numbers."""
@@ -45,3 +48,40 @@ def forget_judge(tunings: Document) -> Document:
     """Drop the trust that was fitted for a judge which read passages. It reads cards now, and `tune` measures that."""
     adopted = [{key: one[key] for key in one if key not in ("judge", "judge_trust")} for one in tunings["adopted"]]
     return tunings | {"adopted": adopted}
+
+
+def min_score_as_chance(settings: Any) -> None:
+    """Convert a table's `min_score` in place. Its odds keep their ratio to the default's, so 0 and 1 stay."""
+    if settings.get("strategy") == "descriptions":  # whose scores were chances already
+        return
+    if isinstance(old := settings.get("min_score"), int | float | str) and not isinstance(old, bool):
+        with suppress(ValueError):
+            if 0 < (old := float(old)) < 1:
+                odds = old / (1 - old) * _NEW_BAR / (1 - _NEW_BAR) * (1 - _OLD_BAR) / _OLD_BAR
+                settings["min_score"] = round(odds / (1 + odds), 3)
+
+
+def config_in_chances(config: Any) -> None:
+    """Convert a config file in place. It may be tomlkit's document, which keeps the comments."""
+    projects = config.get("projects")
+    for table in (config, *(projects.values() if isinstance(projects, dict) else ())):
+        if isinstance(table, dict):
+            min_score_as_chance(table)
+
+
+def tunings_in_chances(tunings: Document) -> Document:
+    return tunings | {"adopted": list(map(_tuning_in_chances, tunings["adopted"]))}
+
+
+def bundle_in_chances(run: Document) -> Document:
+    if "text" not in run:
+        return run
+    min_score_as_chance(settings := dict(run["settings"]))
+    return run | {"settings": settings, "tuning": _tuning_in_chances(run["tuning"])}
+
+
+def _tuning_in_chances(tuning: Document) -> Document:
+    """A judge's weights were in log-odds already, and stay."""
+    converted = tuning | {key: round(tuning[key] * _OLD_SHARPNESS, 3) for key in ("often", "lately") if key in tuning}
+    min_score_as_chance(converted)
+    return converted

@@ -45,6 +45,8 @@ MIGRATIONS = [
     Migration(Format.RECORD, migrations.redact_record),
     Migration(Format.BUNDLE, migrations.redact_bundle, migrations.redact_bundles_texts),
     Migration(Format.TUNING, migrations.forget_judge),
+    Migration(Format.TUNING, migrations.tunings_in_chances),
+    Migration(Format.BUNDLE, migrations.bundle_in_chances),
 ]
 
 

@@ -1,7 +1,7 @@
 """The first pass: every passage against the state, by keywords and by meaning."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,26 +11,28 @@ from memory_index.base.arrays import Floats, Ints, standardise, unit
 from memory_index.bm25 import KeywordScores, keyword_scores
 from memory_index.corpus import Corpus
 from memory_index.index import Snapshot
+from memory_index.languages import languages_of
 from memory_index.terms import term_id, terms
 from memory_index.vectors import Embedder
 from ranker.errors import ModelError
-from ranker.scoring.mentions import Mentions
+from ranker.hub.spec import ModelSource, catalogue
+from ranker.search.mentions import Mentions
 from ranker.state.query import Query
 
-# Signals are standardised within a pool of this size, so that they weigh the same among 50 notes as among 5,000.
+# Scores are standardised within a pool of this size, so that they weigh the same among 50 notes as among 5,000.
 POOL_NOTES = 48
 _QUOTING_PASSAGES = 12
+_LANGUAGE_CHARACTERS, _LANGUAGE_PASSAGES = 1000, 4  # by which the languages of a state and a note are told
 
 
 @dataclass(frozen=True)
 class Dense:
     """What the embedder found. NaN stands for a passage that is not embedded yet."""
 
-    embedder: str
-    vectors: Floats  # (passages, width): unit rows, or zeros
-    centre: Floats  # (width,): the direction that all of a project's notes share
-    closeness: Floats  # (passages,): to the state, once that direction is taken out of both
+    closeness: Floats  # (passages,): to the state, once the direction that all the notes share is taken out of both
     cosines: Floats  # (passages,): to the state; comparable between queries
+    calibrated: Floats | None = None  # those cosines, with 0 for unrelated texts; None where their scale is unknown
+    is_translated: bool = False  # the state and its best match are in different languages, and the embedder knows both
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,10 @@ def retrieve(snapshot: Snapshot, query: Query, embedder: Embedder | None, run: R
     except ModelError as error:
         run.notify(f"The embedder failed, so search uses keywords alone: {error}", tell_user=True)
         return search
-    return _first_pass(snapshot, query, keywords, dense) if dense else search
+    if not (dense and embedder):
+        return search
+    search = _first_pass(snapshot, query, keywords, dense)
+    return replace(search, dense=_calibrated(search, dense, catalogue().embedders.get(embedder.name)))
 
 
 def embed_windows(
@@ -115,7 +120,19 @@ def _by_meaning(search: Search, embedder: Embedder, run: Run, embeds_all: bool) 
     direction = (weights @ unit(windows - vectors.centre)).astype(np.float32)  # (width,)
     closeness = (vectors.rows @ direction - vectors.centre @ direction) / vectors.distances + vectors.unknown
     cosines = vectors.rows @ (weights @ windows).astype(np.float32) + vectors.unknown
-    return Dense(embedder.name, vectors.rows, vectors.centre, closeness, cosines)
+    return Dense(closeness, cosines)
+
+
+def _calibrated(search: Search, dense: Dense, source: ModelSource | None) -> Dense:
+    """To an English embedder any two texts in another language look alike, so there its cosines have no scale."""
+    leader = search.snapshot.note(int(search.note_scores.argmax()))
+    written = languages_of("\n".join(one.text for one in leader.passages[:_LANGUAGE_PASSAGES])) if leader else set()
+    asked = languages_of(search.query.text[-_LANGUAGE_CHARACTERS:])
+    is_foreign = bool(asked or written)
+    if not source or (is_foreign and not source.is_multilingual):
+        return dense
+    calibrated = (dense.cosines - source.unrelated_cosine) / (1 - source.unrelated_cosine)
+    return replace(dense, calibrated=calibrated, is_translated=is_foreign and not asked & written)
 
 
 def _by_urgency(search: Search) -> Ints:

@@ -1,22 +1,29 @@
 """The few numbers that `memhint tune` fits to one user's reading."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-import numpy as np
-
-from memory_index.base.arrays import Floats
-from ranker.scoring.verdicts import JudgeWeights
 from ranker.settings.config import Config
 
 _DAY = 24 * 3600
-_OFTEN_HALF_LIFE = 90 * _DAY
-_LATELY_HALF_LIFE = 7 * _DAY
+_OFTEN_HALF_LIFE, _LATELY_HALF_LIFE = 90 * _DAY, 7 * _DAY
 
 # For pydantic, when a stored tuning is read.
 _WEIGHT, _FINITE = {"ge": 0, "le": 100}, {"allow_inf_nan": False}
+
+
+@dataclass(frozen=True)
+class JudgeWeights:
+    __pydantic_config__ = _FINITE
+
+    topic: float  # multiplies the search's weights, since a strong judge sees the topic for itself
+    context: float  # likewise for the context's, of which a judge knows nothing
+    verdict: float  # of a card's verdict
+    bar: float  # the verdict of "no note"
+    overall: float = 0  # of the mean verdict, which counts for every card alike
+    lift: float = 0  # added to the model's: a strong judge is often sure of several notes at once
+    is_rating: bool = False  # the verdicts are put on the scale from 0 to 9, and not taken as they come
 
 
 @dataclass(frozen=True)
@@ -44,9 +51,9 @@ class Proof:
 class Tuning:
     __pydantic_config__ = _FINITE
 
-    often: float = field(default=0, metadata=_WEIGHT)  # in units of relevance, as is `lately`
+    often: float = field(default=0, metadata=_WEIGHT)  # in log-odds, as is `lately`
     lately: float = field(default=0, metadata=_WEIGHT)
-    context: float = field(default=1, metadata=_WEIGHT)  # multiplies the weights of the context signals
+    context: float = field(default=1, metadata=_WEIGHT)  # multiplies the shipped weights of the context
     min_score: float | None = field(default=None, metadata={"ge": 0, "le": 1})
     reads: dict[str, list[float]] = field(default_factory=dict)  # when each note was read without being hinted
     proofs: dict[str, Proof] = field(default_factory=dict)  # by the judge's name
@@ -54,24 +61,19 @@ class Tuning:
     def without(self, *names: str) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name not in names}
 
-    def prior(self, paths: Sequence[str], now: float) -> Floats:
-        """Score the paths by their reads before `now`, so that a past checkpoint learns nothing from its future."""
-        prior = np.zeros(len(paths))
-        for at, path in enumerate(paths):
-            if ages := [now - moment for moment in self.reads.get(path, ()) if moment < now]:
-                count = sum(0.5 ** (age / _OFTEN_HALF_LIFE) for age in ages)
-                prior[at] = self.often * math.log1p(count) + self.lately * 0.5 ** (min(ages) / _LATELY_HALF_LIFE)
-        return prior
+    def prior(self, path: str, now: float) -> float:
+        """Score a note by its reads before `now`, so that a past checkpoint learns nothing from its future."""
+        ages = [now - moment for moment in self.reads.get(path, ()) if moment < now]
+        often = math.log1p(sum(0.5 ** (age / _OFTEN_HALF_LIFE) for age in ages))
+        return self.often * often + self.lately * math.exp2(-min(ages, default=math.inf) / _LATELY_HALF_LIFE)
 
     @property
     def switched_off(self) -> set[str]:
         return {name for name, proof in self.proofs.items() if not proof.weights}
 
-    def bar(self, config: Config, judge_decides: bool = False) -> float:
-        """Give the score that a hint needs. A fitted one holds only on the search's scale, and the user's own wins."""
-        if self.min_score is None or judge_decides or "min_score" in config.given:
-            return config.min_score
-        return self.min_score
+    def threshold(self, config: Config) -> float:
+        """Give the score that a hint needs. The user's own wins over a fitted one."""
+        return config.min_score if self.min_score is None or "min_score" in config.given else self.min_score
 
 
 UNTUNED = Tuning()

@@ -1,0 +1,108 @@
+"""The columns of the model's table. Each has one weight in `models/fusion.toml`."""
+
+import math
+from collections import Counter
+from pathlib import PurePath
+
+import numpy as np
+
+from memory_index.base.arrays import Floats, standardise
+from memory_index.parse.notes import Note
+from memory_index.terms import terms
+from ranker.scoring.context import HABITS, MIXED
+from ranker.scoring.pool import Pool
+from ranker.search.retrieve import POOL_NOTES
+from ranker.state import Kind
+
+# Below these spreads, the pool's differences are noise, which standardising must not blow up.
+_KEYWORD_SPREAD, _COSINE_SPREAD = 0.1, 0.025
+_UNTITLED = ("skill", "readme", "index")  # files that go by their folder's name
+
+Columns = dict[str, Floats]
+
+
+def columns_of(pool: Pool) -> Columns:
+    """Compute each column that has something to say: (pool + 1,). The last row is that of "no note"."""
+    search, query = pool.search, pool.search.query
+    coverage, dense = pool.best(search.keywords.coverage), search.dense
+    text = _by_keywords(pool)
+    if dense:  # which makes the card's words redundant
+        del text["card_keywords"]
+        text["meaning"] = standardise(pool.best(dense.closeness), _COSINE_SPREAD)
+    notes = {name: values * query.has_subject for name, values in text.items()}  # "go on" matches no note by its words
+    notes |= _by_context(pool, notes)
+    # A message that says what it is about should be decided by its text. So should a summary that one passage covers.
+    plainness = query.is_plain if query.state.kind is Kind.COLD else query.has_topic * coverage.max(initial=0)
+    plain = {"keywords": notes["note_keywords"], "coverage": coverage, "context": sum(notes[name] for name in MIXED)}
+    plain |= {"meaning": notes["meaning"]} if dense else {}
+    notes |= {f"plain_{name}": np.asarray(values * plainness) for name, values in plain.items()}
+    votes = sum(float(pool.shares(name).sum()) for name in MIXED)
+    none = {
+        "no_note": 1,
+        "memory_size": math.log1p(len(search.corpus.files)),
+        "state_size": math.log1p(sum(query.term_weights.values())),
+        "unknown_words": 1 - search.keywords.known,
+        "has_habits": sum(vote.share for name in HABITS for vote in pool.votes[name].values()),
+        # So is a message without a topic, unless the signals cast half a vote.
+        "small_talk": query.is_small_talk or (not query.has_topic and votes < 1 / 2),
+    }
+    if dense and dense.calibrated is not None:
+        cosines = np.nan_to_num(pool.best(dense.calibrated))
+        none["best_cosine"] = cosines.max(initial=0)
+        if dense.is_translated:
+            none["translated"], notes["translated_meaning"] = 1, cosines
+    zeros = np.zeros(len(pool.numbers))
+    return {name: np.append(values, 0) for name, values in notes.items()} | {
+        name: np.append(zeros, value) for name, value in none.items()
+    }
+
+
+def _by_keywords(pool: Pool) -> Columns:
+    corpus, keywords = pool.search.corpus, pool.search.keywords
+
+    def strength(bm25: Floats) -> Floats:
+        """Measure a match in absolute terms. BM25 grows with the logarithm of the memory's size."""
+        return np.asarray(np.log1p(bm25 / math.log(2 + len(corpus.notes))))
+
+    names = [PurePath(corpus.files[number].name) for number in pool.numbers]
+    paths = [terms(_words(name.parent / name.name.partition(".")[0])) for name in names]
+    return {
+        "passage_keywords": strength(pool.best(keywords.passages)),
+        # BM25 has a long tail. The root keeps one strong match from flattening all the others.
+        "note_keywords": standardise(np.sqrt(keywords.notes[pool.numbers]), _KEYWORD_SPREAD),
+        "path_keywords": strength(keywords.of_fields(paths)),
+        "card_keywords": strength(keywords.passages[corpus.starts[pool.numbers]]),
+        "name_words": _name_words(pool, names),
+    }
+
+
+def _by_context(pool: Pool, text: Columns) -> Columns:
+    """Put the votes together on a logarithmic scale, and give each signal its part of the result.
+
+    An agent comes to a note by its text or by the context, so a vote adds less to a note that matches already.
+    """
+    shares, match = {name: pool.shares(name) for name in pool.votes}, text["passage_keywords"]
+    total = sum((shares[name] for name in MIXED), np.zeros(len(match)))
+    lead = (text["note_keywords"] + text.get("meaning", 0)) / 3
+    mixed = np.log1p(POOL_NOTES * total * np.exp(-match - lead))
+    parts = {name: mixed * shares[name] / np.maximum(total, 1e-9) for name in MIXED}
+    return shares | parts
+
+
+def _name_words(pool: Pool, names: list[PurePath]) -> Floats:
+    """Measure how much of each note's name and title the state holds, counting rare words most."""
+    stems = (name.parent.name if (stem := name.name.partition(".")[0]).lower() in _UNTITLED else stem for name in names)
+    own = [sorted(set(terms(f"{_words(stem)} {_title(note)}"))) for stem, note in zip(stems, pool.notes, strict=True)]
+    frequency = Counter(term for name in own for term in name)
+    rarity = {term: math.log1p(len(own) / count) for term, count in frequency.items()}
+    weights = pool.search.query.term_weights
+    held = [sum(rarity[term] * weights.get(term, 0) for term in name) for name in own]
+    return np.asarray((np.array(held) / [sum(map(rarity.__getitem__, name)) or 1 for name in own]) ** 2)
+
+
+def _title(note: Note) -> str:
+    return note.whole.heading.partition(" > ")[0] if note.whole else ""
+
+
+def _words(name: PurePath | str) -> str:
+    return str(name).translate(str.maketrans("-_/\\", "    "))

@@ -1,0 +1,54 @@
+"""The notes that get a row in the model's table, with all that a column may look at."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from memory_index.base.arrays import Floats, Ints
+from memory_index.base.text import path_key, real_path
+from memory_index.parse.notes import Note
+from ranker.scoring.context import SIGNALS, Situation, Votes
+from ranker.search.retrieve import POOL_NOTES, Search
+
+
+@dataclass(frozen=True)
+class Pool:
+    situation: Situation
+    votes: dict[str, Votes]  # by signal
+    numbers: Ints  # (pool,): in the snapshot
+    notes: list[Note]
+    rest: list[int]  # the other notes that the agent cannot see, in the first pass's order
+
+    @property
+    def search(self) -> Search:
+        return self.situation.search
+
+    def best(self, passage_scores: Floats) -> Floats:
+        """Give each note its best passage's score: (passages,) to (pool,)."""
+        return self.search.corpus.best_per_note(passage_scores)[self.numbers]
+
+    def shares(self, signal: str) -> Floats:
+        cast = self.votes[signal]
+        return np.array([cast[number].share if number in cast else 0.0 for number in self.numbers.tolist()])
+
+    @cached_property
+    def best_passages(self) -> Ints:
+        """Find each note's best passage: (pool,), numbered in the corpus."""
+        passages = map(self.search.corpus.passages_of, self.numbers)
+        return np.array([own[self.search.passage_scores[own].argmax()] for own in passages], int)
+
+
+def choose_pool(situation: Situation) -> Pool:
+    """Take the first pass's leaders, and those of each signal. A note that the agent can still see is set aside."""
+    search = situation.search
+    order = np.argsort(-search.note_scores, kind="stable").tolist()
+    if visible := {path_key(real_path(path)) for path in situation.state.visible}:
+        order = [number for number in order if path_key(search.corpus.files[number].real) not in visible]
+    votes, chosen = {name: signal(situation) for name, signal in SIGNALS.items()}, set(order[:POOL_NOTES])
+    for cast in votes.values():
+        leaders = sorted(cast.items(), key=lambda entry: (-entry[1].share, entry[0]))
+        chosen.update(number for number, _ in leaders[: POOL_NOTES // 3])
+    notes = {number: note for number in order if number in chosen and (note := search.snapshot.note(number))}
+    rest = [number for number in order if number not in chosen]
+    return Pool(situation, votes, np.array(list(notes), int), list(notes.values()), rest)
