@@ -46,7 +46,7 @@ KINDS = {
     "starts": (0.5, 1, 0),
     "starts without a past": (0.1, 0.2, 0),
     "cases": (1, 1, 0.3),
-    "suite": (0.5, 1, 0.5),
+    "suite": (0.5, 1, 0.6),
     "suite, five notes": (0, 0.15, 0.5),
     WRITTEN: (0.25, 0.6, 0),
     f"{WRITTEN}, five notes": (0.1, 0.3, 0),
@@ -56,7 +56,7 @@ KINDS = {
 SPREAD = 2.0  # of the prior on a weight
 # These few are fitted afterwards, each on the examples of one kind, so that they cannot move the others.
 ADDED = {"feedback": ("feedback",), "translated": ("translated", "translated_meaning")}
-OF_COSINES = ("best_cosine", *ADDED["translated"])
+OF_COSINES = ("plain_request", "plain_cosine", *ADDED["translated"])
 # The recorded verdicts and the grades come from one model. Any other judge will agree less, so its scores are lowered.
 JUDGE_DISCOUNT = 0.3  # in log-odds
 RATINGS = JudgeWeights(1, 1, 0, 0, is_rating=True)

@@ -54,7 +54,7 @@ def written_cases(memory: Path) -> Iterator[tuple[Case, Past]]:
         done = other(note)
         summary = chance.choice(SUMMARIES).format(open=requests[-1], done=plain[done][-1])
         yield _case(summary, note, Kind.COMPACTION), chance.choice([NO_PAST, habit(other(note, done), range(1, 30))])
-    for text in REQUESTS["unrelated"]:
+    for text in REQUESTS["unrelated"] + REQUESTS["uncovered"]:
         yield _case(text), NO_PAST
         yield _case(text), Past(changes=(Change(_ago(0.1), (str(memory / other()),)),))
     for text in REQUESTS["vague"]:

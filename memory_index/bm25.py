@@ -26,7 +26,7 @@ _FILTER_SIZE = 2**20
 class KeywordScores:
     passages: Floats  # (passages,)
     notes: Floats  # (notes,)
-    coverage: Floats  # (passages,): the share of the query that each holds, by the terms' squared weights
+    coverage: Floats  # (passages,): the share of the query that each holds, counting its weighty and rare terms most
     weights: dict[str, float]  # of each term, with its IDF among the passages
     variants: Variants
     known: float  # the share of the query's weight that any note holds
@@ -59,7 +59,7 @@ def keyword_scores(corpus: Corpus, weights: dict[str, float], text: str = "") ->
     return KeywordScores(
         passages=np.bincount(passage, added, passages).astype(float),
         notes=np.bincount(note, note_weight[note_term] * in_notes, notes).astype(float),
-        coverage=np.bincount(passage, given[term] ** 2, passages) / max(given @ given, 1e-9),
+        coverage=np.bincount(passage, (given * weight)[term], passages) / max(given @ weight, 1e-9),
         weights=dict(zip(forms, weight.tolist(), strict=True)),
         variants=variants,
         known=float(given[frequency > 0].sum() / max(given.sum(), 1e-9)),

@@ -48,10 +48,10 @@ def test_explain_shows_the_passage_the_terms_and_each_signals_share(memory, tiny
         ("sea.md", [], "exclude = ['sea*']", "files", "`exclude`"),
         ("empty.md", [], "", "index", "no text"),
         ("tabs.md", [], "", "pool", "short of the pool of 48"),
-        ("mast-0.md", [], "", "bar", "under the bar of 0.5"),
+        ("mast-0.md", [], "", "bar", "under the bar of 0.3"),
         ("mast-0.md", ["--top", "1"], "min_score = 0", "hinted", "It is hinted"),
         ("mast-0.md", [], "min_score = 0\nhint_size = 1", "hint_size", "hint was full"),
-        ("mast-9.md", ["--judge", "tiny"], "", "shortlist", "what the judge was shown"),
+        ("mast-9.md", ["--judge", "tiny"], "", "shortlist", "The judge was not shown it"),
     ],
 )
 def test_why_not_names_the_stage_and_the_margin(memory, home, tiny, note, flags, setting, stage, said):

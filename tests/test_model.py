@@ -58,7 +58,7 @@ ALIKE = {"winner.md": "Zeppelin.\n", "rival.md": "Tea.\n"}
 # For each column of the text: a request, and notes that differ in what the column measures.
 BY_TEXT = {
     "passage_keywords": ("moor zeppelin", TOGETHER),
-    "plain_coverage": ("moor zeppelin", TOGETHER),
+    "coverage": ("moor zeppelin", TOGETHER),
     "note_keywords": ("moor zeppelin", APART),
     "plain_keywords": ("moor zeppelin", APART),
     "path_keywords": ("zeppelin", {"zeppelin/winner.md": "Tea.\n", "rival.md": "Zeppelin.\n"}),
@@ -86,7 +86,7 @@ AGAINST_A_HINT = {
     "state_size": {"text": "moor zeppelin tea cake"},
     "unknown_words": {"text": "moor glacier"},
     "has_habits": {"past": lambda folder: Past(reads_by(str(folder / "rival.md"), 1))},
-    "best_cosine": {"text": "zeppelin"},
+    "plain_cosine": {"text": "zeppelin"},
 }
 
 
@@ -134,7 +134,7 @@ def test_a_column_of_no_note_raises_that_row_alone(tmp_path, column):
 
 def test_every_shipped_weight_has_a_column_and_a_test():
     # These are decided in the tests of a plain request against a habit, of feedback and of languages.
-    elsewhere = {"no_note", "plain_context", "feedback", "translated", "translated_meaning"}
+    elsewhere = {"no_note", "plain_request", "plain_context", "feedback", "translated", "translated_meaning"}
     assert {name for own in SETS for name in SHIPPED[own]["weights"]} == {
         *BY_TEXT,
         *BY_CONTEXT,
@@ -186,6 +186,11 @@ def test_the_scores_are_the_same_however_the_index_came_to_be(real_models, home,
         if note.name.startswith("w") or note == notes[0]:  # a few passages at a time, and then many
             rank(folder, "anything")
     assert cold == warm == scores("3")
+
+
+@pytest.mark.parametrize("text", ["record a podcast about our carriers", "buy a desk lamp for the billing team"])
+def test_a_request_that_shares_only_a_word_with_a_notes_name_gets_no_hint(real_models, text):
+    assert rank(EXAMPLES / "memory", text).hint is None
 
 
 OPEN, DONE = "The migration hangs on a lock", "Webhook signatures failed after the secret was rotated"

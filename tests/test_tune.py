@@ -51,7 +51,7 @@ def test_a_habit_is_learned_and_ranks_beside_the_topic(memory, habit):
     assert fit["ranking"]["gain"]["low"] > 0
     assert set(names(rank(memory, "repair the keel"))[:2]) == {"keel.md", "tabs.md"}
     explained = memhint_json("rank", "repair the keel", "--explain")["results"]
-    assert {Path(one["path"]).name for one in explained if one["explanation"]["shares"].get("prior")} == {"tabs.md"}
+    assert {Path(one["path"]).name for one in explained if one["explanation"]["shares"]["prior"] > 0} == {"tabs.md"}
     assert memhint_json("replay", habit)["arms"]["tuned"]["groups"]["unhinted"]["hit@3"]["mean"] > 0.8
 
 

@@ -19,9 +19,10 @@ def sigmoid(log_odds: Floats | float) -> Floats:
     return np.asarray(1 / (1 + np.exp(-np.clip(log_odds, -60, 60))))
 
 
-def standardise(values: Floats, least_spread: float = 0) -> Floats:
+def standardise(values: Floats, least_spread: float = 0, among: Floats | None = None) -> Floats:
     """Compute z-scores, with 0 for whatever is unknown (NaN) or the same everywhere."""
-    known = values[~np.isnan(values)]
+    among = values if among is None else among
+    known = among[~np.isnan(among)]
     if not known.size or known.std() < 1e-9:
         return np.zeros(len(values))
     return np.asarray(np.nan_to_num((values - known.mean()) / np.hypot(known.std(), least_spread)))

@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 import numpy as np
 
-from memory_index.base.arrays import Floats, standardise
+from memory_index.base.arrays import Floats
 from memory_index.parse.notes import Note
 from memory_index.terms import terms
 from ranker.scoring.context import HABITS, MIXED
@@ -25,15 +25,15 @@ def columns_of(pool: Pool) -> Columns:
     """Compute each column that has something to say: (pool + 1,). The last row is that of "no note"."""
     search, query = pool.search, pool.search.query
     coverage, dense = pool.best(search.keywords.coverage), search.dense
-    text = _by_keywords(pool)
+    text = _by_keywords(pool) | {"coverage": coverage}
     if dense:  # which makes the card's words redundant
         del text["card_keywords"]
-        text["meaning"] = standardise(pool.best(dense.closeness), _COSINE_SPREAD)
+        text["meaning"] = pool.standardised(pool.best(dense.closeness), _COSINE_SPREAD)
     notes = {name: values * query.has_subject for name, values in text.items()}  # "go on" matches no note by its words
     notes |= _by_context(pool, notes)
     # A message that says what it is about should be decided by its text. So should a summary that one passage covers.
     plainness = query.is_plain if query.state.kind is Kind.COLD else query.has_topic * coverage.max(initial=0)
-    plain = {"keywords": notes["note_keywords"], "coverage": coverage, "context": sum(notes[name] for name in MIXED)}
+    plain = {"keywords": notes["note_keywords"], "context": sum(notes[name] for name in MIXED)}
     plain |= {"meaning": notes["meaning"]} if dense else {}
     notes |= {f"plain_{name}": np.asarray(values * plainness) for name, values in plain.items()}
     votes = sum(float(pool.shares(name).sum()) for name in MIXED)
@@ -43,12 +43,13 @@ def columns_of(pool: Pool) -> Columns:
         "state_size": math.log1p(sum(query.term_weights.values())),
         "unknown_words": 1 - search.keywords.known,
         "has_habits": sum(vote.share for name in HABITS for vote in pool.votes[name].values()),
-        # So is a message without a topic, unless the signals cast half a vote.
+        # A message without a topic counts as small talk too, unless the signals cast half a vote.
         "small_talk": query.is_small_talk or (not query.has_topic and votes < 1 / 2),
     }
     if dense and dense.calibrated is not None:
         cosines = np.nan_to_num(pool.best(dense.calibrated))
-        none["best_cosine"] = cosines.max(initial=0)
+        # A request that says what it is about needs a note which is close to it in absolute terms.
+        none |= {"plain_request": plainness, "plain_cosine": plainness * cosines.max(initial=0)}
         if dense.is_translated:
             none["translated"], notes["translated_meaning"] = 1, cosines
     zeros = np.zeros(len(pool.numbers))
@@ -62,16 +63,16 @@ def _by_keywords(pool: Pool) -> Columns:
 
     def strength(bm25: Floats) -> Floats:
         """Measure a match in absolute terms. BM25 grows with the logarithm of the memory's size."""
-        return np.asarray(np.log1p(bm25 / math.log(2 + len(corpus.notes))))
+        return bm25 / math.log(2 + len(corpus.notes))
 
     names = [PurePath(corpus.files[number].name) for number in pool.numbers]
     paths = [terms(_words(name.parent / name.name.partition(".")[0])) for name in names]
     return {
-        "passage_keywords": strength(pool.best(keywords.passages)),
+        "passage_keywords": np.log1p(strength(pool.best(keywords.passages))),
         # BM25 has a long tail. The root keeps one strong match from flattening all the others.
-        "note_keywords": standardise(np.sqrt(keywords.notes[pool.numbers]), _KEYWORD_SPREAD),
+        "note_keywords": pool.standardised(np.sqrt(keywords.notes[pool.numbers]), _KEYWORD_SPREAD),
         "path_keywords": strength(keywords.of_fields(paths)),
-        "card_keywords": strength(keywords.passages[corpus.starts[pool.numbers]]),
+        "card_keywords": np.log1p(strength(keywords.passages[corpus.starts[pool.numbers]])),
         "name_words": _name_words(pool, names),
     }
 

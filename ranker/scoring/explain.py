@@ -19,10 +19,10 @@ from ranker.tuning import Tuning
 _TERMS = 8
 # What a person is told in place of a column's name, which JSON keeps. Several columns may go by one.
 _PLAIN_WORDS = {
-    "words in its best passage": ("passage_keywords", "plain_coverage"),
+    "words in its best passage": ("passage_keywords", "coverage"),
     "words in the whole note": ("note_keywords", "plain_keywords"),
     "words in its path, title and description": ("path_keywords", "card_keywords", "name_words"),
-    "closeness in meaning": ("meaning", "plain_meaning", "translated_meaning", "best_cosine"),
+    "closeness in meaning": ("meaning", "plain_meaning", "translated_meaning", "plain_request", "plain_cosine"),
     "its name, date or number in the request": ("cited",),
     "mentions in the conversation": ("named",),
     "reads in this session": ("read_earlier",),

@@ -90,7 +90,7 @@ class Table:
 def tabulate(pool: Pool, fitted: dict[str, Any] | None = None) -> Table:
     """Fill the table. Its weights are the `fitted` ones for the columns at hand, or else the shipped ones."""
     columns, scale = columns_of(pool), pool.situation.tuning.context
-    kind = COSINES if "best_cosine" in columns else EMBEDDINGS if "meaning" in columns else KEYWORDS
+    kind = COSINES if "plain_cosine" in columns else EMBEDDINGS if "meaning" in columns else KEYWORDS
     own = (fitted or read_data("fusion.toml"))[kind]
     judge = JudgeWeights(**own["strong_judge"], is_rating=True)
     weights = {name: weight * (scale if name in CONTEXT else 1) for name, weight in own["weights"].items()}

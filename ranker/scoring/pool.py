@@ -1,15 +1,18 @@
 """The notes that get a row in the model's table, with all that a column may look at."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from memory_index.base.arrays import Floats, Ints
+from memory_index.base.arrays import Floats, Ints, standardise
 from memory_index.base.text import path_key, real_path
 from memory_index.parse.notes import Note
 from ranker.scoring.context import SIGNALS, Situation, Votes
 from ranker.search.retrieve import POOL_NOTES, Search
+
+SHORTEST_COPY = 40  # bytes; a shorter text may be the same by chance
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,18 @@ class Pool:
         """Find each note's best passage: (pool,), numbered in the corpus."""
         passages = map(self.search.corpus.passages_of, self.numbers)
         return np.array([own[self.search.passage_scores[own].argmax()] for own in passages], int)
+
+    @cached_property
+    def best_texts(self) -> list[str]:
+        """Give the words of each note's best block, by which copies are told."""
+        places = self.best_passages - self.search.corpus.starts[self.numbers]
+        blocks = (note.blocks[note.passages[at].block] for note, at in zip(self.notes, places, strict=True))
+        return [" ".join(re.findall(r"\w+", block.text.casefold())) for block in blocks]
+
+    def standardised(self, values: Floats, least_spread: float) -> Floats:
+        """Compare each note with the pool. Copies count once, or a crowd of them would make a match look ordinary."""
+        rows = {text if len(text.encode()) >= SHORTEST_COPY else row: row for row, text in enumerate(self.best_texts)}
+        return standardise(values, least_spread, among=values[list(rows.values())])
 
 
 def choose_pool(situation: Situation) -> Pool:

@@ -1,15 +1,12 @@
 """The notes that give way to another: copies, and retired notes with a successor."""
 
-import re
-
 import numpy as np
 
 from memory_index.base.arrays import Floats
 from ranker.scoring.context import MIXED
-from ranker.scoring.pool import Pool
+from ranker.scoring.pool import SHORTEST_COPY, Pool
 from ranker.state.intent import ROUTINE
 
-_SHORTEST_COPY = 40  # bytes; a shorter text may be the same by chance
 _SUCCESSOR_WORDS = 0.4  # the share that it needs of the state's words that the retired note holds
 
 
@@ -21,15 +18,13 @@ def set_aside(pool: Pool, totals: Floats) -> tuple[Floats, Floats]:
     marks, inherited = np.zeros(len(totals)), np.zeros(len(totals))
     order, texts = np.argsort(-totals, kind="stable").tolist(), set()
     for row in order:
-        note, number = pool.notes[row], int(pool.numbers[row])
-        best = note.passages[pool.best_passages[row] - pool.search.corpus.starts[number]]
-        text = " ".join(re.findall(r"\w+", note.blocks[best.block].text.casefold()))
+        note, number, text = pool.notes[row], int(pool.numbers[row]), pool.best_texts[row]
         if note.retired:
             if (heir := _successor(pool, row, order)) is not None:
                 marks[row], inherited[heir] = 1, max(inherited[heir], totals[row] - totals[heir])
         elif text in texts and not any(number in pool.votes[name] for name in MIXED):
             marks[row] = 1
-        elif len(text.encode()) >= _SHORTEST_COPY:
+        elif len(text.encode()) >= SHORTEST_COPY:
             texts.add(text)
     return marks, inherited
 

@@ -99,6 +99,8 @@ class Query:
         places = np.flatnonzero(self._shares[:-1] >= _EMBEDDED_SHARE)  # of the characters that are kept
         text = self.text if len(places) == len(self.text) else "".join(self.text[at] for at in places.tolist())
         request_end = int(np.searchsorted(places, self._request_span[1]))
+        # Most of a summary is old work, whose windows together would outweigh the newest.
+        power = 2 if self.state.kind is Kind.COMPACTION else 1
         found = []
         end = len(text)
         while end > 0:
@@ -108,7 +110,7 @@ class Query:
                 start += max(part.find("\n", 0, len(part) // 3), 0) or part.find(" ", 0, len(part) // 3) + 1
             if start < request_end < end:  # a window weighs as its end does, so one ends with the request
                 start = request_end
-            found.append(Window(text[start:end], float(self._weights[places[end - 1]])))
+            found.append(Window(text[start:end], float(self._weights[places[end - 1]]) ** power))
             end = start
         weightiest = sorted(found, key=lambda window: -window.weight)[: _MAX_WINDOWS - 1]
         return list(dict.fromkeys([*weightiest, *found[-1:]]))  # the opening usually states the goal
