@@ -62,7 +62,7 @@ def test_settings_and_descriptions(stored):
     ]
 
 
-@pytest.mark.parametrize("release", ["1", "1-6e0bcd7", "2"])
+@pytest.mark.parametrize("release", ["1", "1-6e0bcd7", "2", "3"])
 def test_history_feedback_tuning_and_bundles(tmp_path, release):
     stored = unpack(release, tmp_path)
     (run,) = memhint_json("log")["runs"]
@@ -79,11 +79,12 @@ def test_history_feedback_tuning_and_bundles(tmp_path, release):
     assert memhint_json("compare", bundle)["bundle"]["hint"] == run["hint"]
 
 
-@pytest.mark.parametrize("release", ["1-6e0bcd7", "2"])
+@pytest.mark.parametrize("release", ["1-6e0bcd7", "2", "3"])
 def test_later_settings_and_what_tune_found_of_each_judge(tmp_path, release):
     unpack(release, tmp_path)
     wanted = {"add_memory": [f"{tmp_path}/notes"], "skip_memory": [f"{tmp_path}/notes/old"], "exclude": ["drafts/"]}
     wanted |= {"later_hints": True, "background": False, "split": "notes", "deadline_cold": 60}
+    wanted |= {"min_score": 0.01} if release == "3" else {}
     assert wanted.items() <= memhint_json("config", "show").items()
     fitted = tuning.stored_tuning(sources := find_sources(load_settings()), Run())
     assert fitted.switched_off == {"smollm2-135m"}

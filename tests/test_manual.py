@@ -14,6 +14,8 @@ from agents import AIR
 from helpers import COMMAND, ROOT, memhint
 
 from ranker.cli.app import build_app
+from ranker.hub.spec import read_data
+from ranker.scoring.model import COSINES, IN_LOG_ODDS, KEYWORDS, RULES
 from ranker.settings.config import KEYS, Config
 
 PAGES = {path: path.read_text() for path in (ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md"))}
@@ -68,6 +70,13 @@ def test_every_setting_is_documented_with_its_default():
     assert rows.keys() == set(KEYS)
     for key, default in Config().values().items():
         assert isinstance(default, list) or rows[key].strip("`") == str(default).lower()
+
+
+def test_the_models_table_has_every_column_and_no_other():
+    table = PAGES[ROOT / "docs/model.md"].partition("## Columns")[2].partition("## Weights")[0]
+    listed = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`[^|]+)", table, re.MULTILINE)))
+    fitted = (name for kind in (COSINES, KEYWORDS) for name in read_data("fusion.toml")[kind]["weights"])
+    assert sorted(listed) == sorted({*fitted, *RULES, *IN_LOG_ODDS, "judge", "judge_overall"})
 
 
 def test_every_link_leads_to_a_page_and_a_heading():
