@@ -68,7 +68,8 @@ def test_history_feedback_tuning_and_bundles(tmp_path, release):
     (run,) = memhint_json("log")["runs"]
     assert run["state"] == AIR
     assert run["outcome"] == "hinted"
-    assert run["results"][0]["path"] == str(stored / "notes/air.md")
+    leader = "sea.md" if release == "3" else "air.md"  # that run came after the feedback
+    assert run["results"][0]["path"] == str(stored / "notes" / leader)
     (said,) = history.feedback(Run())
     assert said.state == AIR
     assert said.relevant == {str(stored / "notes/sea.md"): 2}
