@@ -33,8 +33,8 @@ ENGLISH = _words(
     """a about after again all also am an and any are as at be because been before being both but by can could d
     did didn do does doesn doing don each for from had has have having he her here hers him his how i if im in into
     is isn it its just let lets ll m me more most my no nor not now of on once only or other our own please pls re s
-    same she should so some such t than that the their them then there these they this those to too ve very was we
-    were what whats when where which while who whom why will with would you your"""
+    same she should so some such t than that the their them then there these they this those to too us ve very was
+    we were what whats when where which while who whom why will with would you your"""
 )
 # Its other lists have a few words that a note may well be about.
 _TOPICS = _words(

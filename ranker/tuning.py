@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ranker.settings.config import Config
+from ranker.settings.config import Config, Strategy
 
 _DAY = 24 * 3600
 _OFTEN_HALF_LIFE, _LATELY_HALF_LIFE = 90 * _DAY, 7 * _DAY
@@ -72,8 +72,9 @@ class Tuning:
         return {name for name, proof in self.proofs.items() if not proof.weights}
 
     def threshold(self, config: Config) -> float:
-        """Give the score that a hint needs. The user's own wins over a fitted one."""
-        return config.min_score if self.min_score is None or "min_score" in config.given else self.min_score
+        """Give the score that a hint needs. A fitted one holds only for the model's scores, and the user's own wins."""
+        holds = config.strategy is Strategy.CASCADE and "min_score" not in config.given
+        return self.min_score if holds and self.min_score is not None else config.min_score
 
 
 UNTUNED = Tuning()

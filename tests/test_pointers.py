@@ -66,6 +66,8 @@ def test_copies_get_one_pointer(examples, copies):
     ranking = rank(examples, "How do I fill in customs forms?")
     assert sum(name.startswith("copy") for name in hinted_names(ranking)) == 1
     assert "values.md" in names(ranking)[:2]
+    explained = memhint_json("rank", "--memory", examples, "--explain", "--top", "2", "How do I fill in customs forms?")
+    assert not any("set_aside" in result["explanation"]["shares"] for result in explained["results"])
 
 
 @pytest.mark.parametrize(

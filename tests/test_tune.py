@@ -124,19 +124,22 @@ def test_a_habit_that_has_ended_is_not_adopted(memory, tmp_path):
 
 
 def test_the_bar_is_raised_when_weak_matches_are_never_read_but_not_for_a_judge_that_decides(memory, tmp_path):
+    write(memory, {f"{topic}.md": f"# {topic}\nHow the {topic} is repaired, with {topic}wax.\n" for topic in TOPICS})
+    aside = "a long sonnet about {}wax, owls and glaciers".format
+
     def act(log, topic, day):
         if day % 2:
             return log.read(memory / f"{topic}.md")
-        log.entries[-1]["message"]["content"] = f"a sonnet about a {topic}"
+        log.entries[-1]["message"]["content"] = aside(topic)
         return log
 
-    weak, strong = (rank(memory, text).results[0].score for text in ("a sonnet about a keel", "repair the keel"))
-    assert 0.5 < weak < memhint_json("tune", sessions(tmp_path, act, 60))["tried"]["min_score"] < strong
-    judge = StandInJudge(lambda text: 0.1 + len(text) / 1e4)  # which scores just over 0.5
-    hinted = [report_on(memory, "a sonnet about a keel", judge, strategy=one).ranking.hint for one in Strategy]
-    hinted.append(rank(memory, "a sonnet about a keel").hint)
-    set_value("min_score", ["0.5"])
-    assert [bool(hint) for hint in (*hinted, rank(memory, "a sonnet about a keel").hint)] == [False, True, False, True]
+    weak, strong = (rank(memory, text).results[0].score for text in (aside("keel"), "repair the keel"))
+    assert 0.3 < weak < memhint_json("tune", sessions(tmp_path, act, 60))["tried"]["min_score"] < strong
+    judge = StandInJudge(lambda text: -0.7 + len(text) / 1e4)  # which scores just over 0.3
+    hinted = [report_on(memory, aside("keel"), judge, strategy=one).ranking.hint for one in Strategy]
+    hinted.append(rank(memory, aside("keel")).hint)
+    set_value("min_score", ["0.3"])
+    assert [bool(hint) for hint in (*hinted, rank(memory, aside("keel")).hint)] == [False, True, False, True]
 
 
 @pytest.mark.slow

@@ -37,7 +37,7 @@ def compare(
 
     \b
       memhint compare BUNDLE --judge none
-      memhint compare BUNDLE --set min_score=0.3
+      memhint compare BUNDLE --set min_score=0.5
     """
     then = debug.read(bundle)
     settings = _settings(then, judge, changes or [])

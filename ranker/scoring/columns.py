@@ -39,7 +39,7 @@ def columns_of(pool: Pool) -> Columns:
     votes = sum(float(pool.shares(name).sum()) for name in MIXED)
     none = {
         "no_note": 1,
-        "memory_size": math.log1p(len(search.corpus.files)),
+        "memory_size": math.log1p(pool.memory_size),
         "state_size": math.log1p(sum(query.term_weights.values())),
         "unknown_words": 1 - search.keywords.known,
         "has_habits": sum(vote.share for name in HABITS for vote in pool.votes[name].values()),
@@ -62,8 +62,8 @@ def _by_keywords(pool: Pool) -> Columns:
     corpus, keywords = pool.search.corpus, pool.search.keywords
 
     def strength(bm25: Floats) -> Floats:
-        """Measure a match in absolute terms. BM25 grows with the logarithm of the memory's size."""
-        return bm25 / math.log(2 + len(corpus.notes))
+        """Measure a match in absolute terms. BM25 grows with the logarithm of the number of passages."""
+        return bm25 / math.log(2 + len(keywords.passages))
 
     names = [PurePath(corpus.files[number].name) for number in pool.numbers]
     paths = [terms(_words(name.parent / name.name.partition(".")[0])) for name in names]

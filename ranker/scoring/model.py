@@ -51,8 +51,9 @@ class Table:
         return [*self.pool.numbers[self.order].tolist(), *self.pool.rest]
 
     def lead_of(self, row: int) -> dict[str, float]:
-        """Give what each column adds to this note, over what it adds to the pool's notes on average."""
-        leads = {name: float(part[row] - part[:NO_NOTE].mean()) for name, part in self.parts.items()}
+        """Give what each column adds to this note, over its average among those that are not set aside."""
+        kept = np.flatnonzero(self.columns["set_aside"][:NO_NOTE] == 0)
+        leads = {name: float(part[row] - part[kept].mean()) for name, part in self.parts.items()}
         return {name: lead for name, lead in leads.items() if abs(lead) > 1e-9}
 
     def weakest(self, row: int) -> str:

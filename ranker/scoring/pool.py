@@ -48,10 +48,18 @@ class Pool:
         blocks = (note.blocks[note.passages[at].block] for note, at in zip(self.notes, places, strict=True))
         return [" ".join(re.findall(r"\w+", block.text.casefold())) for block in blocks]
 
+    @cached_property
+    def distinct_rows(self) -> list[int]:
+        """Count copies once, or a crowd of them would make a match look ordinary."""
+        texts = enumerate(self.best_texts)
+        return list({text if len(text.encode()) >= SHORTEST_COPY else row: row for row, text in texts}.values())
+
+    @property
+    def memory_size(self) -> int:
+        return len(self.search.corpus.files) - len(self.numbers) + len(self.distinct_rows)
+
     def standardised(self, values: Floats, least_spread: float) -> Floats:
-        """Compare each note with the pool. Copies count once, or a crowd of them would make a match look ordinary."""
-        rows = {text if len(text.encode()) >= SHORTEST_COPY else row: row for row, text in enumerate(self.best_texts)}
-        return standardise(values, least_spread, among=values[list(rows.values())])
+        return standardise(values, least_spread, among=values[self.distinct_rows])
 
 
 def choose_pool(situation: Situation) -> Pool:

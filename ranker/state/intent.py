@@ -26,7 +26,7 @@ _VAGUE = frozenset(
     terms(
         """back begin carry continue done everything explain finish fix get go going got happen hello help hey hi idea
         implement keep know last left like look make mean need next off ok okay pick problem ready resume see show
-        something start task tell thanks thing time today try up us use want work wrong yesterday"""
+        something start task tell thanks thing time today try up use want work wrong yesterday"""
     )
 )
 _COURTESIES = _VAGUE.union(  # what may go with a greeting, as in "thanks, that really helped"
