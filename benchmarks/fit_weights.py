@@ -11,12 +11,13 @@ import argparse
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tomlkit
-from resize import few_notes, narrowed
+from resize import few_notes, narrowed, padded, with_padding
 from written_cases import WRITTEN, feedback_cases, translated_cases, written_cases, written_notes
 
 from memory_index.base import Run
@@ -48,6 +49,7 @@ KINDS = {
     "cases": (1, 1, 0.3),
     "suite": (0.5, 1, 0.6),
     "suite, five notes": (0, 0.15, 0.5),
+    "suite, padded": (0, 0.3, 0.6),
     WRITTEN: (0.25, 0.6, 0),
     f"{WRITTEN}, five notes": (0.1, 0.3, 0),
     "feedback": (0.5, 1, 0),
@@ -106,6 +108,14 @@ def of_suite(pinned: Pinned) -> Iterator[Labelled]:
         yield from whole_and_narrowed("suite", pinned, case, NO_PAST)
 
 
+def of_padded(collections: list[Collection], everything: Pinned) -> Iterator[Labelled]:
+    for collection in collections:
+        pinned = replace(everything, collection=collection, notes=padded(everything.notes, collection))
+        yield from (
+            labelled("suite, padded", pinned, case, NO_PAST, searched(pinned, case)) for case in collection.cases
+        )
+
+
 def of_written(pinned: Pinned) -> Iterator[Labelled]:
     for case, past in written_cases(pinned.collection.memory):
         yield from whole_and_narrowed(WRITTEN, pinned, case, past)
@@ -152,6 +162,7 @@ def gather(suite: Path, sessions: Path, embedder: str) -> list[Labelled]:
     with Workspace(Config(embedder=embedder)) as workspace, Workspace(Config(embedder=MULTILINGUAL)) as multilingual:
         return [
             *collect(workspace, requests, of_suite),
+            *collect(workspace, [with_padding(requests)], partial(of_padded, requests)),
             *collect(workspace, [written_notes()], of_written),
             *collect(multilingual, [written_notes()] * (embedder != "none"), of_translated),
             *collect(workspace, load_suite(sessions), of_cases),

@@ -7,43 +7,20 @@ to it padded to 5,000 notes with the docstrings of Python's standard library.
 """
 
 import argparse
-import ast
-import random
-import sysconfig
-import warnings
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from resize import few_notes, narrowed
+from resize import few_notes, narrowed, padded, with_padding
 
-from memory_index.sources import Sources
-from ranker import storage
 from ranker.cli.work import working
 from ranker.evaluate.arms import Product, pin
 from ranker.evaluate.metrics import case_metrics
-from ranker.evaluate.suite import FOREIGN, Collection, load_suite, with_foreign_states
+from ranker.evaluate.suite import FOREIGN, load_suite, with_foreign_states
 from ranker.settings.config import Config
 
-MANY_NOTES = 5000
 FOREIGN_STATES = 10
-
-
-def write_padding(folder: Path) -> Path:
-    library = Path(sysconfig.get_path("stdlib"))
-    docstrings: dict[str, str] = {}
-    for path in [] if folder.exists() else sorted(library.rglob("*.py")):
-        if {"site-packages", "test", "tests"}.isdisjoint(path.relative_to(library).parts):
-            with warnings.catch_warnings(action="ignore"):
-                nodes = ast.walk(ast.parse(path.read_bytes()))
-            for node in nodes:
-                if isinstance(node, ast.ClassDef | ast.FunctionDef) and len(text := ast.get_docstring(node) or "") > 40:
-                    docstrings[f"{path.stem}-{node.name}"] = text[:400]
-    for name in random.Random(0).sample(sorted(docstrings), min(MANY_NOTES, len(docstrings))):
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"{name}.md").write_text(docstrings[name], encoding="utf-8")
-    return folder
 
 
 def main() -> None:
@@ -55,19 +32,16 @@ def main() -> None:
     collections = [
         collection for collection in collections if any(case.labels == "model-labelled" for case in collection.cases)
     ]
-    padding = write_padding(storage.cache() / "padding")
     rates: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
 
-    every = Collection("all", Sources((padding, *(collection.memory for collection in collections))), [])
-    with working(Config()) as (workspace, run), pin(workspace, every, run) as pinned:
-        arm, files = Product(run, held_out=arguments.weights), pinned.notes.corpus.files
-        extra = [file for file in files if Path(file.path).is_relative_to(padding)]
+    with working(Config()) as (workspace, run), pin(workspace, with_padding(collections), run) as pinned:
+        arm = Product(run, held_out=arguments.weights)
         for collection in collections:
-            own = [file for file in files if Path(file.path).is_relative_to(collection.memory)]
+            own = [file for file in pinned.notes.corpus.files if Path(file.path).is_relative_to(collection.memory)]
+            fixed = {"its own": narrowed(pinned.notes, own), "5,000": padded(pinned.notes, collection)}
             for case in (case for case in collection.cases if case.labels in ("model-labelled", FOREIGN)):
-                sizes = {"5": few_notes(own, case), "its own": own, "5,000": (own + extra)[:MANY_NOTES]}
-                for size, chosen in sizes.items():
-                    outcome = arm(replace(pinned, collection=collection, notes=narrowed(pinned.notes, chosen)), case)
+                for size, notes in ({"5": narrowed(pinned.notes, few_notes(own, case))} | fixed).items():
+                    outcome = arm(replace(pinned, collection=collection, notes=notes), case)
                     assert outcome
                     metrics = case_metrics(case.relevant, outcome.notes, outcome.hinted)
                     name = "hint_hit" if case.relevant else "silence"

@@ -51,7 +51,7 @@ class Home:
         for day, topic in enumerate(_TOPICS * 5):
             (self.notes / f"{topic}.md").write_text(f"# {topic}\nHow the {topic} is repaired.\n")
             self._write_session(self.imported / f"{day}.jsonl", f"repair the {topic}", self.notes / "yard.md", 50 - day)
-        config = f"\nversion = 1\nmemory = '{self.notes}'\nembedder = '{embedder}'\njudge = 'none'\n"
+        config = f"\nversion = 2\nmemory = '{self.notes}'\nembedder = '{embedder}'\njudge = 'none'\n"
         self.config.write_text(f"{config}deadline_cold = 30\ndeadline_named_judge = 3\n".rjust(_PAGE_BYTES, "#"))
         self._config = self.config.read_bytes()
         for target in ("install", *TARGETS):  # the first run is slower than the rest

@@ -37,7 +37,7 @@ VALVE = "The ballast tank valve leaks in a deep dive of the submarine."
 
 @pytest.fixture(autouse=True)
 def rival(memory, server):
-    """A second note on the valve, which search puts behind `sea.md` and the provider's model before it."""
+    """A second note on the valve, which search puts behind `sea.md`, and the provider's model wants alone."""
     server.rate = lambda prompt: {"text": digits_for(prompt, lambda card: 9 * card.startswith("valve.md"))}
     write(memory, {"valve.md": "# Seals\nA submarine ballast tank valve leaks when its seal is old.\n"})
 
@@ -78,7 +78,7 @@ def test_one_extra_request_at_each_moment_changes_the_order_and_nothing_else(ser
     install()
     judged, notices = converse(server)
     assert (len(server.ratings), notices) == (2, [])
-    assert [order(judged[at]) for at in (0, 3)] == [["valve", "sea"]] * 2
+    assert [order(judged[at]) for at in (0, 3)] == [["valve"]] * 2
     assert [order(plain[at]) for at in (0, 3)] == [["sea", "valve"]] * 2
     without_hints = [re.sub("<memhint>.*?</memhint>", "", json.dumps(requests)) for requests in (plain, judged)]
     assert without_hints[0] == without_hints[1]
@@ -116,7 +116,7 @@ def test_pi_turns_thinking_off_or_else_down(server, off, effort):
     with Pi(server) as pi:
         pi.say(VALVE)
     assert [body.get("reasoning_effort") for body, _ in server.ratings] == [effort]
-    assert order(server.requests[0]) == ["valve", "sea"]
+    assert order(server.requests[0]) == ["valve"]
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_claude_code_turns_thinking_off_or_else_down(server, model, asked):
         claude.say(VALVE)
     ((body, _),) = server.ratings
     assert {field: body[field] for field in ("thinking", "output_config") if field in body} == asked
-    assert order(server.requests[0]) == ["valve", "sea"]
+    assert order(server.requests[0]) == ["valve"]
 
 
 @pytest.mark.parametrize(
@@ -152,7 +152,7 @@ def test_pi_names_the_session_to_opencodes_service_and_shares_no_cache_with_it(s
     with Pi(server, "--provider", "opencode-go", env={"PI_CACHE_RETENTION": "long"}) as pi:
         pi.say(VALVE)
         assert server.sessions == {pi.call("get_state")["sessionId"]}
-    assert order(server.requests[0]) == ["valve", "sea"]
+    assert order(server.requests[0]) == ["valve"]
     assert ["prompt_cache_key" in body for body in (server.ratings[0][0], server.requests[0])] == [False, True]
 
 

@@ -150,7 +150,7 @@ def test_the_agents_model_judges_where_the_host_lends_it(build, server, memory):
         agent.say(VALVE)
     lends = build not in ("codex", "claude-code-without-mods")
     orders = [re.findall(r"(sea|valve)\.md", hints(server.requests[at])[-1]) for at in (0, -1)]
-    assert orders == [["valve", "sea"] if lends else ["sea", "valve"]] * 2
+    assert orders == [["valve"] if lends else ["sea", "valve"]] * 2
     assert [body.get("tools") or None for body, _ in server.ratings] == [None, None] * lends
     assert "NUMBER: DIGIT" not in json.dumps([server.requests, server.summary_requests])
     assert {bool(run.judge) for run in recorded()} == {lends}

@@ -301,7 +301,7 @@ def test_a_later_hint_needs_its_setting_and_a_higher_score_than_a_first(examples
     assert hook_prompt(requests[0]) == {}
     set_value("later_hints", ["true"])
     set_value("min_score", ["0.1"])
-    assert min(scores(is_later=False)) < 0.7 <= min(scores(is_later=True))
+    assert min(scores(is_later=False)) < 0.5 <= min(scores(is_later=True))
 
 
 def test_doctor_names_a_fix_for_each_problem(home):

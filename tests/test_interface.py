@@ -51,7 +51,7 @@ def replies(memory, home, tmp_path, judge):
         yield f"hook {host}", list(map(json.loads, lines))
     memhint("feedback", "--wanted", "sea.md")
     commands = {
-        "rank": [AIR, "--judge", judge, "--explain", "--why-not", memory / "sea.md"],
+        "rank": [AIR, "--judge", judge, "--explain", "--why-not", memory / "fonts.md"],
         "hint": [AIR],
         "index": [],
         "doctor": [],

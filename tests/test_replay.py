@@ -54,9 +54,10 @@ def test_each_checkpoint_has_its_ranking_and_the_notes_read_and_hinted_ones_stan
     assert list(report["arms"]) == ["most-read", "last-read", "recent", "cascade"]
     assert "overall" not in report["arms"]["cascade"]
     assert {name: one["hit@1"]["mean"] for name, one in report["arms"]["cascade"]["groups"].items()} == {
-        "hinted": 1,
+        "hinted": compaction["results"][0]["path"] in compaction["read"],
         "unhinted": 1,
     }
+    assert compaction["read"][0] in [result["path"] for result in compaction["results"] if result["hinted"]]
 
 
 @pytest.mark.parametrize("host", HOSTS)

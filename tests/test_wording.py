@@ -90,7 +90,7 @@ def test_explanations_name_no_signal_by_its_key(examples):
     habit(examples / "webhook-idempotency.md")
     words = ["rank", "the webhook fires twice", "--explain", "--why-not", "ci-flakes.md", "--top", "30"]
     keys = {key for result in memhint_json(*words)["results"] for key in result["explanation"]["shares"]}
-    assert {"card_keywords", "read_often"} < keys
+    assert {"passage_keywords", "read_often"} < keys
     said = re.findall(r"(?:helped by|held back by|weakest point is): .*", memhint(*words).stdout)
     assert {line[:4] for line in said} == {"help", "held", "weak"}
     assert not re.search(r"_|neighbours|keywords", "".join(said))

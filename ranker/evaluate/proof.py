@@ -62,11 +62,12 @@ def prove(trials: Sequence[Trial], is_strong: bool) -> Proof:
             gains[unit].append(one.ndcg(with_verdicts(table, verdicts, by_fold[unit % _FOLDS])) - one.ndcg(table))
         return estimate_by_session([list(gains.values())], by_project=False)
 
-    # The shipped weights know when no note helps, which reads cannot teach. So they stay if they prove themselves.
-    weights, standard_errors = trials[0][0].example.table.strong_judge, np.inf
-    if not is_strong or (gain := gain_with([weights] * _FOLDS))["low"] <= 0:
-        folds = ([one for one, unit in zip(trials, units, strict=True) if unit % _FOLDS != at] for at in range(_FOLDS))
-        gain, (weights, standard_errors) = gain_with([_fit(fold)[0] for fold in folds]), _fit(trials)
+    folds = ([one for one, unit in zip(trials, units, strict=True) if unit % _FOLDS != at] for at in range(_FOLDS))
+    gain, (weights, standard_errors) = gain_with([_fit(fold)[0] for fold in folds]), _fit(trials)
+    # The shipped weights know when no note helps, which reads cannot teach. So they stay, unless clearly beaten.
+    shipped = trials[0][0].example.table.strong_judge
+    if is_strong and (own := gain_with([shipped] * _FOLDS))["low"] > 0 and own["high"] >= gain["low"]:
+        gain, weights, standard_errors = own, shipped, np.inf
     helps = standard_errors > _STANDARD_ERRORS and gain["mean"] > 0
     return Proof(weights if helps else None, gain["mean"], gain["low"], gain["high"], len(trials))
 

@@ -16,6 +16,7 @@ from ranker.state import Kind
 
 # Below these spreads, the pool's differences are noise, which standardising must not blow up.
 _KEYWORD_SPREAD, _COSINE_SPREAD = 0.1, 0.025
+_LARGE_MEMORY = 200  # notes; the pool is full long before, and more of them tell nothing further
 _UNTITLED = ("skill", "readme", "index")  # files that go by their folder's name
 
 Columns = dict[str, Floats]
@@ -39,7 +40,7 @@ def columns_of(pool: Pool) -> Columns:
     votes = sum(float(pool.shares(name).sum()) for name in MIXED)
     none = {
         "no_note": 1,
-        "memory_size": math.log1p(pool.memory_size),
+        "memory_size": math.log1p(min(pool.memory_size, _LARGE_MEMORY)),
         "state_size": math.log1p(sum(query.term_weights.values())),
         "unknown_words": 1 - search.keywords.known,
         "has_habits": sum(vote.share for name in HABITS for vote in pool.votes[name].values()),
