@@ -52,7 +52,7 @@ class LocalEmbedder:
     def embed(self, texts: Sequence[str], role: Role) -> Floats:
         """Embed as much of each text as fits."""
         rows = [self.tokens(text, role) for text in texts]
-        # The two encoders round differently. Passages always get the same one, so no vector depends on its batch.
+        # The two encoders round differently. Passages always get the same one, however many there are.
         if rows and role == "passage" and self._bert:
             vectors = self._bert.mean_vectors(rows)
         else:

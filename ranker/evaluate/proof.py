@@ -66,7 +66,7 @@ def prove(trials: Sequence[Trial], is_strong: bool) -> Proof:
     gain, (weights, standard_errors) = gain_with([_fit(fold)[0] for fold in folds]), _fit(trials)
     # The shipped weights know when no note helps, which reads cannot teach. So they stay, unless clearly beaten.
     shipped = trials[0][0].example.table.strong_judge
-    if is_strong and (own := gain_with([shipped] * _FOLDS))["low"] > 0 and own["high"] >= gain["low"]:
+    if is_strong and (own := gain_with([shipped] * _FOLDS))["low"] > 0 and own["high"] >= gain["mean"]:
         gain, weights, standard_errors = own, shipped, np.inf
     helps = standard_errors > _STANDARD_ERRORS and gain["mean"] > 0
     return Proof(weights if helps else None, gain["mean"], gain["low"], gain["high"], len(trials))
