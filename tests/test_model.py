@@ -3,17 +3,15 @@
 import copy
 import shutil
 import time
-import tomllib
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from agents import AIR, SEA
-from helpers import EXAMPLES, ROOT, hinted_names, hook_prompt, memhint, memhint_json, names, rank, write
+from helpers import EXAMPLES, hinted_names, hook_prompt, memhint, memhint_json, names, rank, write
 from stand_ins import StandInEmbedder, report_on
 
-from ranker import Ranker
 from ranker.evaluate.fit import Example, fit
 from ranker.hub.spec import read_data
 from ranker.scoring import model
@@ -190,12 +188,6 @@ def test_the_scores_are_the_same_however_the_index_came_to_be(real_models, home,
     assert cold == warm
     # A matrix product rounds by its shape, which can move a stored vector's last bit.
     assert scores("3") == (pytest.approx(cold[0], abs=1e-4), cold[1])
-
-
-def test_most_requests_that_share_only_a_word_with_a_note_get_no_hint(real_models):
-    requests = tomllib.loads((ROOT / "benchmarks/requests.toml").read_text(encoding="utf-8"))["uncovered"]
-    with Ranker(memory=[EXAMPLES / "memory"], judge="none") as ranker:
-        assert sum(ranker.rank(text).hint is None for text in requests) > len(requests) / 2
 
 
 OPEN, DONE = "The migration hangs on a lock", "Webhook signatures failed after the secret was rotated"

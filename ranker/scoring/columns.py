@@ -61,10 +61,11 @@ def columns_of(pool: Pool) -> Columns:
 
 def _by_keywords(pool: Pool) -> Columns:
     corpus, keywords = pool.search.corpus, pool.search.keywords
+    passages = len(keywords.passages) * pool.memory_size / max(len(corpus.files), 1)  # without the copies'
 
     def strength(bm25: Floats) -> Floats:
         """Measure a match in absolute terms. BM25 grows with the logarithm of the number of passages."""
-        return bm25 / math.log(2 + len(keywords.passages))
+        return bm25 / math.log(2 + passages)
 
     names = [PurePath(corpus.files[number].name) for number in pool.numbers]
     paths = [terms(_words(name.parent / name.name.partition(".")[0])) for name in names]
