@@ -251,5 +251,5 @@ class Product:
         tokens = report.judged.run.decoded_tokens if report.judged else 0
         judge_seconds = own.timings["judge"] + saved if self.judge else 0
         best = {block.result.path: block.result.score for block in reversed(report.blocks)}
-        scores = {name: round(best[path], 6) for path, name in list(names.items())[:DEPTH]}
+        scores = {name: best[path] for path, name in list(names.items())[:DEPTH]}
         return ArmResult(list(scores), hinted, saved, tokens, judge_seconds, results, scores)
