@@ -179,6 +179,7 @@ def test_a_repositorys_command_cannot_link_to_a_file_outside_it(examples, tmp_pa
 def test_a_day_finds_its_log(examples, name):
     days = [date.today() - timedelta(ago) for ago in range(45)]
     write(examples, {name.format(day): f"Swept aisle {at}.\n" for at, day in enumerate(days)})
+    write(examples, {"rota.md": "Monday, Tuesday, Wednesday, Thursday, Friday, Saturday, Sunday: late shift.\n"})
     for request, ago in {
         "Pick up where we left off yesterday": 1,
         "what did we do the day before yesterday?": 2,

@@ -30,7 +30,9 @@ def columns_of(pool: Pool) -> Columns:
     if dense:  # which makes the card's words redundant
         del text["card_keywords"]
         text["meaning"] = pool.standardised(pool.best(dense.closeness), _COSINE_SPREAD)
-    notes = {name: values * query.has_subject for name, values in text.items()}  # "go on" matches no note by its words
+    # "go on" matches no note by its words. Nor does "on Sunday", once that has found the day's own note.
+    has_subject = query.has_subject and not (pool.votes["cited"] and query.is_only_about_days)
+    notes = {name: values * has_subject for name, values in text.items()}
     notes |= _by_context(pool, notes)
     # A message that says what it is about should be decided by its text. So should a summary that one passage covers.
     plainness = query.is_plain if query.state.kind is Kind.COLD else query.has_topic * coverage.max(initial=0)

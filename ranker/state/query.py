@@ -13,6 +13,7 @@ from memory_index.base.text import opening_and_end
 from memory_index.terms import located_terms, matched_words, term_id
 from ranker.state import Kind, Role, State, intent
 from ranker.state.clean import MAX_STATE_CHARACTERS, finished_spans
+from ranker.state.days import without_days
 from ranker.state.pastes import is_frame, pasted_spans
 
 _HALF_LIFE_CHARACTERS = 300
@@ -52,6 +53,10 @@ class Query:
     def has_subject(self) -> bool:
         """Tell whether it has a topic, or at least names the command or the ticket that does."""
         return self.has_topic or intent.points_elsewhere(self.asked)
+
+    @property
+    def is_only_about_days(self) -> bool:
+        return intent.has_topic(self.asked) and not intent.has_topic(without_days(self.asked))
 
     @cached_property
     def is_small_talk(self) -> bool:
