@@ -5,6 +5,7 @@ from pathlib import Path
 
 from memory_index.base import Run, Share
 from ranker.context import gather
+from ranker.occasions import Occasion
 from ranker.records import remarks_on, wants_bundles
 from ranker.records.tuning import stored_tuning
 from ranker.request import Request
@@ -22,7 +23,8 @@ from ranker.state.query import weigh
 from ranker.tuning import Tuning
 from ranker.workspace import Workspace
 
-SURE = 0.5  # the score that a hint needs in mid-task, where it interrupts
+SURE = 0.5  # the score of a note that clearly fits
+LATER_BAR = 0.5  # for a pointer in mid-task; docs/evaluation.md has the precision that it gives
 
 
 def rank(workspace: Workspace, request: Request, run: Run) -> Report:
@@ -51,8 +53,9 @@ def rank(workspace: Workspace, request: Request, run: Run) -> Report:
         notes = (judged and judged.notes) or leading_notes(table or searched, depth, verdicts.raw if verdicts else None)
         blocks = best_blocks(notes, search, config.split)
         is_sure = _is_sure(blocks, searched)
-        size = config.hint_size if is_sure or not request.must_be_sure else 0
-        blocks, hint = hint_for(blocks, search, size, max(tuning.threshold(config), SURE * request.is_extra))
+        size = config.hint_size if is_sure or request.occasion is Occasion.START else 0
+        threshold = max(tuning.threshold(config), LATER_BAR if request.occasion is Occasion.LATER else 0)
+        blocks, hint = hint_for(blocks, search, size, threshold)
 
     results = [block.result for block in blocks[: request.top]]
     ranking = Ranking(results, hint, judged.run if judged else None, run.timings, run.warnings)

@@ -9,6 +9,7 @@ from typing import Any
 from memory_index.base import NoStateError, UsageError
 from memory_index.sources import Sources
 from ranker.judges.policy import Caller
+from ranker.occasions import Occasion
 from ranker.state import Kind, State
 from ranker.state.past import NO_PAST, Past
 from ranker.tuning import Tuning
@@ -28,8 +29,7 @@ class Request:
     asked_at: float = field(default_factory=time.time)
     past: Past | Path = NO_PAST  # or the project whose past is to be gathered
     session: str | None = None
-    must_be_sure: bool = False  # the context has had a doubtful hint, and a second one would only be noise
-    is_extra: bool = False  # it comes in mid-task, so each of its pointers must be sure
+    occasion: Occasion = Occasion.START
     embeds_all: bool = True  # False where another process will embed all but the most urgent passages
 
     def __post_init__(self) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager
+from itertools import count
 
 from helpers import loopback_server
 
@@ -18,7 +19,7 @@ FREE_TIER = "Error from provider (Console): OpenCode's free tier can only be use
 
 
 class ModelServer:
-    """Answers from `script`, whose steps may have `read` (a path), `call`, `tokens` (to report) or `overflow`.
+    """Answers from `script`, whose steps may have `read` (a path), `call`, `calls`, `tokens` or `overflow`.
 
     A judge's list goes to `rate`, which gives a step too, perhaps with a `status` or `is_cut_off`, and is kept in
     `ratings`. With a `plan` of "go" or "free", it refuses what OpenCode's own service does.
@@ -27,7 +28,8 @@ class ModelServer:
     def __init__(self, summary):
         self.requests, self.summary_requests, self.script, self.summary = [], [], [], summary
         self.on_request, self.on_summary = lambda body: None, lambda: None
-        self.ratings, self.rate = [], None
+        self.script_for = lambda body: self.script
+        self.ratings, self.rate, self._numbers = [], None, count(1)
         self.plan, self.about_models, self.sessions = None, {}, set()
 
     @property
@@ -67,7 +69,7 @@ class ModelServer:
         else:
             self.requests.append(body)
             self.on_request(body)
-            step = {"text": LONG_ANSWER} | (self.script.pop(0) if self.script else {})
+            step = {"text": LONG_ANSWER} | (script.pop(0) if (script := self.script_for(body)) else {})
         if step.get("overflow"):
             message = (
                 "prompt is too long: 210000 tokens > 200000 maximum"
@@ -82,7 +84,7 @@ class ModelServer:
                 message |= {"stop_reason": "max_tokens", "usage": usage | {"output_tokens": body["max_tokens"]}}
             return request.reply(message, headers={"Content-Type": "application/json"})
         speak = _anthropic if is_claude else _responses if is_codex else _openai
-        events = speak(step, f"call_{len(self.requests)}_{len(self.summary_requests)}", body)
+        events = speak(step, f"call_{next(self._numbers)}", body)
         return request.reply("".join(events).encode(), headers={"Content-Type": "text/event-stream"})
 
     def _refusal(self, request, body):
@@ -93,16 +95,23 @@ class ModelServer:
         return None
 
 
+def _calls(step, name):
+    calls = step.get("calls") or [step["call"]] if {"call", "calls"} & step.keys() else []
+    return [(f"{name}_{number}" if number else name, tool, given) for number, (tool, given) in enumerate(calls)]
+
+
 def _openai(step, name, body):
     delta = {"role": "assistant", "content": step["text"]}
     if "read" in step:
         read = next(tool["function"] for tool in body["tools"] if tool["function"]["name"] == "read")
         step = step | {"call": ("read", {read["parameters"]["required"][0]: step["read"]})}
-    if "call" in step:
-        call = {"name": step["call"][0], "arguments": json.dumps(step["call"][1])}
-        delta["tool_calls"] = [{"index": 0, "id": name, "type": "function", "function": call}]
+    if calls := _calls(step, name):
+        delta["tool_calls"] = [
+            {"index": at, "id": own, "type": "function", "function": {"name": tool, "arguments": json.dumps(given)}}
+            for at, (own, tool, given) in enumerate(calls)
+        ]
     usage = {"prompt_tokens": step.get("tokens", 100), "completion_tokens": 5}
-    reason = "length" if step.get("is_cut_off") else "tool_calls" if "call" in step else "stop"
+    reason = "length" if step.get("is_cut_off") else "tool_calls" if calls else "stop"
     end = {"index": 0, "delta": {}, "finish_reason": reason}
     for chunk in ({"choices": [{"index": 0, "delta": delta}]}, {"choices": [end], "usage": usage}):
         yield f"data: {json.dumps(chunk)}\n\n"
@@ -110,46 +119,49 @@ def _openai(step, name, body):
 
 
 def _anthropic(step, name, body):
-    block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": step["text"]}
     if "read" in step:
-        block = {"type": "tool_use", "id": name, "name": "Read", "input": {}}
-        delta = {"type": "input_json_delta", "partial_json": json.dumps({"file_path": step["read"]})}
+        step = step | {"call": ("Read", {"file_path": step["read"]})}
+    calls = [
+        (
+            {"type": "tool_use", "id": own, "name": tool, "input": {}},
+            {"type": "input_json_delta", "partial_json": json.dumps(given)},
+        )
+        for own, tool, given in _calls(step, name)
+    ]
     usage = {"input_tokens": step.get("tokens", 100), "output_tokens": 5}
     message = {"id": name, "type": "message", "role": "assistant", "model": "claude-sonnet-4-5", "content": []}
-    for kind, fields in {
-        "message_start": {"message": message | {"usage": usage}},
-        "content_block_start": {"index": 0, "content_block": block},
-        "content_block_delta": {"index": 0, "delta": delta},
-        "content_block_stop": {"index": 0},
-        "message_delta": {"delta": {"stop_reason": "tool_use" if "read" in step else "end_turn"}, "usage": usage},
-        "message_stop": {},
-    }.items():
-        yield f"event: {kind}\ndata: {json.dumps({'type': kind} | fields)}\n\n"
+    said = {"type": "text", "text": ""}, {"type": "text_delta", "text": step["text"]}
+    yield _event("message_start", message=message | {"usage": usage})
+    for index, (block, delta) in enumerate(calls or [said]):
+        yield _event("content_block_start", index=index, content_block=block)
+        yield _event("content_block_delta", index=index, delta=delta)
+        yield _event("content_block_stop", index=index)
+    yield _event("message_delta", delta={"stop_reason": "tool_use" if calls else "end_turn"}, usage=usage)
+    yield _event("message_stop")
 
 
 def _responses(step, name, body):
-    item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": step["text"]}]}
     if "read" in step:
         step = step | {"call": ("exec_command", {"cmd": f"cat {step['read']}", "login": False})}
-    if "call" in step:
-        tool, given = step["call"]
-        if body["messages"][0]["type"] == "additional_tools":
-            item = {
-                "type": "custom_tool_call",
-                "name": "exec",
-                "input": f"text(await tools.{tool}({json.dumps(given)}))",
-            }
+    items = []
+    for own, tool, given in _calls(step, name):
+        space, _, tool = tool.rpartition(".")
+        if body["messages"][0]["type"] == "additional_tools" and not space:
+            script = f"text(await tools.{tool}({json.dumps(given)}))"
+            item = {"type": "custom_tool_call", "name": "exec", "input": script}
         else:
-            item = {"type": "function_call", "name": tool, "arguments": json.dumps(given)}
-        item["call_id"] = name
+            item = {"type": "function_call", "namespace": space or None, "name": tool, "arguments": json.dumps(given)}
+        items.append(item | {"call_id": own, "id": own})
+    said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": step["text"]}]}
     tokens = step.get("tokens", 100)
     usage = {"input_tokens": tokens, "output_tokens": 5, "total_tokens": tokens + 5}
-    for kind, fields in {
-        "response.created": {"response": {"id": name}},
-        "response.output_item.done": {"item": item | {"id": name}},
-        "response.completed": {"response": {"id": name, "usage": usage}},
-    }.items():
-        yield f"event: {kind}\ndata: {json.dumps({'type': kind} | fields)}\n\n"
+    yield _event("response.created", response={"id": name})
+    yield from (_event("response.output_item.done", item=item) for item in items or [said | {"id": name}])
+    yield _event("response.completed", response={"id": name, "usage": usage})
+
+
+def _event(kind, **fields):
+    return f"event: {kind}\ndata: {json.dumps({'type': kind} | fields)}\n\n"
 
 
 @contextmanager

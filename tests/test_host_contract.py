@@ -26,6 +26,7 @@ from memory_index.base import Run
 from ranker.evaluate.checkpoints import checkpoints_of
 from ranker.hosts import HOSTS
 from ranker.hosts.discovery import find_transcripts, read_transcript
+from ranker.settings.config import Config
 from ranker.state import Kind
 from ranker.transcripts.conversation import Conversation
 
@@ -259,7 +260,7 @@ def test_the_request_leads_however_many_calls_have_followed_it(session, memory, 
 
 def test_replay_ranks_the_state_that_the_hook_did(session):
     state = session.state()
-    checkpoint = checkpoints_of("", read_transcript(session.log.save(session.path), Run()))[-1]
+    checkpoint = checkpoints_of("", read_transcript(session.log.save(session.path), Run()), Config())[-1]
     assert checkpoint.state == state
 
 

@@ -14,6 +14,7 @@ from ranker.context import reads_of
 from ranker.evaluate.checkpoints import checkpoints_of
 from ranker.hosts import HOSTS
 from ranker.hosts.discovery import read_transcript
+from ranker.settings.config import Config
 from ranker.state import Kind
 from ranker.transcripts.conversation import Conversation
 
@@ -86,5 +87,5 @@ def test_whatever_becomes_of_earlier_entries_every_reader_gets_to_the_last_reque
         event = {"cwd": log.cwd, "kind": "cold", "branch": log.entries} | json.loads(compaction_in(path))
         assert Conversation(HOSTS[host].parse(event).steps).state(Kind.COMPACTION).request == AIR, seed
         assert Conversation(read_transcript(path, Run())).state(Kind.COLD).request == AIR, seed
-        checkpoints_of("", read_transcript(path, Run()))
+        checkpoints_of("", read_transcript(path, Run()), Config())
         assert str(memory / "tabs.md") in {read.note for read in reads_of(Path.cwd(), Run())}, seed

@@ -19,6 +19,7 @@ from transcripts import HOSTS, ClaudeTranscript, PiTranscript
 from memory_index.base import Run
 from ranker.evaluate.checkpoints import checkpoints_of
 from ranker.hosts.discovery import read_transcript
+from ranker.settings.config import Config
 from ranker.transcripts.events import call_of
 from ranker.transcripts.reads import files_read
 
@@ -27,7 +28,7 @@ def found(path):
     """Each checkpoint's kind and the names of the files read."""
     return [
         (one.state.kind, [Path(read).name for read in one.read])
-        for one in checkpoints_of("", read_transcript(path, Run()))
+        for one in checkpoints_of("", read_transcript(path, Run()), Config())
     ]
 
 
@@ -171,7 +172,7 @@ def test_memory_does_not_grow_with_a_transcripts_output_and_a_huge_line_is_skipp
         log.run("make", "x" * 100_000)
     path, run = log.read("a.md").save(tmp_path / "t.jsonl"), Run()
     tracemalloc.start()
-    (checkpoint,) = checkpoints_of("", read_transcript(path, run))
+    (checkpoint,) = checkpoints_of("", read_transcript(path, run), Config())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(checkpoint.read) == 1

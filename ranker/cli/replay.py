@@ -1,5 +1,6 @@
 """`memhint replay`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -72,8 +73,10 @@ def _print_replay(report: dict[str, Any]) -> None:
         print_text(f"\n{text}", width)
 
     print_text(report["verdict"], width)
-    cold, with_read = sum(one["kind"] == "cold" for one in checkpoints), sum(bool(one["read"]) for one in checkpoints)
-    replayed = f"{counted(cold, 'first message')} and {counted(len(checkpoints) - cold, 'compaction')}"
+    kinds = Counter("task" if one["subagent"] and one["kind"] == "cold" else one["kind"] for one in checkpoints)
+    tasks = f", {counted(kinds['task'], 'subagent')}" if kinds["task"] else ""
+    replayed = f"{counted(kinds['cold'], 'first message')}{tasks} and {counted(kinds['compaction'], 'compaction')}"
+    with_read = sum(bool(one["read"]) for one in checkpoints)
     paragraph(f"Replayed {replayed}. A note was read after {with_read} of them.")
     groups = scored_groups(report["arms"])
     for heading, arms in groups.items():

@@ -11,7 +11,8 @@ from ranker.state import Kind
 
 def run_cells(run: HookRun) -> tuple[str, ...]:
     when = time.strftime("%m-%d %H:%M", time.localtime(run.at))
-    return when, run.host, "message" if run.kind == Kind.COLD else run.kind, f"{run.seconds:4.1f} s"
+    after = run.kind if run.kind != Kind.COLD else "subagent" if run.subagent else "message"
+    return when, run.host, after, f"{run.seconds:4.1f} s"
 
 
 def outcome_of(run: HookRun) -> str:

@@ -12,7 +12,7 @@ from ranker.hosts.host import Finding
 
 _SCREEN_LINES = 23  # and one for the prompt
 _SHOWN_RUNS, _SHOWN_FOLDERS, _STEP_LINES = 5, 3, 4
-_RUN_FIELDS = ("time", "host", "outcome", "shadow", "seconds", "hinted")
+_RUN_FIELDS = ("time", "host", "trigger", "outcome", "shadow", "seconds", "hinted")
 _WORST_FIRST = ("problem", "note", "ok")
 
 

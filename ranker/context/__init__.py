@@ -10,7 +10,7 @@ from memory_index.base import Run, Share
 from memory_index.database import delete_unused
 from ranker import storage
 from ranker.context.commits import recent_changes
-from ranker.context.read_log import past_reads
+from ranker.context.read_log import logged_agents, past_reads
 from ranker.settings.config import Config
 from ranker.settings.project import find_checkout
 from ranker.state.past import NO_PAST, Change, Past, PastRead
@@ -45,6 +45,11 @@ def reads_of(project: Path, run: Run) -> tuple[PastRead, ...]:
     return tuple(
         sorted(dict.fromkeys(replace(read, note=own_copy(read.note)) for read in reads), key=lambda read: read.at)
     )
+
+
+def agents_of(project: Path, run: Run) -> set[tuple[str, str]]:
+    """List the sessions and subagents whose reads `reads_of` has just given, also those that read nothing."""
+    return logged_agents(_cache("reads", project), run)
 
 
 def commits_of(project: Path, run: Run) -> tuple[Change, ...]:

@@ -16,16 +16,16 @@ from memory_index.parse.hint_text import pointed_at
 from ranker.hosts import HOSTS
 from ranker.hosts.discovery import DATABASE, FORMATS, began_in, stored_sessions
 from ranker.state.past import PastRead
-from ranker.transcripts.branches import Format, entry_of, lines_from, time_of
+from ranker.transcripts.branches import Format, entry_of, lines_from, subagent_of, time_of
 from ranker.transcripts.events import Call, Injected, Output, Step
 from ranker.transcripts.reads import has_failed, notes_read
 
-VERSION = 3  # which also goes up when more counts as a read, so that the transcripts are read again
+VERSION = 4  # which also goes up when more counts as a read, so that the transcripts are read again
 _SCHEMA = """
 CREATE TABLE transcripts (path BLOB PRIMARY KEY, signature TEXT, bookmark TEXT);
 CREATE TABLE reads (
     transcript BLOB REFERENCES transcripts ON DELETE CASCADE, at REAL, session TEXT, note BLOB, was_hinted INTEGER,
-    UNIQUE (transcript, at, note)
+    subagent TEXT, UNIQUE (transcript, at, note)
 )
 """
 # Only a line with one of these holds a read of a note, its failure, a hint or a new folder, so no other is parsed.
@@ -41,6 +41,7 @@ class _Bookmark:
     offset: int = 0  # in bytes; for a session in a database, a time in milliseconds
     cwd: str = ""
     session: str = ""
+    subagent: str = ""
     hinted: list[str] = field(default_factory=list)
 
 
@@ -51,6 +52,20 @@ def past_reads(project: Path, cache: Path, run: Run) -> tuple[PastRead, ...]:
         return ()
     with closing(Database(cache, _SCHEMA, VERSION, run)) as store:
         return store.guarded(lambda: _Log(store, project).update(transcripts, run))
+
+
+def logged_agents(cache: Path, run: Run) -> set[tuple[str, str]]:
+    """List each session, and each of its subagents, whose transcript the log has read."""
+    if not cache.exists():
+        return set()
+    with closing(Database(cache, _SCHEMA, VERSION, run)) as store:
+        return store.guarded(lambda: _agents(store))
+
+
+def _agents(store: Database) -> set[tuple[str, str]]:
+    with decoding():
+        marks = [_Bookmark(**json.loads(text)) for (text,) in store.sql.execute("SELECT bookmark FROM transcripts")]
+    return {(mark.session, mark.subagent) for mark in marks if mark.offset}
 
 
 @dataclass(frozen=True)
@@ -102,9 +117,13 @@ class _Log:
             )
             run.notify(message, Code.PAST_PENDING)
         # A fork repeats its parent's entries.
-        rows = sql.execute("SELECT at, min(session), note, max(was_hinted) FROM reads GROUP BY at, note ORDER BY at")
+        columns = "at, min(session), note, max(was_hinted), subagent"
+        rows = sql.execute(f"SELECT {columns} FROM reads GROUP BY at, note, subagent ORDER BY at")
         with decoding():
-            return tuple(PastRead(float(at), name, os.fsdecode(note), bool(hinted)) for at, name, note, hinted in rows)
+            return tuple(
+                PastRead(float(at), session, os.fsdecode(note), bool(hinted), subagent)
+                for at, session, note, hinted, subagent in rows
+            )
 
     def _read_on(self, path: bytes, transcript: _Transcript, deadline: Deadline) -> bool:
         """Log a transcript's new reads. Return False if the deadline came before its end."""
@@ -124,18 +143,25 @@ class _Log:
         kept = (path, transcript.signature if is_done else "", json.dumps(asdict(mark)))
         update = "ON CONFLICT (path) DO UPDATE SET signature = excluded.signature, bookmark = excluded.bookmark"
         sql.execute(f"INSERT INTO transcripts VALUES (?, ?, ?) {update}", kept)
-        rows = [(path, read.at, ascii(read.session)[1:-1], os.fsencode(read.note), read.was_hinted) for read in reads]
-        sql.executemany("INSERT OR IGNORE INTO reads VALUES (?, ?, ?, ?, ?)", rows)
+        subagent = ascii(mark.subagent)[1:-1]
+        rows = [
+            (path, read.at, ascii(read.session)[1:-1], os.fsencode(read.note), read.was_hinted, subagent)
+            for read in reads
+        ]
+        sql.executemany("INSERT OR IGNORE INTO reads VALUES (?, ?, ?, ?, ?, ?)", rows)
         return is_done
 
 
 def _steps_in_file(path: Path, form: Format, mark: _Bookmark) -> Iterator[Step | None]:
     """Yield something for each line after the bookmark, and move that."""
+    if not mark.offset and (subagent := subagent_of(path, form)):
+        mark.session, mark.subagent = subagent.session, subagent.id
     for line, end in lines_from(path, mark.offset):
         step = None
         if (not mark.cwd or _WORTH_PARSING.search(line)) and (entry := entry_of(line)):
             link = form.link(entry)
-            mark.cwd, mark.session = link.cwd or mark.cwd, link.session or mark.session
+            mark.cwd = link.cwd or mark.cwd
+            mark.session = link.session if link.session and not mark.subagent else mark.session
             step = Step(form.events_of(entry), mark.cwd, "", time_of(entry) or path.stat().st_mtime, mark.session)
         mark.offset = end
         yield step
@@ -144,7 +170,8 @@ def _steps_in_file(path: Path, form: Format, mark: _Bookmark) -> Iterator[Step |
 def _steps_in_database(path: Path, mark: _Bookmark) -> Iterator[Step]:
     """Likewise. The last message is read again the next time, as it may not be finished."""
     for step in DATABASE.steps(path, mark.offset / 1000):
-        mark.offset = round(step.at * 1000)
+        mark.offset, mark.session = round(step.at * 1000), step.session
+        mark.subagent = step.subagent.id if step.subagent else ""
         yield step
 
 

@@ -231,7 +231,7 @@ class Product:
         request = Request(case.state, collection.sources, AS_A_HOOK if collection.is_own else PATIENT, TOP, DEPTH)
         past = collection.past_of(case) if self.knows_reads else replace(collection.past_of(case), reads=())
         request = replace(request, tuning=self.tuning, weights=weights, asked_at=case.at, past=past)
-        request = replace(request, must_be_sure=case.is_mid_task, is_extra=case.is_mid_task)
+        request = replace(request, occasion=case.occasion)
         report = pipeline.rank(replace(pinned, config=config), request, run)
         run.timings["saved"] = judge.seconds_saved if isinstance(judge, CachedJudge) else 0
         return report

@@ -54,7 +54,7 @@ def read_history(places: list[Path], settings: Settings, sources: Sources, run: 
     if not (paths := find_transcripts(named, project)):
         where = ", ".join(map(str, named)) or f"the sessions that your agents keep for {project}"
         run.notify(f"There is no transcript in {where}.")
-    checkpoints = find_checkpoints(paths, named, run)
+    checkpoints = find_checkpoints(paths, named, settings.config, run)
     files = {path_key(file.real): file for file in scan(sources, Run())}
 
     def existing(paths: Iterable[str]) -> list[str]:
@@ -125,6 +125,7 @@ def _described(checkpoint: Checkpoint, case: Case, outcome: ArmResult, past: Lab
         "transcript": checkpoint.transcript,
         "time": datetime.fromtimestamp(checkpoint.at, UTC).isoformat(timespec="seconds"),
         "kind": checkpoint.state.kind,
+        "subagent": checkpoint.subagent is not None,
         "group": checkpoint.group,
         "results": [asdict(result) for result in outcome.results],
         "read": list(case.relevant),
@@ -186,6 +187,7 @@ def write_suite(past: LabelledHistory, folder: Path) -> None:
             "session": case.session,
             "read_before": notes(case.state.notes_read),
             "files": case.state.files,
+            "delegated": case.state.is_delegated,
         }
         for case in past.collection.cases
     )

@@ -14,9 +14,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, WrapValidato
 from memory_index.base import MemhintError, first_fault
 from memory_index.base.text import absolute, path_key
 from memory_index.sources import NoteFile, Sources
-from ranker.settings.config import read_text
+from ranker.occasions import TRIES, Occasion, Watch
+from ranker.settings.config import Config, read_text
 from ranker.state import Kind, State
 from ranker.state.past import NO_PAST, Change, Past, PastRead
+from ranker.transcripts.events import Subagent
 
 FOREIGN = "foreign"
 CASES, READS, CHANGES, VERDICTS = "cases.jsonl", "reads.jsonl", "changes.jsonl", "verdicts.jsonl"
@@ -58,6 +60,7 @@ class _CaseLine(_StateLine):
     hinted: _Paths = None
     popular: _Paths = None
     edited: _Paths = None
+    delegated: bool = False
 
 
 class _MomentLine(_StateLine):
@@ -117,8 +120,13 @@ class Case:
         return self.date.timestamp() if self.date else math.inf
 
     @property
-    def is_mid_task(self) -> bool:
-        return self.moment not in (None, *STARTS)
+    def occasion(self) -> Occasion:
+        """Give what a hook would make of it, with every kind of hint turned on."""
+        subagent = Subagent(self.id, self.session or "") if self.state.is_delegated else None
+        watch = Watch(TRIES if self.moment in (None, *STARTS) else 0, subagent=subagent)
+        occasion, _ = watch.meet(self.state.kind, Config(later_hints=True))
+        assert occasion
+        return occasion
 
     @property
     def group(self) -> str:
@@ -199,7 +207,7 @@ def _cases(file: Path, root: str, is_scored: bool) -> Iterator[Case]:
         if line.form != "command" or line.session or not is_scored:
             yield Case(
                 line.id or f"line-{number}",
-                _state(line, root),
+                _state(line, root, line.delegated),
                 _keyed({name: grade for name, grade in line.relevant.items() if grade}),
                 line.labels,
                 line.form,
@@ -217,7 +225,8 @@ def _moments(file: Path, root: str, labels_in: Path | None) -> Iterator[Case]:
         if labels_in and line.id not in helps:
             raise MemhintError(f"{file}, line {number}: {labels_in / HELPS} has no line with this moment's id.")
         # A subagent cannot see what its parent has read.
-        state, seen = _state(line, root), None if line.moment == DELEGATION else line.read_before
+        state = _state(line, root, line.moment == DELEGATION)
+        seen = None if state.is_delegated else line.read_before
         yield Case(
             line.id or f"line-{number}",
             replace(state, visible=frozenset(_paths(root, seen))),
@@ -231,8 +240,8 @@ def _moments(file: Path, root: str, labels_in: Path | None) -> Iterator[Case]:
         )
 
 
-def _state(line: _StateLine, root: str) -> State:
-    state = State.from_text(line.query, line.kind)
+def _state(line: _StateLine, root: str, is_delegated: bool) -> State:
+    state = replace(State.from_text(line.query, line.kind), is_delegated=is_delegated)
     return replace(state, files=_paths(root, line.files), notes_read=_paths(root, line.read_before))
 
 

@@ -1,15 +1,13 @@
 """Which hinted notes the agent went on to read: the hooks' history, joined to the read log."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from memory_index.base import Code, Deadline, MemhintError, Run
 from memory_index.base.text import path_key, real_path
-from ranker.context import reads_of
-from ranker.hosts.discovery import find_transcripts
+from ranker.context import agents_of, reads_of
 from ranker.records import history
 from ranker.records.history import HookRun
 from ranker.settings.config import load_settings
@@ -38,19 +36,18 @@ def _joined(project: Path, reading: Run) -> Iterator[tuple[str, list[str]]]:
     runs, log = list(history.runs(reading, project)), reads_of(project, reading)
     if reading.noticed(Code.PAST_PENDING):
         return
-    reads: dict[str, list[PastRead]] = defaultdict(list)
+    reads: dict[tuple[str | None, str], list[PastRead]] = {agent: [] for agent in agents_of(project, reading)}
     for read in log:
-        reads[read.session].append(read)
-    # The log has no trace of a session that read nothing, but its id is in its transcript's name.
-    transcripts = "\n".join(path.stem for path in find_transcripts([], project))
+        reads.setdefault((read.session, read.subagent), []).append(read)
     # A fork repeats its parent's hint and reads, and the log may file those under the fork, before any run of its own.
     began = {run.session: run.at for run in runs}
     inherited = [read for read in log if read.was_hinted and read.at < began.get(read.session, math.inf)]
     for run in filter(_was_delivered, runs):
-        if run.session and (run.session in reads or run.session in transcripts):
-            compactions = (one.at for one in runs if one.session == run.session and one.kind == Kind.COMPACTION)
+        if (agent := (run.session, run.subagent)) in reads:
+            own = (one for one in runs if (one.session, one.subagent) == agent)
+            compactions = (one.at for one in own if one.kind == Kind.COMPACTION)
             forgotten_at = min((at for at in compactions if at > run.at), default=math.inf)
-            notes = _opened(run, forgotten_at, reads.get(run.session, []))
+            notes = _opened(run, forgotten_at, reads[agent])
             if set(_opened(run, forgotten_at, inherited)) <= set(notes):
                 yield run.id, notes
 

@@ -1,6 +1,7 @@
 """The start of every hook. Until it knows that there is work, it imports only the standard library."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable
 from contextlib import closing, suppress
@@ -19,9 +20,11 @@ def respond(name: str, memory: Iterable[Path] = (), judge: str | None = None) ->
     if event is None:
         print("memhint: The hook expects one JSON object on stdin.", file=sys.stderr)
         return
-    if event.get("memhint") == "handled":
-        return  # by the mod, in Claude Code
-    if event.get("hook_event_name") == "UserPromptSubmit" and Mark(str(event.get("session_id"))).get() == 0:
+    what, session = event.get("hook_event_name"), str(event.get("session_id"))
+    is_the_mods = what == "PreToolUse" and "mod" not in event and os.environ.get("MEMHINT_MOD_SESSION") == session
+    if event.get("memhint") == "handled" or is_the_mods:
+        return  # Claude Code's mod sees to it
+    if what == "UserPromptSubmit" and Mark(session, str(event.get("agent_id") or "")).get() == 0:
         return  # as nearly every prompt does
 
     from ranker.hook.child import Child
@@ -38,7 +41,7 @@ def respond(name: str, memory: Iterable[Path] = (), judge: str | None = None) ->
             raise UsageError(f"There is no host '{name}'. The hosts are: {', '.join(HOSTS)}.")
         if trigger := host.parse(event):
             answer = handle(host, trigger, list(memory), judge, ranker._PROCESS_STARTED, worker)
-            if reply := host.render(trigger, answer):
+            if reply := host.render(event, answer):
                 print(json.dumps(reply), flush=True)
 
 

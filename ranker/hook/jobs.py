@@ -86,8 +86,7 @@ def _hint(job: Job, task: HintTask, settings: Settings, sources: Sources, caller
     request = Request(
         state, sources, caller, _RECORDED_BLOCKS, mode=job.host, trigger=job.trigger, past=settings.project
     )
-    request = replace(request, session=task.session, embeds_all=not settings.config.background)
-    request = replace(request, must_be_sure=task.follows_a_hint or task.is_extra, is_extra=task.is_extra)
+    request = replace(request, session=task.session, occasion=task.occasion, embeds_all=not settings.config.background)
     with Workspace(settings.config) as workspace:
         report = pipeline.rank(workspace, request, run)
     ranking = report.ranking

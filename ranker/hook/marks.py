@@ -1,4 +1,4 @@
-"""How many of a session's messages may still earn a hint, and the notes of a doubtful one. A plugin needs no mark."""
+"""An agent's `Watch` between the runs of a command hook: its tries, and the notes hinted. A plugin needs no mark."""
 
 import hashlib
 import os
@@ -9,12 +9,12 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 ONLY_EXTRA = -1  # in place of a count: only the setting `later_hints` could give this context another hint
-_KEPT_FILES = 3000  # three for each session
+_KEPT_FILES = 3000  # three for each session or subagent
 
 
 class Mark:
-    def __init__(self, session: str | None, is_kept: bool = True) -> None:
-        name = hashlib.sha256(ascii(session).encode()).hexdigest()[:24]
+    def __init__(self, session: str | None, subagent: str = "", is_kept: bool = True) -> None:
+        name = hashlib.sha256((ascii(session) + subagent).encode(errors="replace")).hexdigest()[:24]
         self._path = _cache() / "sessions" / f"{name}.v1" if is_kept else None
 
     def get(self) -> int | None:

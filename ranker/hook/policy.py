@@ -1,4 +1,4 @@
-"""What a hook does in every host: when it ranks, what it records, and when it tells the user of a problem."""
+"""What a hook does in every host: what it ranks, what it records, and when it tells the user of a problem."""
 
 import os
 import time
@@ -14,12 +14,13 @@ from ranker.hook.child import Child
 from ranker.hook.marks import ONLY_EXTRA, Mark
 from ranker.hook.supervisor import EvidenceTask, HintTask, Job, PrepareTask, supervise
 from ranker.hosts.host import Answer, Host, Moment, Outcome, Trigger
+from ranker.occasions import TRIES, Occasion, Watch
 from ranker.records import history, wants_bundles
 from ranker.settings.config import Config, load_settings
 from ranker.settings.project import project_root
 from ranker.state import Kind, State
 from ranker.storage import versioned
-from ranker.transcripts.conversation import ARMED_MESSAGES, Conversation
+from ranker.transcripts.conversation import Conversation
 from ranker.transcripts.reads import path_from
 
 _KEPT_WARNINGS = 9
@@ -35,10 +36,12 @@ def handle(
     host: Host, trigger: Trigger, memory: list[Path], judge: str | None, started: float, worker: Child
 ) -> Answer:
     """Answer an event. `started` is when the host began to wait."""
-    mark, is_new = Mark(trigger.session, is_kept=not host.has_plugin), trigger.context_is_new
+    subagent, is_new = trigger.subagent.id if trigger.subagent else "", trigger.context_is_new
+    mark = Mark(trigger.session, subagent, is_kept=not host.has_plugin)
     if trigger.moment is Moment.START:
-        mark.set(ARMED_MESSAGES if is_new else ONLY_EXTRA)
-    if trigger.moment is Moment.START or (trigger.moment is Moment.MESSAGE and mark.get() == 0):
+        mark.set(TRIES if is_new else ONLY_EXTRA)
+        return Answer(Outcome.SILENT, stays_armed=True)
+    if trigger.moment is Moment.MESSAGE and mark.get() == 0:
         return Answer(Outcome.SILENT)
     if trigger.moment is Moment.EVIDENCE:
         evidence = EvidenceTask(list(trigger.steps), list(trigger.in_context))
@@ -73,38 +76,38 @@ def _hint(
     worker: Child,
     mark: Mark,
 ) -> Answer:
-    is_new = trigger.context_is_new
-    kind = Kind.COMPACTION if trigger.moment is Moment.COMPACTION else Kind.COLD
-    conversation = Conversation(trigger.steps)
-    left = _messages_left(host, trigger, conversation, mark.get())
-    if is_new is None:
-        is_new = kind is Kind.COMPACTION or (left == ARMED_MESSAGES - 1 and not conversation.was_answered)
+    kind, rules = Kind.COMPACTION if trigger.moment is Moment.COMPACTION else Kind.COLD, config or Config()
+    conversation, announces = Conversation(trigger.steps), host.has_plugin or trigger.is_from_mod
+    before = _watch(host, trigger, conversation, mark)
+    occasion, watch = before.meet(kind, rules)
     state = trigger.state or conversation.state(kind)
-    hinted = conversation.hinted | mark.hinted() if trigger.moment is Moment.MESSAGE else set()
-    in_context = {path_from(path, trigger.cwd) for path in trigger.in_context}
-    goes_on = bool(config and config.later_hints)
-    is_extra = goes_on and (left < 0 or bool(hinted))
-    state = replace(state, visible=state.visible.union(in_context, hinted, state.notes_read if is_extra else ()))
-    task = HintTask(state, memory, trigger.fallback_folder, trigger.session, bool(hinted), is_extra)
-    job = Job(
-        host.name, trigger.cwd, trigger.cause or (kind if is_new else "later"), task, judge, is_new, trigger.model
-    )
+    if trigger.subagent and kind is Kind.COLD and occasion:
+        state = Conversation(trigger.parent_steps).hand_over(state)
+    known = {path_from(path, trigger.cwd) for path in trigger.in_context}
+    state = replace(state, visible=state.visible.union(known, watch.hinted))
+    if occasion is Occasion.LATER:
+        state = replace(state, visible=state.visible.union(state.notes_read))
+    if (is_new := trigger.context_is_new) is None:
+        is_new = kind is Kind.COMPACTION or (before.tries == TRIES and not conversation.was_answered)
+    cause = "subagent" if state.is_delegated else trigger.cause or (kind if is_new else "later")
+    task = HintTask(state, memory, trigger.fallback_folder, trigger.session, occasion or Occasion.START)
+    # While a subagent runs, its parent's conversation waits in their server's cache.
+    job = Job(host.name, trigger.cwd, cause, task, judge, is_new and not trigger.subagent, trigger.model)
     if trigger.moment is Moment.COMMAND:
-        return supervise(job, started, worker, host.has_plugin)
+        return supervise(job, started, worker, announces)
 
-    armed = left if left > 0 else ONLY_EXTRA if goes_on else 0
-    mark.set(armed, hinted)  # first, so that this try counts even if the host kills the hook
-    is_stuck = mark.get() not in (None, armed) and bool(hinted)  # a read-only disk: only the transcript tells of a hint
-    if (left < 0 or is_stuck) and not goes_on:
+    mark.set(_count(watch), watch.hinted)  # first, so that this try counts even if the host kills the hook
+    # On a read-only disk, only the transcript tells of a hint.
+    if not occasion or (occasion is Occasion.SECOND and mark.get() not in (None, _count(watch))):
         return Answer(Outcome.PAUSED)
     versioned.migrate(Deadline.after(versioned.SECONDS_IN_A_HURRY))  # while the worker does its imports
-    answer = supervise(job, started, worker, host.has_plugin or trigger.is_from_mod)
-    _record(job, state, trigger.session, answer, config, time.perf_counter() - started)
-    # A busy moment passes. After any other failure, trying again would only make the user wait again.
+    answer = supervise(job, started, worker, announces)
+    _record(job, state, trigger, answer, config, time.perf_counter() - started)
+    is_sure = answer.outcome == Outcome.HINTED and not answer.is_doubtful
     is_broken = answer.outcome == Outcome.FAILED and not answer.is_late
-    is_settled = answer.outcome == Outcome.HINTED and not answer.is_doubtful and not goes_on
-    answer = replace(answer, stays_armed=bool(armed) and not is_broken and not is_settled)
-    mark.set(armed if answer.stays_armed else 0, {*hinted, *pointed_at(answer.text or "")})
+    watch = watch.after(pointed_at(answer.text or ""), is_sure, is_broken, rules)
+    mark.set(_count(watch), watch.hinted)
+    answer = replace(answer, stays_armed=not watch.is_over)
     told = answer.problem if _not_yet_shown(host.name, answer) else _first_untold(answer.to_mend)
     problem = told and f"memhint: {one_line(told, 400)}"
     if config and config.shadow:
@@ -112,18 +115,24 @@ def _hint(
     return replace(answer, problem=problem, wants_evidence=bool(config and config.evidence) and kind is Kind.COMPACTION)
 
 
-def _messages_left(host: Host, trigger: Trigger, conversation: Conversation, marked: int | None) -> int:
-    """Count the user messages that may still earn the hint after this event. Below 0, this one may not either."""
-    if trigger.moment is Moment.COMPACTION:
-        return ARMED_MESSAGES
+def _watch(host: Host, trigger: Trigger, conversation: Conversation, mark: Mark) -> Watch:
+    """Find the watch as it stood before this event."""
+    if trigger.moment is Moment.COMMAND:
+        return Watch()
+    tries: int | None
     if host.has_plugin:
-        return ARMED_MESSAGES - conversation.messages
-    if marked is None:  # the session began before memhint was installed, and counts only if it is still new
-        marked = 0 if conversation.was_answered else ARMED_MESSAGES
-    return marked - 1
+        tries = max(TRIES + 1 - conversation.messages, 0) if conversation.messages else TRIES
+    elif (tries := mark.get()) is None:  # a subagent, or a session that began before memhint was installed
+        tries = 0 if conversation.was_answered else TRIES
+    return Watch(max(tries, 0), frozenset(conversation.hinted | mark.hinted()), subagent=trigger.subagent)
 
 
-def _record(job: Job, state: State, session: str | None, answer: Answer, config: Config | None, seconds: float) -> None:
+def _count(watch: Watch) -> int:
+    """Give the watch as a mark has it."""
+    return 0 if watch.is_over else watch.tries or ONLY_EXTRA
+
+
+def _record(job: Job, state: State, trigger: Trigger, answer: Answer, config: Config | None, seconds: float) -> None:
     if answer.outcome == Outcome.FAILED and wants_bundles():
         from ranker.records import debug
 
@@ -143,7 +152,8 @@ def _record(job: Job, state: State, session: str | None, answer: Answer, config:
             host=job.host,
             trigger=job.trigger,
             cwd=job.cwd,
-            session=session,
+            session=trigger.session,
+            subagent=trigger.subagent.id if trigger.subagent else "",
             outcome=answer.outcome,
             shadow=bool(config and config.shadow),
             hint=answer.text,

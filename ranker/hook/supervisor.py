@@ -17,6 +17,7 @@ from ranker.backends.relay import AgentModel
 from ranker.hook.child import Child
 from ranker.hosts.host import Answer, Outcome
 from ranker.hub.spec import parse_spec, same_server
+from ranker.occasions import Occasion
 from ranker.settings.config import Settings, load_settings
 from ranker.state import Kind, State
 from ranker.stdin import take_stdin
@@ -33,8 +34,7 @@ class HintTask:
     memory: list[Path]
     fallback_folder: Path | None = None
     session: str | None = None
-    follows_a_hint: bool = False
-    is_extra: bool = False
+    occasion: Occasion = Occasion.START
 
 
 @dataclass(frozen=True)

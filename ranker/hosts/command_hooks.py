@@ -6,23 +6,19 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from memory_index.base import MemhintError, Run
+from memory_index.base import MemhintError
 from ranker.hosts import exact_json
-from ranker.hosts.host import COMMAND, Answer, Change, Moment, Trigger, is_this_python
+from ranker.hosts.host import COMMAND, Answer, Change, is_this_python
 from ranker.settings.config import Config, read_text
-from ranker.transcripts.branches import Format, read_steps
-from ranker.transcripts.events import Step
 
 NEEDED = ("SessionStart", "UserPromptSubmit")
 EARLY = "PreCompact"  # which only gets things ready
 _DEFAULT_SECONDS = 30  # for a hook without a timeout, in Claude Code
 _SPARE_SECONDS = 15
-_TAIL_BYTES = 8 * 2**20
 _GONE = "memhint is no longer where its hooks expect it."
 # The whole of any command that memhint has written, for any Python. A command that is more, or less, is the user's.
 _OURS = re.compile(
@@ -36,17 +32,15 @@ Hook = dict[str, Any]
 Group = dict[str, Any]  # a list of `hooks`, perhaps with a `matcher`
 
 
-def last_steps(transcript: Path, form: Format) -> Iterator[Step]:
-    with suppress(MemhintError, OSError):  # there may be no transcript yet
-        yield from read_steps(transcript, [form], Run(), _TAIL_BYTES)
-
-
-def render(trigger: Trigger, answer: Answer) -> dict[str, Any]:
+def render(event: dict[str, Any], answer: Answer) -> dict[str, Any]:
     reply: dict[str, Any] = {"systemMessage": answer.advice} if answer.advice else {}
     if answer.text:
-        name = "SessionStart" if trigger.moment is Moment.COMPACTION else "UserPromptSubmit"
-        reply["hookSpecificOutput"] = {"hookEventName": name, "additionalContext": answer.text}
-    return reply | {"again": answer.stays_armed} if trigger.is_from_mod else reply
+        name, added = event["hook_event_name"], dict[str, Any](additionalContext=answer.text)
+        if name == "PreToolUse":  # whose added context would go to the parent
+            given = event["tool_input"]
+            added = {"updatedInput": given | {"prompt": f"{given['prompt']}\n\n{answer.text}"}}
+        reply["hookSpecificOutput"] = {"hookEventName": name} | added
+    return reply | {"again": answer.stays_armed} if event.get("mod") else reply
 
 
 @dataclass(frozen=True)
@@ -54,7 +48,7 @@ class HookFile:
     path: Path
     host: str
     way_out: str  # for a user who has deleted memhint, and not its hooks
-    early_matcher: str = ""
+    further: dict[str, str]  # the events beside the needed ones, each with its matcher if it has one
     # The host approves each hook by its text and its place. So ours hold no setting, and none of the user's may move.
     needs_approval: bool = False
     takes_args: bool = False  # and then needs no shell; otherwise it takes a second command, for Windows
@@ -64,7 +58,7 @@ class HookFile:
         before = read_text(self.path) if self.path.exists() else None
         try:
             settings = exact_json.loads((before or "").strip() or "{}")
-            groups = {event: settings.get("hooks", {}).get(event, []) for event in (*NEEDED, EARLY)}
+            groups = {event: settings.get("hooks", {}).get(event, []) for event in (*NEEDED, *self.further)}
             found = {
                 event: [own[number]["hooks"][at] for number, at in self.ours(own)] for event, own in groups.items()
             }
@@ -107,9 +101,8 @@ class HookFile:
         hook: Hook = {"type": "command", **self._command(python, gone if event == "SessionStart" else "")}
         if not self.needs_approval:
             hook["timeout"] = math.ceil(config.longest_deadline) + _SPARE_SECONDS
-        if event != EARLY:
-            return {"hooks": [hook]}
-        return ({"matcher": self.early_matcher} if self.early_matcher else {}) | {"hooks": [hook | {"async": True}]}
+        matcher = {"matcher": self.further[event]} if self.further.get(event) else {}
+        return matcher | {"hooks": [hook | {"async": True} if event == EARLY else hook]}
 
     def _command(self, python: str, gone: str) -> Hook:
         """The hook itself always exits 0. So must its command when it is gone, as an exit of 2 blocks the prompt."""

@@ -21,7 +21,7 @@ from ranker.settings.config import Config, read_text
 from ranker.settings.project import Checkout
 from ranker.state import State
 from ranker.transcripts.branches import ODD_ENTRY, Format
-from ranker.transcripts.events import Step
+from ranker.transcripts.events import Step, Subagent
 
 # The interpreter by its full path, because a host's PATH may lack this environment. -P keeps a project's own
 # `ranker` package from shadowing ours.
@@ -135,6 +135,8 @@ class Trigger:
     state: State | None = None  # from a caller that has only text, and no steps
     model: AgentModel | None = None  # the agent's own, where the host's plugin will put questions to it
     is_from_mod: bool = False  # it stands in for a command hook, and like a plugin waits for the announced deadline
+    subagent: Subagent | None = None  # whose event it is
+    parent_steps: Iterable[Step] = ()  # of the agent that started it
 
 
 class Outcome(StrEnum):
@@ -171,7 +173,7 @@ _SAID = {
 }
 
 
-def reply_to_plugin(trigger: Trigger, answer: Answer) -> dict[str, Any]:
+def reply_to_plugin(event: dict[str, Any], answer: Answer) -> dict[str, Any]:
     return {
         "hint": answer.text,
         "why": answer.why,
@@ -200,7 +202,7 @@ class Host:
     home: Callable[[], Path]  # which exists once the host has run
     plan: Callable[[Path | None, Config | None], list[Change]]  # for a project or the user; no config uninstalls
     parse: Callable[[dict[str, Any]], Trigger | None]
-    render: Callable[[Trigger, Answer], dict[str, Any]]  # the reply to print, or an empty one
+    render: Callable[[dict[str, Any], Answer], dict[str, Any]]  # the reply to an event, or an empty one
     transcript: Format | SessionDatabase
     session_folders: Callable[[Path], Iterable[Path]] = lambda project: ()  # that may hold a project's transcripts
     memory_places: Callable[[Checkout], Iterable[Place]] = lambda checkout: ()  # where it keeps its own notes

@@ -48,7 +48,7 @@ const store = quietly((anchor, result) => {
 async function hintsFor(anchors, setup, host) {
   async function rank(anchor, context_is_new) {
     const about = await host?.about();
-    if (!about) return undefined; // a subagent's session, or a request beside the conversation
+    if (!about) return undefined; // a question for the judge, or another request beside the conversation
     const job = { ...about, kind: anchor.kind, text: anchor.text, context_is_new };
     const { hint, again, problem } = await ask(setup.command, "opencode", job, host.askModel);
     const result = { version: 1, text: hint ?? null, again: Boolean(again) };
@@ -107,13 +107,13 @@ export async function version1({ client, directory }, setup) {
     }
   }
 
-  const hostFor = ({ sessionID: session, model: { providerID, modelID } }) => ({
+  const hostFor = ({ sessionID: session, agent, model: { providerID, modelID } }) => ({
     async about() {
-      const { data } = await client.session.get({ path: { id: session } });
-      if (data.parentID) return undefined;
+      if (agent === JUDGE) return undefined;
+      const { directory: cwd, parentID: parent } = (await client.session.get({ path: { id: session } })).data;
       const provider = (await client.config.providers()).data.providers.find(({ id }) => id === providerID);
       const url = provider?.options?.baseURL ?? provider?.models[modelID]?.api?.url ?? "";
-      return { line: 1, cwd: data.directory, session, model: { provider: providerID, id: modelID, url } };
+      return { line: 1, cwd, session, parent, model: { provider: providerID, id: modelID, url } };
     },
     askModel: (question, signal) => askModel(session, providerID, question, signal),
     warn: (message) => client.tui.showToast({ body: { message, variant: "warning" } }),
@@ -155,10 +155,9 @@ export async function version2(ctx, setup) {
 
   const hostFor = ({ sessionID, model }) => ({
     async about() {
-      const { parentID, location } = await ctx.session.get({ sessionID });
-      if (parentID) return undefined;
+      const { parentID: parent, location } = await ctx.session.get({ sessionID });
       const url = (await quietly(ctx.provider.get)({ providerID: model.providerID }))?.data.settings?.baseURL ?? "";
-      return { cwd: location.directory, session: sessionID, model: { provider: model.providerID, id: model.id, url } };
+      return { cwd: location.directory, session: sessionID, parent, model: { provider: model.providerID, id: model.id, url } };
     },
     askModel: ({ prompt, model: id }, signal) => ctx.generate.text({ prompt, model: { providerID: model.providerID, id } }, { signal }),
     warn() {}, // its plugins cannot reach the screen, so only `memhint status` tells

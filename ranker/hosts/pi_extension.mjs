@@ -9,6 +9,7 @@ import { askModel, modelOf } from "./pi_judge.mjs";
 import { ask, resultsFor } from "./splice.mjs";
 
 const TYPE = "memhint";
+const PARENT = "MEMHINT_PARENT_SESSION";
 // How much of the session's end is sent, and how much of each tool's output.
 const FOR_EVIDENCE = { session: 16e6, output: Infinity };
 const FOR_HINT = { session: 4e6, output: 300 };
@@ -78,10 +79,31 @@ function isFirstCopy(pi) {
   return true;
 }
 
+/**
+ * Pi has no subagents of its own: an extension's tool starts a session without a screen, in this process or another.
+ * So a session names itself in the environment while its tools run. Gives a function that tells a session's parent.
+ */
+function watchParent(pi) {
+  const inherited = process.env[PARENT];
+  const parentOf = (ctx) => (inherited && !ctx.hasUI ? JSON.parse(inherited) : undefined);
+  const leave = (_, ctx) => void (parentOf(ctx) || delete process.env[PARENT]);
+  pi.on("session_start", (_, ctx) => {
+    if (parentOf(ctx)) pi.appendEntry("memhint-parent", { version: 1, ...parentOf(ctx) });
+  });
+  pi.on("tool_execution_start", (_, ctx) => {
+    const own = { session: ctx.sessionManager.getSessionId(), file: ctx.sessionManager.getSessionFile() };
+    process.env[PARENT] = JSON.stringify(parentOf(ctx) ?? own);
+  });
+  pi.on("agent_end", leave);
+  pi.on("session_shutdown", leave);
+  return parentOf;
+}
+
 export default function memhint(pi, setup) {
   if (!isFirstCopy(pi)) return;
   // Pi loads its extensions again for each session.
   const told = (globalThis[Symbol.for("memhint.told")] ??= new Set());
+  const parentOf = watchParent(pi);
 
   async function rank(ctx, job) {
     ctx.ui.setStatus(TYPE, "memhint: ranking notes…");
@@ -107,7 +129,7 @@ export default function memhint(pi, setup) {
   /** What is shown after an anchor, to be stored. */
   async function prepare(ctx, anchor, messages, context_is_new) {
     const about = anchor.role === "user" ? { kind: "cold" } : { kind: "compaction", cause: lastCause };
-    const job = { ...about, context_is_new };
+    const job = { ...about, context_is_new, parent: parentOf(ctx) };
     const { hint, again, why, evidence } = await rank(ctx, { ...job, branch: branchUpTo(ctx, messages) });
     const result = { version: 1, key: keyOf(anchor), text: hint ?? null, again: Boolean(again), why: why || undefined };
     if (!evidence || ctx.signal?.aborted) return result;

@@ -35,6 +35,7 @@ class HookRun(_Record):
     trigger: str
     cwd: str
     session: str | None = None
+    subagent: str = ""  # its id, if the hint was for one of that session's
     outcome: str  # hinted, silent, no notes or failed
     shadow: bool = False  # then nothing was delivered
     hint: str | None = None

@@ -91,6 +91,7 @@ def named(situation: Situation) -> Votes:
 
 def read_earlier(situation: Situation) -> Votes:
     reason = "read before the compaction" if situation.state.kind is Kind.COMPACTION else "read earlier"
+    reason = "read by the parent agent" if situation.state.is_delegated else reason
     notes = situation.numbers_of(map(real_path, situation.state.notes_read))
     return _spread(dict.fromkeys(notes, 1), dict.fromkeys(notes, reason))
 

@@ -59,6 +59,7 @@ class Config:
     background: bool = True
     hint_size: int = field(default=MAX_POINTERS, metadata={"ge": 1, "le": MAX_POINTERS})
     min_score: float = field(default=0.3, metadata={"ge": 0, "le": 1})
+    subagents: bool = True
     later_hints: bool = False
     rank_tool: bool = False
     context: bool = True

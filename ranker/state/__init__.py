@@ -40,6 +40,7 @@ class State:
     files: tuple[str, ...] = ()  # read or changed in this session, newest last, without the notes
     notes_read: tuple[str, ...] = ()  # or changed, in this session
     visible: frozenset[str] = frozenset()  # notes that the agent can still see, which a hint leaves out
+    is_delegated: bool = False  # it is a subagent's task, and the files and the notes read are its parent's
     given: str = field(default="", compare=False)  # the text before cleaning, if the state came as one
     raw: str = field(default="", compare=False)  # a summary as its writer left it, with any later turns
 

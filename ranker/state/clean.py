@@ -26,6 +26,8 @@ _BOILERPLATE = re.compile(
             r"(?:Please c|C)ontinue the conversation from where [^\n]*",
             r"</?(?:summary|command-name|command-args|read-files|modified-files)>",
             r"^Summary:$",
+            # OpenCode
+            r"\AYou are a subagent spawned by another session\.",
             # Pi
             _sentence("The conversation history before this point was compacted into the following summary:"),
             r"^No prior history\.$",

@@ -9,6 +9,7 @@ class PastRead:
     session: str
     note: str  # every path here is absolute and without links
     was_hinted: bool = False  # earlier in that session
+    subagent: str = ""  # the id of the one that read it, for that session
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from memory_index.base import MemhintError, Run
-from ranker.transcripts.events import Event, Step
+from ranker.transcripts.events import Event, Step, Subagent
 
 MAX_LINE_BYTES = 32 * 2**20
 ODD_ENTRY = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
 _HEADER_ENTRIES = 50
 _BLOCK_BYTES = 2**16
+_TAIL_BYTES = 8 * 2**20
 _TAIL_STRETCH = 8  # times its size, to which long lines may stretch a tail
 
 RawEntry = dict[str, Any]
@@ -52,6 +53,8 @@ class Format:
     link: Callable[[RawEntry], Link]
     # The file that a transcript goes on from, and how many of its bytes count, by the transcript's first entry.
     base: Callable[[Path, RawEntry], tuple[Path, int] | None] = lambda path, header: None
+    # Whose transcript it is, by its first entries, unless it is a session's own.
+    subagent: Callable[[Path, Iterator[RawEntry]], Subagent | None] = lambda path, entries: None
 
     def events_of(self, entry: RawEntry) -> list[Event]:
         events: list[Event] = []
@@ -61,10 +64,17 @@ class Format:
 
 
 def first_cwd(path: Path, form: Format) -> str | None:
-    """Find the folder in which a session began, unless it is a subagent's."""
+    """Find the folder in which a session or a subagent began, unless that is a helper of the host's own."""
     with suppress(MemhintError):
-        links = map(form.link, islice(_entries(path, Run()), _HEADER_ENTRIES))
-        return next((None if link.is_aside else link.cwd for link in links if link.cwd), None)
+        for link in map(form.link, islice(_entries(path, Run()), _HEADER_ENTRIES)):
+            if link.cwd:
+                return None if link.is_aside and not subagent_of(path, form) else link.cwd
+    return None
+
+
+def subagent_of(path: Path, form: Format) -> Subagent | None:
+    with suppress(MemhintError, StopIteration, *ODD_ENTRY):
+        return form.subagent(path, islice(_entries(path, Run()), _HEADER_ENTRIES))
     return None
 
 
@@ -81,18 +91,23 @@ def read_steps(path: Path, formats: Sequence[Format], run: Run, last_bytes: int 
         raise NoTranscriptError(f"{path} is not a {hosts} transcript, which has one JSON entry on each line, in UTF-8.")
     form = max(formats, key=lambda one: sum(len(one.events_of(entry)) for entry in known))
 
-    at, cwd, session = path.stat().st_mtime, "", ""
+    at, cwd, session, subagent = path.stat().st_mtime, "", "", subagent_of(path, form)
     pieces = [*_bases(path, form, room), (path, start, math.inf)]
 
     def entries(run: Run) -> Iterator[RawEntry]:
         return (entry for file, first, end in pieces for entry in _entries(file, run, first, end))
 
-    for entry, is_live in zip(entries(run), _live(entries(Run()), form), strict=False):
+    for entry, is_live in zip(entries(run), _live(entries(Run()), form, bool(subagent)), strict=False):
         if is_live:
             link = form.link(entry)
             at = time_of(entry) or at
             cwd, session = link.cwd or cwd, link.session or session
-            yield Step(form.events_of(entry), cwd, link.step, at, session)
+            yield Step(form.events_of(entry), cwd, link.step, at, subagent.session if subagent else session, subagent)
+
+
+def last_steps(transcript: Path | None, form: Format) -> Iterator[Step]:
+    with suppress(MemhintError, OSError):  # there may be no transcript yet
+        yield from read_steps(transcript, [form], Run(), _TAIL_BYTES) if transcript else ()
 
 
 def _bases(path: Path, form: Format, room: int | None) -> list[tuple[Path, int, float]]:
@@ -121,7 +136,7 @@ def _tail(path: Path, end: int, room: int | None) -> tuple[int, int | None]:
     return start, 0 if start else room - used
 
 
-def _live(entries: Iterable[RawEntry], form: Format) -> bytearray:
+def _live(entries: Iterable[RawEntry], form: Format, is_aside: bool) -> bytearray:
     """Mark each entry that lies on the way from the first to the last."""
     parents, live, follows = array("i"), bytearray(), bytearray()
     last, last_id = -1, None
@@ -130,7 +145,7 @@ def _live(entries: Iterable[RawEntry], form: Format) -> bytearray:
         ids.execute("CREATE TABLE ids (hash INTEGER PRIMARY KEY, number INTEGER)")
         for number, entry in enumerate(entries):
             link = form.link(entry)
-            counts = not (link.is_header or link.is_aside)
+            counts = not link.is_header and (is_aside or not link.is_aside)
             if counts and link.id:  # an entry that is written twice counts once
                 counts = ids.execute("INSERT OR IGNORE INTO ids VALUES (?, ?)", (hash(link.id), number)).rowcount > 0
             found = None

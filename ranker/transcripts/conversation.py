@@ -15,8 +15,6 @@ from ranker.state.clean import clean, within_limit
 from ranker.transcripts.events import Call, Compacted, Event, Injected, Output, Said, Step, is_from_the_model
 from ranker.transcripts.reads import files_read, has_failed, notes_read, path_from, reads_whole
 
-# A context may earn its hint at this many user messages, as long as the ranker is silent or in doubt.
-ARMED_MESSAGES = 3
 _TAIL_CHARACTERS = 8000
 _TURN_CHARACTERS = 2000
 _CALL_CHARACTERS = 200
@@ -98,6 +96,11 @@ class Conversation:
             notes_read=tuple(notes_in(self.reads) | self._notes_changed),
             visible=frozenset([*self._notes_written, *notes_in(read for read in self.reads if read.is_visible)]),
         )
+
+    def hand_over(self, task: State) -> State:
+        """Give a subagent's task this conversation as its context. The subagent can see none of it."""
+        own = self.state(Kind.COLD)
+        return replace(task, files=own.files, notes_read=own.notes_read, is_delegated=True)
 
     def _called(self, call: Call, step: Step) -> None:
         about = call.path or call.command or str(call.arguments.get("pattern", ""))

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 Action = Literal["read", "edit", "write", "shell", "other"]
@@ -61,6 +62,14 @@ Event = Said | Call | Output | Compacted | Injected
 
 
 @dataclass(frozen=True)
+class Subagent:
+    id: str  # which both its hook and its transcript tell
+    session: str  # that it works for, and whose reads its own count as
+    parent: Path | None = None  # the transcript of the agent that started it
+    is_fork: bool = False  # it inherits its parent's conversation, with any hint in that
+
+
+@dataclass(frozen=True)
 class Step:
     """The events of one entry in a transcript, with where and when they happened."""
 
@@ -69,6 +78,7 @@ class Step:
     id: str = ""  # shared by the entries of one reply
     at: float = 0  # seconds since the epoch
     session: str = ""
+    subagent: Subagent | None = None  # whose step it is
 
 
 def is_from_the_model(event: Event) -> bool:

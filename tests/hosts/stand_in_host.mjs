@@ -23,7 +23,7 @@ async function claudeCode() {
   const $ = {
     process: { open, read, send: async (one) => one.token.child.stdin.write(one.text), close: async (one) => one.token.child.kill() },
     session: { root: () => process.cwd(), model: () => "mock" },
-    env: { get: () => undefined },
+    env: { get: () => undefined, set: () => {} },
     store: { get: (key) => store[key], delete: (key) => delete store[key] },
     ui: { log: console.error },
   };

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from ranker.backends.relay import AgentModel
 from ranker.hosts.borrowing import Lender
@@ -12,10 +13,11 @@ from ranker.hosts.claude_code import folders, install
 from ranker.hosts.claude_code.commands import expanded
 from ranker.hosts.claude_code.loaded import always_loaded
 from ranker.hosts.claude_code.transcript import FORMAT, compaction, is_from_the_user
-from ranker.hosts.command_hooks import last_steps, render
+from ranker.hosts.command_hooks import render
 from ranker.hosts.host import Host, Moment, Trigger
 from ranker.settings.project import find_checkout
-from ranker.transcripts.events import Event, Said, Step
+from ranker.transcripts.branches import last_steps
+from ranker.transcripts.events import Event, Said, Step, Subagent
 
 _HEADLESS = (
     "-p --input-format stream-json --output-format stream-json --verbose --no-session-persistence --strict-mcp-config"
@@ -26,11 +28,16 @@ def parse(event: dict[str, Any]) -> Trigger | None:
     name, source, prompt = event.get("hook_event_name"), event.get("source"), event.get("prompt") or ""
     cwd, session = event.get("cwd") or str(Path.cwd()), str(event.get("session_id"))
     start = _project_folder(cwd)
-    mod = event.get("mod") or {}
+    mod, path, subagent = event.get("mod") or {}, Path(event.get("transcript_path") or ""), None
     latest: Event
-    if event.get("agent_id"):
+    if name == "PreToolUse" and (task := _task_in(event)):
+        # `SubagentStart` tells neither the task nor the call, so among several it could not be told whose it is.
+        is_fork = event["tool_input"].get("subagent_type") == "fork"
+        subagent = Subagent(str(event.get("tool_use_id") or uuid4()), session, path, is_fork)
+        moment, latest = Moment.MESSAGE, Said("user", task)
+    elif event.get("agent_id"):
         return None
-    if name == "SessionStart" and source == "compact":
+    elif name == "SessionStart" and source == "compact":
         moment, latest = Moment.COMPACTION, compaction(mod.get("summary", ""), is_late=not mod.get("summary"))
     elif name == "UserPromptSubmit" and is_from_the_user(prompt):
         moment, latest = Moment.MESSAGE, Said("user", expanded(prompt, start))
@@ -41,13 +48,25 @@ def parse(event: dict[str, Any]) -> Trigger | None:
         return Trigger(Moment.START, start, session, context_is_new=source in ("startup", "clear"))
     else:
         return None
-    path = Path(event.get("transcript_path") or "")
     memory = next(folders.memory_places(find_checkout(Path(start)))).path
     beside = path.parent / "memory" if path.is_absolute() and not os.path.lexists(memory) else None
-    steps = chain(last_steps(path, FORMAT), [Step([latest], cwd)])
-    loaded = always_loaded(Path(start), beside or memory)
-    trigger = Trigger(moment, start, session, steps, mod.get("cause"), in_context=loaded, fallback_folder=beside)
+    earlier, own = last_steps(path, FORMAT), [Step([latest], cwd)]
+    loaded = always_loaded(Path(start), None if subagent else beside or memory)
+    trigger = Trigger(moment, start, session, own, mod.get("cause"), in_context=loaded, fallback_folder=beside)
+    if subagent:
+        trigger = replace(trigger, subagent=subagent, parent_steps=earlier)
+    else:
+        trigger = replace(trigger, steps=chain(earlier, own))
     return replace(trigger, model=AgentModel(**mod["model"]), is_from_mod=True) if mod else trigger
+
+
+def _task_in(event: dict[str, Any]) -> str:
+    """Give the task of a call that starts a subagent on this machine."""
+    given = event.get("tool_input")
+    if event.get("tool_name") not in install.SPAWNING_TOOLS or not isinstance(given, dict):
+        return ""
+    is_new_here = not given.get("resume") and given.get("isolation") != "remote"
+    return given["prompt"] if is_new_here and isinstance(given.get("prompt"), str) else ""
 
 
 def _project_folder(cwd: str) -> str:

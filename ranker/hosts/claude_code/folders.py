@@ -43,10 +43,10 @@ def memory_places(checkout: Checkout) -> Iterator[Place]:
 
 
 def session_folders(project: Path) -> Iterator[Path]:
-    """Find those of the project and its subfolders, and of others whose paths begin alike."""
-    if named := _named_folder():
-        yield named
-    yield from (claude_code_home() / "projects").glob(f"{_slug(project)[:_LONGEST_SLUG]}*")
+    """Find those of the project and its subfolders, and of others whose paths begin alike; and their subagents'."""
+    alike = (claude_code_home() / "projects").glob(f"{_slug(project)[:_LONGEST_SLUG]}*")
+    for folder in filter(None, [_named_folder(), *alike]):
+        yield from (folder, *folder.glob("*/subagents/**/"))
 
 
 def package_file(checkout: Checkout) -> Path | None:

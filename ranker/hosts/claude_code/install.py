@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from ranker.hosts.claude_code.folders import claude_code_home
-from ranker.hosts.command_hooks import HookFile
+from ranker.hosts.command_hooks import EARLY, HookFile
 from ranker.hosts.host import COMMAND, Change, own_file
 from ranker.settings.config import Config, read_text
 
 PLUGIN = Path(__file__).parent.with_name("plugin")
+SPAWNING_TOOLS = ("Agent", "Task")  # the second in older builds
 _MARK = "// Written by `memhint install claude-code`"
 _ABOUT = "Written by `memhint install claude-code`, and removed by `memhint uninstall claude-code`."
 
@@ -20,7 +21,8 @@ def plan(project: Path | None, config: Config | None) -> list[Change]:
     # The command holds a path on this machine, so it does not belong in a project's shared settings.
     name = "settings.local.json" if project else "settings.json"
     # After a manual compaction, Claude Code would show the model the early hook's command line.
-    file = HookFile(home / name, "claude-code", f"delete its hooks from {name}", early_matcher="auto", takes_args=True)
+    further = {EARLY: "auto", "PreToolUse": "|".join(SPAWNING_TOOLS)}
+    file = HookFile(home / name, "claude-code", f"delete its hooks from {name}", further, takes_args=True)
     return [file.plan(config), *_plan_mod(home / "skills" / "memhint", is_wanted=bool(config))]
 
 

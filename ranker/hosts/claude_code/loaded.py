@@ -20,7 +20,8 @@ _CODE_OR_IMPORT = re.compile(
 _ONLY_FOR_SOME_PATHS = re.compile(r"---\n(?:(?!---).*\n)*?paths *:")
 
 
-def always_loaded(start: Path, memory: Path) -> Iterator[str]:
+def always_loaded(start: Path, memory: Path | None) -> Iterator[str]:
+    """A subagent does not get the index of the `memory`."""
     folders = [start, *start.parents]
     files = [folder / name for folder in folders for name in _INSTRUCTIONS if _text(folder / name)]
     files = [*(files or (folder / "AGENTS.md" for folder in folders)), claude_code_home() / "CLAUDE.md"]
@@ -37,7 +38,8 @@ def always_loaded(start: Path, memory: Path) -> Iterator[str]:
         files = [file.parent / expand_home(name.replace("\\ ", " ").replace("\0", "")) for file, name in imports]
     yield from map(str, loaded)
     if (
-        (index := _text(memory / "MEMORY.md"))
+        memory
+        and (index := _text(memory / "MEMORY.md"))
         and index.count("\n") <= _INDEX_LINES
         and len(index.encode()) <= _INDEX_BYTES
     ):

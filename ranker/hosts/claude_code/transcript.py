@@ -1,12 +1,15 @@
 """The entries of a Claude Code transcript."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
+from memory_index.parse.hint_text import OPENING
 from ranker.hosts.claude_code.commands import expanded
 from ranker.transcripts.branches import Format, Link, RawEntry
-from ranker.transcripts.events import Compacted, Event, Injected, Output, Said, call_of, text_of
+from ranker.transcripts.events import Compacted, Event, Injected, Output, Said, Subagent, call_of, text_of
 
 _TYPES = ("user", "assistant", "attachment", "system", "summary", "file-history-snapshot", "queue-operation")
 # What the host sends in the user's name: reports of subagents, and echoes of local commands.
@@ -33,7 +36,7 @@ def compaction(summary: str, is_late: bool) -> Compacted:
 def _events(entry: RawEntry) -> Iterator[Event]:
     if entry["type"] == "attachment" and entry["attachment"]["type"] in ("hook_additional_context", "plugin_note"):
         yield Injected(text_of(entry["attachment"]["content"]))
-    if entry["type"] not in ("user", "assistant") or entry.get("isSidechain"):
+    if entry["type"] not in ("user", "assistant"):
         return
     role, content = entry["type"], entry["message"]["content"]
     if entry.get("isCompactSummary"):
@@ -45,6 +48,8 @@ def _events(entry: RawEntry) -> Iterator[Event]:
     if texts and not entry.get("isMeta"):
         said = "\n".join(texts)
         yield Said(role, expanded(said, str(entry.get("cwd", ""))) if role == "user" else said)
+        if role == "user" and entry.get("isSidechain") and OPENING in said:
+            yield Injected(said[said.rfind(OPENING) :])  # a task ends with its hint
     for part in parts:
         if part["type"] == "tool_use":
             yield call_of(part.get("id"), part["name"], part["input"])
@@ -70,4 +75,15 @@ def _link(entry: RawEntry) -> Link:
     )
 
 
-FORMAT = Format("Claude Code", _TYPES, _events, _link)
+def _subagent(path: Path, entries: Iterator[RawEntry]) -> Subagent | None:
+    first = next(entries)
+    if "agentId" not in first:
+        return None
+    name, session = first["agentId"], str(first.get("parentSessionId") or first["sessionId"])
+    with suppress(OSError, ValueError, KeyError):
+        name = json.loads(path.with_suffix(".meta.json").read_bytes())["toolUseId"]
+    parent = next(filter(Path.is_file, (folder / f"{Path(session).name}.jsonl" for folder in path.parents)), None)
+    return Subagent(str(name), session, parent, is_fork=first["type"] == "fork-context-ref")
+
+
+FORMAT = Format("Claude Code", _TYPES, _events, _link, subagent=_subagent)

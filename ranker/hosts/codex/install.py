@@ -18,12 +18,13 @@ from ranker.settings.config import Config, read_text
 from ranker.settings.project import Checkout
 
 _PACKAGE = "memhint@memhint"
+_SUBAGENT = "SubagentStart"
 _DEFAULTS = {"timeout": 600, "async": False}
 
 
 def _hook_file(project: Path | None) -> HookFile:
     path = (project / ".codex" if project else codex_home()) / "hooks.json"
-    return HookFile(path, "codex", "remove its hooks with /hooks", needs_approval=True)
+    return HookFile(path, "codex", "remove its hooks with /hooks", {EARLY: "", _SUBAGENT: ""}, needs_approval=True)
 
 
 def plan(project: Path | None, config: Config | None) -> list[Change]:
@@ -39,19 +40,26 @@ def approval(checkout: Checkout) -> str | None:
     settings = _read_settings()
     if _setting(settings, "features", "hooks") is False:
         return f"Codex runs no hook while {codex_home() / 'config.toml'} sets `hooks = false` under [features]."
-    approved = {event for own in (None, checkout.root) for event in _approved_events(_hook_file(own), settings)}
-    if package_file(checkout):
-        approved |= {event for event in NEEDED if _trusted_hash(settings, f"{_PACKAGE}:codex.json", event, 0, 0)}
-    if approved.issuperset(NEEDED):
-        return None
-    return (
-        "Codex skips memhint's hooks until you approve them. When it next starts, it asks you to review three: "
-        f"{', '.join(NEEDED)} and {EARLY}. Trust them there, or later with /hooks."
-    )
+    hooks = [hook for own in (None, checkout.root) for hook in _hooks(_hook_file(own), settings)]
+    for event in (*NEEDED, _SUBAGENT) if package_file(checkout) else ():
+        hooks.append((event, bool(_trusted_hash(settings, f"{_PACKAGE}:codex.json", event, 0, 0))))
+    approved = {event for event, is_approved in hooks if is_approved}
+    if not approved.issuperset(NEEDED):
+        return (
+            "Codex skips memhint's hooks until you approve them. When it next starts, it asks you to review four: "
+            f"{', '.join((*NEEDED, EARLY))} and {_SUBAGENT}. Trust them there, or later with /hooks."
+        )
+    if (_SUBAGENT, False) in hooks and _SUBAGENT not in approved:
+        return (
+            f"Codex skips memhint's hook for subagents until you approve it. Trust {_SUBAGENT} when it next starts, "
+            "or later with /hooks."
+        )
+    return None
 
 
-def _approved_events(file: HookFile, settings: dict[str, Any]) -> Iterator[str]:
-    for event in NEEDED:
+def _hooks(file: HookFile, settings: dict[str, Any]) -> Iterator[tuple[str, bool]]:
+    """Yield the event of each of memhint's hooks that gives hints, and whether that hook is approved."""
+    for event in (*NEEDED, _SUBAGENT):
         with suppress(MemhintError, ValueError, LookupError, TypeError, AttributeError):
             groups = json.loads(read_text(file.path))["hooks"][event]
             for number, at in file.ours(groups):
@@ -63,8 +71,7 @@ def _approved_events(file: HookFile, settings: dict[str, Any]) -> Iterator[str]:
                 text = json.dumps(seen, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
                 sources = (file.path, file.path.parent.resolve() / file.path.name)
                 stored = [_trusted_hash(settings, str(source), event, number, at) for source in sources]
-                if f"sha256:{hashlib.sha256(text.encode()).hexdigest()}" in stored:
-                    yield event
+                yield event, f"sha256:{hashlib.sha256(text.encode()).hexdigest()}" in stored
 
 
 def _trusted_hash(settings: dict[str, Any], source: str, event: str, group: int, at: int) -> object:

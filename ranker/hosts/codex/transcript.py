@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,18 @@ from memory_index.parse.hint_text import OPENING
 from ranker.hosts.codex.folders import session_folders
 from ranker.hosts.host import path_of_uri
 from ranker.transcripts.branches import Format, Link, RawEntry
-from ranker.transcripts.events import Call, Compacted, Event, Injected, Output, Said, call_of, calls_of_patch, text_of
+from ranker.transcripts.events import (
+    Call,
+    Compacted,
+    Event,
+    Injected,
+    Output,
+    Said,
+    Subagent,
+    call_of,
+    calls_of_patch,
+    text_of,
+)
 
 _TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
 _PREAMBLE = re.compile(r"\AAnother language model started [^\n]*\n")
@@ -22,6 +34,12 @@ _NOT_THE_USER = re.compile(
     r"|<(?:environment_context|user_instructions|user_shell_command|turn_aborted|skill|subagent_notification)>)"
 )
 _FAILED = re.compile(r"^(?:Process exited with code|Exit code:) -?[1-9]", re.MULTILINE)
+_CIPHERTEXT = re.compile(r"gAAAAA[\w=-]*")
+
+
+def task_of(name: str, message: str) -> str:
+    """Give a subagent's task. OpenAI's own service encrypts the message, which leaves only the name."""
+    return name.rpartition("/")[2].replace("_", " ") if _CIPHERTEXT.fullmatch(message) else message
 
 
 def is_from_the_user(text: str) -> bool:
@@ -42,6 +60,9 @@ def _events(entry: RawEntry) -> Iterator[Event]:
         return
     elif item["type"] == "message":
         yield from _message_events(item)
+    elif item["type"] == "agent_message" and (said := text_of(item["content"])).startswith("Message Type: NEW_TASK"):
+        message = item["content"][-1].get("encrypted_content") or said.partition("Payload:\n")[2]
+        yield Said("user", task_of(item["recipient"], message))
     elif item["type"] == "function_call":
         yield replace(call_of(item["call_id"], item["name"], json.loads(item["arguments"])), is_only_reader=True)
     elif item["type"] == "custom_tool_call" and item["name"] == "apply_patch":
@@ -94,9 +115,21 @@ def _link(entry: RawEntry) -> Link:
 
 def _base(path: Path, header: RawEntry) -> tuple[Path, int] | None:
     base = header["payload"]["history_base"]
-    name = f"rollout-*{glob.escape(Path(base['thread_id']).name)}.jsonl"
-    found = (file for folder in (path.parent, *session_folders()) for file in folder.glob(name) if file.is_file())
-    return next(((file, int(base["end_byte_offset"])) for file in found), None)
+    file = _rollout(base["thread_id"], path)
+    return (file, int(base["end_byte_offset"])) if file else None
 
 
-FORMAT = Format("Codex", _TYPES, _events, _link, _base)
+def _subagent(path: Path, entries: Iterator[RawEntry]) -> Subagent | None:
+    about = next(entries)["payload"]
+    parent = about["source"]["subagent"]["thread_spawn"]["parent_thread_id"]
+    session = str(about.get("session_id") or parent)
+    return Subagent(str(about["id"]), session, _rollout(parent, path), is_fork=bool(about.get("forked_from_id")))
+
+
+def _rollout(thread: str, near: Path) -> Path | None:
+    name = f"rollout-*{glob.escape(Path(thread).name)}.jsonl"
+    folders = chain([near.parent], session_folders())
+    return next((file for folder in folders for file in folder.glob(name) if file.is_file()), None)
+
+
+FORMAT = Format("Codex", _TYPES, _events, _link, _base, _subagent)

@@ -1,5 +1,6 @@
 """OpenCode 1 and 2, through `../opencode_plugin.mjs`. Installed loaders name its path."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from ranker.backends.relay import AgentModel
 from ranker.hosts.host import Host, Moment, SessionDatabase, Trigger, reply_to_plugin
 from ranker.hosts.opencode import database, folders, install
 from ranker.state import Kind
-from ranker.transcripts.events import Compacted, Said, Step
+from ranker.transcripts.events import Compacted, Said, Step, Subagent
 
 _TAIL_MESSAGES = 1000
 
@@ -20,22 +21,25 @@ def parse(event: dict[str, Any]) -> Trigger:
     if event.get("is_coming"):
         return Trigger(Moment.BEFORE_COMPACTION, cwd)
     latest = Said("user", text) if kind is Kind.COLD else Compacted(text)
+    parent, is_old = event.get("parent"), event.get("line") == 1
     return Trigger(
         Moment.MESSAGE if kind is Kind.COLD else Moment.COMPACTION,
         cwd,
-        session,
-        _steps(session, event.get("line") == 1) or [Step([latest], cwd)],
+        parent or session,
+        list(_steps(session, is_old)) or [Step([latest], cwd)],
         context_is_new=bool(event.get("context_is_new")),
         in_context=folders.always_loaded(Path(cwd)),
         model=AgentModel(**event["model"]) if event.get("model") else None,
+        subagent=Subagent(session, parent) if parent else None,
+        parent_steps=_steps(parent, is_old) if parent else (),
     )
 
 
-def _steps(session: str, is_old: bool) -> list[Step]:
+def _steps(session: str, is_old: bool) -> Iterator[Step]:
     for file in folders.databases():
         with suppress(MemhintError):
-            return list(database.steps(file / session, most=_TAIL_MESSAGES, prefers_old=is_old))
-    return []
+            yield from list(database.steps(file / session, most=_TAIL_MESSAGES, prefers_old=is_old))
+            return
 
 
 HOST = Host(

@@ -4,14 +4,14 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from memory_index.base.text import real_path
 from ranker.hosts.opencode.messages import Message, events_of
 from ranker.transcripts.branches import ODD_ENTRY, NoTranscriptError
-from ranker.transcripts.events import Step
+from ranker.transcripts.events import Step, Subagent
 
 _BUSY_SECONDS = 1
 
@@ -29,14 +29,14 @@ _OLD = _Tables("session", "message", "NULL", ("time_created", "id"))
 
 
 def sessions(database: Path, project: Path | None) -> dict[Path, str]:
-    """List them without the subagents'. One that version 2 has taken over counts once."""
+    """List them, and the subagents'. One that version 2 has taken over counts once."""
     found: dict[str, tuple[str, str]] = {}
     with _opened(database) as (sql, lines):
         for tables in reversed(lines):
             last = (
                 f"SELECT id || ' ' || time_updated FROM {tables.messages} WHERE session_id = own.id {_newest(tables)} 1"
             )
-            rows = sql.execute(f"SELECT id, directory, ({last}) FROM {tables.sessions} own WHERE parent_id IS NULL")
+            rows = sql.execute(f"SELECT id, directory, ({last}) FROM {tables.sessions} own")
             found |= {name: (str(folder), state) for name, folder, state in rows if state}
     folders = {folder for folder, _ in found.values()}
     own = {folder for folder in folders if not project or Path(real_path(folder)).is_relative_to(project)}
@@ -47,9 +47,11 @@ def steps(session: Path, since: float = 0, most: int = -1, prefers_old: bool = F
     """Yield a step for each message from the one of this time on, or for the `most` last, unless it is undone."""
     with _opened(session.parent) as (sql, lines):
         for tables in reversed(lines) if prefers_old else lines:
-            query = f"SELECT directory, revert FROM {tables.sessions} WHERE id = ?"
-            for cwd, revert in sql.execute(query, [session.name]).fetchall():
-                yield from _steps(sql, tables, session.name, str(cwd), revert, since, most)
+            query = f"SELECT directory, revert, parent_id FROM {tables.sessions} WHERE id = ?"
+            for cwd, revert, parent in sql.execute(query, [session.name]).fetchall():
+                subagent = Subagent(session.name, str(parent), session.parent / str(parent)) if parent else None
+                for step in _steps(sql, tables, session.name, str(cwd), revert, since, most):
+                    yield replace(step, session=subagent.session, subagent=subagent) if subagent else step
                 return
     raise NoTranscriptError(f"{session.parent} has no session {session.name}.")
 

@@ -8,8 +8,9 @@ from ranker.backends.relay import AgentModel
 from ranker.hosts.borrowing import Lender
 from ranker.hosts.host import Host, Moment, Trigger, reply_to_plugin
 from ranker.hosts.pi import folders, install
-from ranker.hosts.pi.transcript import FORMAT
+from ranker.hosts.pi.transcript import FORMAT, subagent_under
 from ranker.state import Kind, State
+from ranker.transcripts.branches import last_steps
 from ranker.transcripts.events import Step
 
 _JUDGE = Path(__file__).parent.with_name("pi_judge.mjs")
@@ -25,10 +26,11 @@ def parse(event: dict[str, Any]) -> Trigger:
     else:
         moment = Moment.COMMAND if event.get("manual") else Moment.MESSAGE if kind is Kind.COLD else Moment.COMPACTION
     entries = event.get("branch") or event.get("entries") or []
+    subagent = subagent_under(event["parent"], event["session"]) if event.get("parent") else None
     return Trigger(
         moment,
         cwd,
-        event.get("session"),
+        subagent.session if subagent else event.get("session"),
         steps=(Step(FORMAT.events_of(entry), cwd, FORMAT.link(entry).step) for entry in entries),
         cause=event.get("cause"),
         context_is_new=bool(event.get("context_is_new")),
@@ -37,6 +39,8 @@ def parse(event: dict[str, Any]) -> Trigger:
         ),
         state=State.from_text(event["text"], kind) if "text" in event else None,
         model=AgentModel(**event["model"]) if event.get("model") else None,
+        subagent=subagent,
+        parent_steps=last_steps(subagent.parent if subagent else None, FORMAT),
     )
 
 

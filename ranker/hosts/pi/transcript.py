@@ -1,10 +1,12 @@
 """The entries of a Pi session, in any of its format versions."""
 
 from collections.abc import Iterator
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 from ranker.transcripts.branches import Format, Link, RawEntry
-from ranker.transcripts.events import Compacted, Event, Injected, Output, Said, call_of, text_of
+from ranker.transcripts.events import Compacted, Event, Injected, Output, Said, Subagent, call_of, text_of
 
 _TYPES = ("session", "message", "compaction", "custom", "custom_message")
 
@@ -43,4 +45,15 @@ def _link(entry: RawEntry) -> Link:
     return Link(own, None if parent is None else str(parent), own, own if is_header else "", is_header, cwd=cwd)
 
 
-FORMAT = Format("Pi", _TYPES, _events, _link)
+def subagent_under(parent: dict[str, Any], own_session: str) -> Subagent:
+    """Read what the extension knows of the session that started another."""
+    return Subagent(own_session, str(parent["session"]), Path(parent["file"]) if parent.get("file") else None)
+
+
+def _subagent(path: Path, entries: Iterator[RawEntry]) -> Subagent | None:
+    header, *opening = takewhile(lambda entry: entry["type"] != "message", entries)
+    parents = (entry["data"] for entry in opening if entry.get("customType") == "memhint-parent")
+    return subagent_under(next(parents), str(header["id"]))
+
+
+FORMAT = Format("Pi", _TYPES, _events, _link, subagent=_subagent)

@@ -8,6 +8,7 @@ import { exchange, NO_ANSWER } from "./exchange.mjs";
 const told = new Set();
 const settled = new Set(); // sessions that will get no hint before their next compaction
 let command = installed;
+let latest; // the fields that every event of the command hooks has, and `agent.spawn` lacks
 let compaction; // the one that is being written
 
 async function start($) {
@@ -41,7 +42,7 @@ async function modelOf($) {
   return { provider: "anthropic", id: await $.session.model(), url: (await $.env.get("ANTHROPIC_BASE_URL")) ?? "" };
 }
 
-/** Resolves with the hint, if there is one. */
+/** Resolves with what the hook adds, if anything. */
 async function ask($, hook, event, about, signal) {
   const mod = { ...about, model: await modelOf($) };
   const answer = await exchange(hook, { ...event, mod }, (question, over) => askModel($, question, over), signal);
@@ -49,8 +50,8 @@ async function ask($, hook, event, about, signal) {
   const problem = answer === NO_ANSWER ? undefined : (answer.systemMessage ?? answer.problem);
   if (problem && !told.has(problem)) $.ui.log(problem.replace(/^memhint: /, ""));
   told.add(problem);
-  if (answer.again === false) settled.add(event.session_id);
-  return answer.hookSpecificOutput?.additionalContext;
+  if (answer.again === false && !event.tool_input) settled.add(event.session_id);
+  return answer.hookSpecificOutput?.additionalContext ?? answer.hookSpecificOutput?.updatedInput;
 }
 
 const isOurs = (event) => !event.memhint && !event.agent_id;
@@ -86,11 +87,29 @@ async function onStart($, event, next) {
 async function onPrompt($, event, next) {
   if (!isOurs(event)) return next(event);
   const hint = settled.has(event.session_id) ? undefined : await ask($, await start($), event, {}, next.signal);
+  const { session_id, transcript_path, cwd } = event;
+  latest = { session_id, transcript_path, cwd };
+  // To mark `PreToolUse` as handled would change the tool's input, so its command hook is told in this way.
+  await $.env.set("MEMHINT_MOD_SESSION", session_id);
   const result = await next(handled(event));
   const waiting = result.block ? undefined : await $.store.get(waitingKey(event));
   if (waiting) await $.store.delete(waitingKey(event));
   const hints = [waiting, hint].filter(Boolean);
   return hints.length ? { ...result, additionalContext: [...(result.additionalContext ?? []), ...hints] } : result;
+}
+
+async function onSpawn($, event, next) {
+  if (!latest) return next(event);
+  const { prompt, isolation, fork, tool_use_id: call, workflow } = event;
+  const asked = {
+    ...latest,
+    hook_event_name: "PreToolUse",
+    tool_name: "Agent",
+    tool_input: { prompt, isolation, subagent_type: fork ? "fork" : event.subagentType },
+    tool_use_id: workflow ? `${call} ${workflow.agentIndex}` : call,
+  };
+  const updated = await ask($, await start($), asked, {}, next.signal);
+  return next(updated ? { ...event, prompt: updated.prompt } : event);
 }
 
 /** While the summary is written, the hook gets the index and the judge ready. Nothing waits for that. */
@@ -123,6 +142,7 @@ export function register(on) {
   on("classic.SessionStart", onStart);
   on("prompt.submit", onQuestion);
   on("classic.UserPromptSubmit", onPrompt);
+  on("agent.spawn", onSpawn);
   on("classic.PreCompact", beforeCompaction);
   on("session.compact", onCompaction);
 }
