@@ -26,6 +26,7 @@ from ranker.evaluate.arms import Pinned, pin
 from ranker.evaluate.fit import Example, fit, grades_of
 from ranker.evaluate.suite import FOREIGN, STARTS, Case, Collection, load_suite, with_foreign_states
 from ranker.hub.spec import data_path
+from ranker.occasions import Occasion
 from ranker.scoring.context import Situation
 from ranker.scoring.model import COSINES, EMBEDDINGS, IN_LOG_ODDS, KEYWORDS, RULES, Table, tabulate
 from ranker.scoring.pool import choose_pool
@@ -54,10 +55,15 @@ KINDS = {
     f"{WRITTEN}, five notes": (0.1, 0.3, 0),
     "feedback": (0.5, 1, 0),
     "translated": (0.5, 1, 0),
+    "later": (0, 1, 0),
 }
 SPREAD = 2.0  # of the prior on a weight
 # These few are fitted afterwards, each on the examples of one kind, so that they cannot move the others.
-ADDED = {"feedback": ("feedback",), "translated": ("translated", "translated_meaning")}
+ADDED = {
+    "feedback": ("feedback",),
+    "translated": ("translated", "translated_meaning"),
+    "later": ("later", "later_size"),
+}
 OF_COSINES = ("plain_request", "plain_cosine", *ADDED["translated"])
 # The recorded verdicts and the grades come from one model. Any other judge will agree less, so its scores are lowered.
 JUDGE_DISCOUNT = 0.3  # in log-odds
@@ -88,7 +94,7 @@ class Labelled:
 
 
 def labelled(kind: str, pinned: Pinned, case: Case, past: Past, search: Search) -> Labelled:
-    table = tabulate(choose_pool(Situation(search, past, case.at)))
+    table = tabulate(choose_pool(Situation(search, past, case.at, is_later=case.occasion is Occasion.LATER)))
     names = [pinned.collection.key(search.corpus.files[number]) for number in table.pool.numbers]
     return Labelled(kind, pinned.collection.project, case, names, table)
 
@@ -147,6 +153,12 @@ def of_starts(pinned: Pinned) -> Iterator[Labelled]:
         remarks.append((case.session, Remark(case.at, search.query.term_ids, wanted, wrong)))
 
 
+def of_later_messages(pinned: Pinned) -> Iterator[Labelled]:
+    for case in pinned.collection.cases:
+        if case.moment == "message":
+            yield labelled("later", pinned, case, pinned.collection.past_of(case), searched(pinned, case))
+
+
 def collect(
     workspace: Workspace, collections: Iterable[Collection], make: Callable[[Pinned], Iterator[Labelled]]
 ) -> Iterator[Labelled]:
@@ -167,6 +179,7 @@ def gather(suite: Path, sessions: Path, embedder: str) -> list[Labelled]:
             *collect(multilingual, [written_notes()] * (embedder != "none"), of_translated),
             *collect(workspace, load_suite(sessions), of_cases),
             *collect(workspace, load_suite(sessions, moments=True), of_starts),
+            *collect(workspace, load_suite(sessions, moments=True), of_later_messages),
         ]
 
 

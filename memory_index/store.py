@@ -14,7 +14,7 @@ from memory_index.parse.toc import Entry
 from memory_index.sources import NoteFile
 
 # Raise this whenever the schema changes, or the blocks, passages or terms that a note gives.
-VERSION = 7
+VERSION = 8
 _STALE = "stale"
 
 _SCHEMA = """
@@ -63,7 +63,8 @@ class Store(Database):
         listed = json.dumps([astuple(entry) for entry in entries]) if entries else None
         lists = [[list(vars(item).values()) for item in items] for items in (note.blocks, note.passages)]
         whole = note.whole and list(vars(note.whole).values())
-        note_id = content_key(file.path + (body := json.dumps([*lists, whole, note.about, note.retired, note.asides])))
+        body = json.dumps([*lists, whole, note.about, note.retired, note.asides, note.occasions])
+        note_id = content_key(file.path + body)
         row = (note_id, os.fsencode(file.path), file.signature, digest, context if is_whole else _STALE, listed)
         self.sql.execute("INSERT INTO notes VALUES (?, ?, ?, ?, ?, ?)", row)
         self.sql.execute("INSERT INTO bodies VALUES (?, ?)", (note_id, body))
@@ -88,9 +89,9 @@ class Store(Database):
         with decoding():
             if content_key(os.fsdecode(row[1]) + row[0]) != note_id:
                 raise ValueError("this is not the body that was stored")
-            blocks, passages, whole, about, retired, asides = json.loads(row[0])
+            blocks, passages, whole, about, retired, asides, occasions = json.loads(row[0])
             parts = [Block(*block) for block in blocks], [Passage(*passage) for passage in passages]
-            return Note(*parts, whole and Block(*whole), about, retired, list(map(tuple, asides)))
+            return Note(*parts, whole and Block(*whole), about, retired, list(map(tuple, asides)), occasions)
 
     def corpus(self, files: Iterable[NoteFile]) -> Corpus:
         rows = self.sql.execute("SELECT path, id, passages, postings FROM notes LEFT JOIN terms ON note = id")

@@ -4,7 +4,7 @@ import re
 import threading
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cache, lru_cache
 
 import Stemmer
@@ -27,6 +27,7 @@ _WORD = rf"(?:[^\W{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff]){{1,80}}"
 _TOKEN = re.compile(rf"(?P<run>[{_UNSPACED}]+)|{_WORD}(?:[./\\-]{_WORD}){{0,12}}")
 _PLAIN_WORD = re.compile("[a-zß-öø-\u052f\u1e00-\u1fff]{2,40}")  # Latin, Greek or Cyrillic
 _CASE_CHANGE = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_JOINERS = tuple(map(re.compile, (r"[/\\]", r"\.", "[_-]")))  # the loosest first
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _SPECIAL_LATIN = re.compile("[\u00c0-\u02af]")
 _PARTICLE = "[的了吗呢吧是がをはのにでもと이가을를은는에의]"
@@ -86,14 +87,25 @@ def plain_words(text: str) -> list[str]:
     return _PLAIN_WORD.findall(_CASE_CHANGE.sub(" ", unicodedata.normalize("NFKC", text)).lower())
 
 
-def matched_words(text: str, weights: dict[str, float]) -> list[str]:
-    """List the text's own spellings of the weighted terms that it holds, weightiest first."""
-    found: dict[str, tuple[float, str]] = {}
-    for token in _TOKEN.finditer(unicodedata.normalize("NFKC", text)):
-        matched = [term for term in (*terms(token[0]), *(token["run"] or "")) if term in weights]
-        for term in matched if token["run"] else matched[:1]:
-            found.setdefault(term, (weights[term], term if token["run"] else token[0]))
-    return [word for _, word in sorted(found.values(), key=lambda entry: (-round(entry[0], 1), -len(entry[1])))]
+def matched_words(text: str, weights: dict[str, float]) -> dict[str, str]:
+    """Give the text's own spelling of each weighted term that it holds, with that term, weightiest first."""
+    found: dict[str, str] = {}
+    for token in _TOKEN.finditer(text):
+        if run := token["run"]:
+            found |= {term: term for term in (*terms(run), *run) if term in weights and term in run}
+        for term, word in () if run else _spellings(token[0], weights):
+            found.setdefault(term, word)
+    return {found[term]: term for term in sorted(found, key=lambda term: (-round(weights[term], 1), -len(term)))}
+
+
+def _spellings(word: str, wanted: Container[str]) -> Iterator[tuple[str, str]]:
+    """Yield a word if it is wanted whole, and else the wanted parts of a path or an identifier, each after its term."""
+    own = terms(word)
+    if own and own[0] in wanted:
+        yield own[0], word
+    elif any(term in wanted for term in own):
+        splits = [parts for joiner in _JOINERS if len(parts := joiner.split(word)) > 1]
+        yield from (found for parts in splits[:1] for part in parts for found in _spellings(part, wanted))
 
 
 @lru_cache(maxsize=100_000)

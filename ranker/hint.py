@@ -5,13 +5,12 @@ import re
 from dataclasses import dataclass
 
 from memory_index.base.text import MARKER, one_line, printable, without_markers
-from memory_index.parse.hint_text import CLOSING, OPENING
+from memory_index.parse.descriptions import shorten
+from memory_index.parse.hint_text import CLOSING, MAX_CHARACTERS, OPENING
 from ranker.results import Result
 
-MAX_TOKENS = 250
-MAX_CHARACTERS = 1500  # which even a single pointer may not pass
-_LENGTHS = ((70, 160), (70, 110), (50, 70), (30, 40))  # of a heading and a description
-_REASON_CHARACTERS = 70
+MAX_TOKENS = 250  # without the paths
+_HEADING_CHARACTERS, _REASON_CHARACTERS = 70, 110
 _TOKEN = re.compile(r"[A-Za-z]{1,8}|[^\w\s]{1,2}|\n|\S")  # about what a model's tokeniser makes
 
 
@@ -22,26 +21,22 @@ class Pointer:
 
 
 def compose(pointers: list[Pointer]) -> tuple[list[Pointer], str | None]:
-    """Write the hint, and return it with the pointers that there was room for."""
-    chosen = list(pointers)
-    while chosen:
-        for lengths in _LENGTHS:
-            text = "\n".join([OPENING, *(_line(pointer, *lengths) for pointer in chosen), CLOSING])
-            is_shortest = len(chosen) == 1 and lengths == _LENGTHS[-1]
-            if len(text) <= MAX_CHARACTERS and (is_shortest or len(_TOKEN.findall(text)) <= MAX_TOKENS):
-                return chosen, text
-        chosen.pop()
+    """Write the hint, and return it with the pointers that there was room for. None is shortened to make room."""
+    for count in range(len(pointers), 0, -1):
+        said = [_after_the_path(pointer) for pointer in pointers[:count]]
+        lines = [f"- {_path(pointer.result.path)}{rest}" for pointer, rest in zip(pointers, said, strict=False)]
+        text, tokens = "\n".join([OPENING, *lines, CLOSING]), _TOKEN.findall("\n".join([OPENING, *said, CLOSING]))
+        if len(text) <= MAX_CHARACTERS and (count == 1 or len(tokens) <= MAX_TOKENS):
+            return pointers[:count], text
     return [], None
 
 
-def _line(pointer: Pointer, heading_length: int, description_length: int) -> str:
+def _after_the_path(pointer: Pointer) -> str:
     result = pointer.result
-    heading = result.heading if len(result.heading) <= heading_length else result.heading.rpartition(" > ")[2]
-    label = ": ".join(
-        filter(None, [one_line(heading, heading_length), one_line(result.description, description_length)])
-    )
+    heading = result.heading if len(result.heading) <= _HEADING_CHARACTERS else result.heading.rpartition(" > ")[2]
+    label = ": ".join(filter(None, [one_line(heading, _HEADING_CHARACTERS), shorten(result.description)]))
     said = without_markers(f"{label} [{one_line(pointer.reason, _REASON_CHARACTERS)}]".lstrip())
-    return f"- {_path(result.path)}:{result.start_line}-{result.end_line} ({result.score:.2f}) {said}"
+    return f":{result.start_line}-{result.end_line} ({result.score:.2f}) {said}"
 
 
 def _path(path: str) -> str:

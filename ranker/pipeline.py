@@ -24,12 +24,12 @@ from ranker.tuning import Tuning
 from ranker.workspace import Workspace
 
 SURE = 0.5  # the score of a note that clearly fits
-LATER_BAR = 0.5  # for a pointer in mid-task; docs/evaluation.md has the precision that it gives
+LATER_BAR = 0.55  # for a pointer in mid-task; docs/evaluation.md has the precision that it gives
 
 
 def rank(workspace: Workspace, request: Request, run: Run) -> Report:
     config, caller = workspace.config, request.caller
-    query = weigh(request.state, run)
+    query, is_later = weigh(request.state, run), request.occasion is Occasion.LATER
     tuning = request.tuning or stored_tuning(request.sources, run)
 
     # 1. Catch up with the project's past, and with the notes on disk.
@@ -41,7 +41,8 @@ def rank(workspace: Workspace, request: Request, run: Run) -> Report:
             embedder = workspace.embedder(caller, run) if snapshot.corpus.files else None
             share = Share.SEARCH_BEFORE_NAMED_JUDGE if config.judge_is_named else 1
             search = retrieve(snapshot, query, embedder, run.within(share), request.embeds_all)
-            searched = tabulate(choose_pool(Situation(search, past, request.asked_at, tuning)), request.weights)
+            situation = Situation(search, past, request.asked_at, tuning, is_later)
+            searched = tabulate(choose_pool(situation), request.weights)
 
         # 3. Let a judge add its verdicts on the leaders.
         with run.timing("judge"):
@@ -54,8 +55,7 @@ def rank(workspace: Workspace, request: Request, run: Run) -> Report:
         blocks = best_blocks(notes, search, config.split)
         is_sure = _is_sure(blocks, searched)
         size = config.hint_size if is_sure or request.occasion is Occasion.START else 0
-        threshold = max(tuning.threshold(config), LATER_BAR if request.occasion is Occasion.LATER else 0)
-        blocks, hint = hint_for(blocks, search, size, threshold)
+        blocks, hint = hint_for(blocks, search, size, max(tuning.threshold(config), LATER_BAR * is_later))
 
     results = [block.result for block in blocks[: request.top]]
     ranking = Ranking(results, hint, judged.run if judged else None, run.timings, run.warnings)

@@ -52,8 +52,9 @@ def one_line(text: str, limit: int) -> str:
     line = " ".join(UNPRINTABLE.sub(" ", text[: limit * 8]).split())
     if len(line) <= limit:
         return line
-    cut = line.rfind(" ", limit * 2 // 3, limit)
-    return line[: cut if cut > 0 else limit - 1].rstrip(" ,;:…") + "…"
+    cut = line.rfind(" ", 0, limit)
+    is_unspaced = unicodedata.east_asian_width(line[limit - 1]) == "W"
+    return line[: cut if cut > 0 and not is_unspaced else limit - 1].rstrip(" ,;:…") + "…"
 
 
 def opening_and_end(text: str, size: int) -> str:

@@ -6,6 +6,7 @@ from memory_index.base.text import NOTE_EXTENSION, real_path
 
 OPENING = "<memhint> Automatic, optional hint: these memory notes may be relevant. Read only what helps."
 CLOSING = "</memhint>"
+MAX_CHARACTERS = 5000  # with the paths, and well within what the hosts pass on
 
 
 def _wrapped(words: str) -> str:
@@ -17,7 +18,7 @@ _HEAD = _wrapped(OPENING.removeprefix("<memhint> "))
 _POINTER_LINES = r"(?:[ \t]*\n[ \t>]*- [^\n]*:\d+-\d+ [^\n]*)*"
 _HINTS = re.compile(
     # Whole; cut short before its closing tag; or another tool's list of paths and scores.
-    rf"<memhint>\s*Automatic(?:(?!<memhint>).){{0,2500}}?</memhint>"
+    rf"<memhint>\s*Automatic(?:(?!<memhint>).){{0,{MAX_CHARACTERS}}}?</memhint>"
     rf"|(?:<memhint>\s*)?{_HEAD}{_POINTER_LINES}(?:\s*</memhint>)?"
     r"|Memory files that may be relevant[^\n]{0,40}:(?:\s+(?:- )?[^\n]{1,400}?\.(?:md|markdown) [01]\.\d+)+",
     re.DOTALL,

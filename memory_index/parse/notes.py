@@ -25,7 +25,7 @@ from memory_index.parse.toc import Entry
 DescribedBy = Literal["user", "author", "model", "extract"]
 
 PASSAGE_BYTES = 800
-_CARD_FIELDS = ("title", "name", "description", "summary", "read_when", "applies_when", "when_to_use", "tags")
+_CARD_FIELDS = ("title", "name", "description", "summary", *descriptions.OCCASION_FIELDS, "tags")
 
 DescriptionLookup = Callable[[str], str | None]
 Override = tuple[str | None, int | None, str]  # heading, part, description; no heading means the whole note
@@ -66,6 +66,7 @@ class Note:
     retired: str = ""  # the word with which it says that it no longer holds
     # Fields, captions and outer headings, which a block's range may leave out: the nearest block, a line, the text.
     asides: list[tuple[int, int, str]] = field(default_factory=list)
+    occasions: list[str] = field(default_factory=list)  # on which its author says to read it
 
     def split_into(self, split: Split) -> list[Block]:
         return [self.whole] if self.whole and split is Split.NOTES else self.blocks
@@ -121,10 +122,12 @@ def build_note(name: Path, lines: list[str], context: NoteContext, described: De
     said, source = (by_user, "user") if by_user else describe(heading, 1, text, extract)
     whole = Block(heading, 1, 1, last_line, shorten(said), source, text)
     if source == "author" and len(said) < _REMARK_CHARACTERS:  # a few words beside a link say too little for a judge
-        said = f"{said.rstrip('.')}. {descriptions.of_note({}, sections, heading)}"
+        said = f"{said.rstrip('.')}. {descriptions.of_note({}, sections, heading, is_for_card=True)}"
+    elif source == "extract":
+        said = extract(is_for_card=True)
     card, *rest = _card(name, title, fields, context.listed_as, said if source == "user" else "")
     about, retired = one_line(said, _ABOUT_CHARACTERS), retirement(fields, lines[body_start:])
-    note = Note([], [Passage(0, card)], whole, about, retired)
+    note = Note([], [Passage(0, card)], whole, about, retired, occasions=descriptions.occasions_in(fields))
     parts: Counter[str] = Counter()
     for number, section in enumerate(sections):
         heading = " > ".join(section.headings)

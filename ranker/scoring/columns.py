@@ -49,6 +49,10 @@ def columns_of(pool: Pool) -> Columns:
         # A message without a topic counts as small talk too, unless the signals cast half a vote.
         "small_talk": query.is_small_talk or (not query.has_topic and votes < 1 / 2),
     }
+    if query.state.is_delegated:  # many such tasks need no note, and few need the one that the project always reads
+        none["delegated"], notes["delegated_habits"] = 1, np.sum([notes[name] for name in HABITS], axis=0)
+    if pool.situation.is_later:  # a short message goes on with the work, and a long one may begin another
+        none |= {"later": 1, "later_size": none["state_size"]}
     if dense and dense.calibrated is not None:
         cosines = np.nan_to_num(pool.best(dense.calibrated))
         # A request that says what it is about needs a note which is close to it in absolute terms.

@@ -45,6 +45,7 @@ class Situation:
     past: Past  # only what was known at `asked_at`
     asked_at: float
     tuning: Tuning = UNTUNED
+    is_later: bool = False  # the state is a message in mid-task
 
     @property
     def state(self) -> State:
@@ -189,4 +190,4 @@ SIGNALS: dict[str, Callable[[Situation], Votes]] = {
 }
 HABITS = ("read_lately", "read_often")
 MIXED = ("cited", "named", "read_earlier", *HABITS, "changes_with_files")  # whose votes add up before they are weighed
-CONTEXT = {*MIXED, "plain_context", "has_habits"}  # the columns that `tune` scales together
+CONTEXT = {*MIXED, "plain_context", "delegated_habits", "has_habits"}  # the columns that `tune` scales together

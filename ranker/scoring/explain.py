@@ -26,13 +26,16 @@ _PLAIN_WORDS = {
     "its name, date or number in the request": ("cited",),
     "mentions in the conversation": ("named",),
     "reads in this session": ("read_earlier",),
-    "reads in past sessions": ("read_lately", "read_often", "has_habits"),
+    "reads in past sessions": ("read_lately", "read_often", "has_habits", "delegated_habits"),
     "reading habits learnt by tune": ("prior",),
     "commits with the files in use": ("changes_with_files",),
     "context, against a plain request": ("plain_context",),
     "links from the top notes": ("linked",),
     "your feedback": ("feedback",),
-    "the chance that no note is needed": ("no_note", "memory_size", "state_size", "unknown_words", "translated"),
+    "the chance that no note is needed": (
+        *("no_note", "memory_size", "state_size", "unknown_words"),
+        *("translated", "delegated", "later", "later_size"),
+    ),
     "a message without a topic": ("small_talk",),
     "being a copy, or retired": ("set_aside",),
     "replacing a retired note": ("successor",),
@@ -171,7 +174,7 @@ class Report:
         candidate = replace(block.candidate, passage=query.state.without_secrets(block.candidate.passage))
         return Reason(
             passage=candidate.excerpt(query),
-            terms=matched_words(candidate.passage, query.term_weights)[:_TERMS],
+            terms=list(matched_words(candidate.passage, query.term_weights))[:_TERMS],
             shares={name: round(value / total, 3) for name, value in parts},
             judge=block.note.verdict,
         )

@@ -50,10 +50,14 @@ class Table:
     def ranked_numbers(self) -> list[int]:
         return [*self.pool.numbers[self.order].tolist(), *self.pool.rest]
 
+    @cached_property
+    def _averages(self) -> dict[str, float]:
+        kept = np.flatnonzero(self.columns["set_aside"][:NO_NOTE] == 0)
+        return {name: float(part[kept].mean()) for name, part in self.parts.items()}
+
     def lead_of(self, row: int) -> dict[str, float]:
         """Give what each column adds to this note, over its average among those that are not set aside."""
-        kept = np.flatnonzero(self.columns["set_aside"][:NO_NOTE] == 0)
-        leads = {name: float(part[row] - part[kept].mean()) for name, part in self.parts.items()}
+        leads = {name: float(part[row]) - self._averages[name] for name, part in self.parts.items()}
         return {name: lead for name, lead in leads.items() if abs(lead) > 1e-9}
 
     def weakest(self, row: int) -> str:

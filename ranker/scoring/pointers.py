@@ -1,7 +1,6 @@
 """From the table to the hint: which block stands for each note, and the reason that is given for it."""
 
 import os
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
@@ -9,21 +8,17 @@ import numpy as np
 
 from memory_index.base import Split
 from memory_index.base.arrays import Floats
-from memory_index.redaction import redact
-from memory_index.terms import terms
 from ranker.hint import Pointer, compose
 from ranker.results import Result
 from ranker.scoring.model import Table
 from ranker.scoring.pool import Pool
+from ranker.scoring.wording import Wording
 from ranker.search.blocks import Candidate, candidates_of, with_the_words
 from ranker.search.retrieve import Search
 from ranker.state import State
-from ranker.state.intent import is_routine
 
 _BLOCKS_PER_NOTE = 2
 _SECOND_BLOCK_SHARE = 0.4  # of its note's score, at most: it tells the reader less than another note does
-_MATCHED_WORDS, _LONGEST_WORD = 3, 30
-_SUBJECT_WEIGHT = 3.0  # of a word that says what the note or the block is about
 
 
 @dataclass(frozen=True)
@@ -53,8 +48,8 @@ def leading_notes(table: Table, count: int, verdicts: Floats | None = None) -> l
             continue
         verdict = None if verdicts is None or np.isnan(verdicts[row]) else float(verdicts[row])
         reason = table.reason(row)
-        is_chosen_whole = reason and len(blocks) > 1 and not _is_answered_by_a_part(table.pool, row)
-        shown = [blocks[0].as_whole_note()] if is_chosen_whole else blocks
+        is_clear = blocks[0].stands_out and (not reason or _is_answered_by_a_part(table.pool, row))
+        shown = blocks if is_clear or len(blocks) == 1 else [blocks[0].as_whole_note()]
         notes.append(RankedNote(shown, float(table.scores[row]), table.lead_of(row), verdict, reason))
     return notes
 
@@ -81,14 +76,14 @@ def hint_for(
     blocks: list[ScoredBlock], search: Search, size: int, threshold: float
 ) -> tuple[list[ScoredBlock], str | None]:
     """Write the hint for the leading blocks that score enough, and mark those that it points to."""
-    blocks = [replace(block, result=_redacted(block.result, search.query.state)) for block in blocks]
-    best: dict[int, ScoredBlock] = {}
-    for block in blocks:
+    best: dict[int, int] = {}  # each note's place among the blocks
+    for at, block in enumerate(blocks):
         if block.result.score >= threshold and len(best) < size:
-            best.setdefault(block.candidate.number, block)
-    chosen, hint = compose([Pointer(block.result, _reason_for(block, search)) for block in best.values()])
-    marked = (replace(block.result, hinted=any(block.result is one.result for one in chosen)) for block in blocks)
-    return [replace(block, result=result) for block, result in zip(blocks, marked, strict=True)], hint
+            best.setdefault(block.candidate.number, at)
+    chosen, hint = compose([_pointer(blocks[at], search) for at in best.values()])
+    results = {at: pointer.result for at, pointer in zip(best.values(), chosen, strict=False)}
+    safe = (results.get(at) or _redacted(block.result, search.query.state) for at, block in enumerate(blocks))
+    return [replace(block, result=result) for block, result in zip(blocks, safe, strict=True)], hint
 
 
 def _is_answered_by_a_part(pool: Pool, row: int) -> bool:
@@ -104,17 +99,10 @@ def _redacted(result: Result, state: State) -> Result:
     return replace(result, heading=safe(result.heading), description=safe(result.description))
 
 
-def _reason_for(block: ScoredBlock, search: Search) -> str:
-    """Say in a few words why a note is hinted. Matches are spelled as in the state, so none gives the note away."""
-    reason, candidate, query = block.note.reason, block.candidate, search.query
+def _pointer(block: ScoredBlock, search: Search) -> Pointer:
+    wording, reason, retired = Wording(block.candidate, search), block.note.reason, block.candidate.retired
+    result = replace(block.result, description=wording.description(is_chosen_by_text=not reason), hinted=True)
     if not reason:
-        card = search.snapshot.passage_text(int(search.corpus.starts[candidate.number]))
-        about = dict.fromkeys(terms(f"{candidate.block.heading}\n{card or ''}"), _SUBJECT_WEIGHT)
-        spellings = query.spellings(dict.fromkeys(terms(candidate.passage), 1.0) | about)
-        words = [word for word in spellings if len(word) <= _LONGEST_WORD]
-        if (public := redact(query.text)) != query.text:
-            public = unicodedata.normalize("NFKC", public)  # as the spellings are
-            words = [word for word in words if word in public]
-        telling = [word for word in words if not is_routine(word)] or words
-        reason = f"matches: {', '.join(dict.fromkeys(telling[:_MATCHED_WORDS]))}" if words else "close to the topic"
-    return f"{candidate.retired}, no longer holds; {reason}" if candidate.retired else reason
+        reason = f"matches: {', '.join(words)}" if (words := wording.matches()) else "close to the topic"
+    reason = f"{retired}, no longer holds; {reason}" if retired else reason
+    return Pointer(_redacted(result, search.query.state), reason)

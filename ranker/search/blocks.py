@@ -17,6 +17,7 @@ from ranker.state.query import Query
 
 _CARD_CHARACTERS = 180
 _EXCERPT_BYTES = 240
+_CLEAR_WORDS, _CLEAR_COSINE = 1.5, 0.1  # the factor and the difference by which a block leads the next
 _MOST_PASSAGES = 1000  # of one note, so that a huge one does not slow every query
 
 
@@ -28,6 +29,8 @@ class Candidate:
     passage: str  # the block's best match: its place in the note on the first line, then its text
     margin: float  # how far it is behind its note's best block
     note: Note
+    section: Block  # that matched, also where the block is the whole note
+    stands_out: bool  # it clearly answers better than any other of its note's
 
     @property
     def retired(self) -> str:
@@ -85,7 +88,8 @@ def candidates_of(search: Search, number: int) -> list[Candidate]:
     scores[0] = scores.min()
     looked_at = np.array(sorted({0, *np.argsort(-scores, kind="stable")[:_MOST_PASSAGES].tolist()}))
     scores = scores[looked_at]
-    scores += np.ptp(scores) * _answers(search, number, note, looked_at.tolist())
+    answers = _answers(search, number, note, looked_at.tolist())
+    scores += np.ptp(scores) * answers
     margins: dict[int, float] = {}
     shown: dict[int, str] = {}
     order = np.argsort(-scores, kind="stable")
@@ -93,8 +97,22 @@ def candidates_of(search: Search, number: int) -> list[Candidate]:
         margins.setdefault(note.passages[at].block, margin)
         if at:
             shown.setdefault(note.passages[at].block, note.passages[at].text)
-    file, card = search.corpus.files[number], note.passages[0].text
-    return [Candidate(number, file, note.blocks[at], shown.get(at, card), own, note) for at, own in margins.items()]
+    file, card, best = search.corpus.files[number], note.passages[0].text, next(iter(margins))
+    owners = np.array([note.passages[at].block for at in looked_at])[1:]
+
+    def best_and_next(values: Floats) -> tuple[float, float]:
+        return values[1:][owners == best].max(initial=0), values[1:][owners != best].max(initial=0)
+
+    words, rival_words = best_and_next(answers)
+    cosines = search.dense.cosines[search.corpus.passages_of(number)[looked_at]] if search.dense else 0 * answers
+    cosine, rival_cosine = best_and_next(cosines)
+    is_clear = words > _CLEAR_WORDS * rival_words or cosine > _CLEAR_COSINE + rival_cosine
+    return [
+        Candidate(
+            number, file, note.blocks[at], shown.get(at, card), own, note, note.blocks[at], is_clear and at == best
+        )
+        for at, own in margins.items()
+    ]
 
 
 def _answers(search: Search, number: int, note: Note, passages: list[int]) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from memory_index.base import Run
 from memory_index.base.arrays import Floats
 from memory_index.base.text import opening_and_end
-from memory_index.terms import located_terms, matched_words, term_id
+from memory_index.terms import located_terms, term_id
 from ranker.state import Kind, Role, State, intent
 from ranker.state.clean import MAX_STATE_CHARACTERS, finished_spans
 from ranker.state.days import without_days
@@ -26,7 +26,6 @@ _EMBEDDED_SHARE = 0.25  # a line that counts for less is left to the keywords
 _WINDOW_BYTES = 600
 _MAX_WINDOWS = 8
 _QUOTE_WORDS = 4
-_SPELLED, _LONGEST_WORD = 20, 80
 _WORD = re.compile(r"[^\W\d_]+")
 
 
@@ -88,15 +87,6 @@ class Query:
     @property
     def term_ids(self) -> tuple[int, ...]:
         return tuple(map(term_id, self.term_weights))
-
-    def spellings(self, shared: dict[str, float]) -> list[str]:
-        """List the state's own words for those of the terms that it holds, by their weight there and as given."""
-        weights = {term: own * self.term_weights[term] for term, own in shared.items() if term in self.term_weights}
-        places = sorted(
-            {self._term_places[term] for term in sorted(weights, key=lambda term: -weights[term])[:_SPELLED]}
-        )
-        words = (re.split(r"[\s,;()]", self.text[at : at + _LONGEST_WORD])[0] for at in places)
-        return matched_words(" ".join(words), weights)
 
     @cached_property
     def windows(self) -> list[Window]:
