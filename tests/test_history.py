@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -129,7 +130,7 @@ def test_runs_that_a_wrong_clock_dated_in_the_future_are_not_the_last_and_are_dr
     for hours in (1, 24, 24 * 3650):
         at = real.at + 3600 * hours
         name = time.strftime("%Y%m%d-%H%M%S-0", time.gmtime(at))
-        history.record(real.model_copy(update={"id": name, "at": at, "state": SEA}))
+        history.record(replace(real, id=name, at=at, state=SEA))
     assert [run["state"] for run in memhint_json("log")["runs"]] == [AIR, SEA, SEA, SEA]
     assert "zeppelin" in memhint("feedback", "--wrong", "air.md").stdout
     monkeypatch.setattr(history, "KEPT_RUNS", 2)

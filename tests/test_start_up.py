@@ -38,12 +38,12 @@ def test_a_prompt_that_needs_no_hint_imports_only_a_little_of_the_standard_libra
 
 def test_a_hint_imports_each_heavy_library_in_one_process_or_in_none(examples, tmp_path):
     memhint("index")
+    hook_prompt("hi", session_id="earlier")  # which has checked the settings
     reply, hook, worker = imported(tmp_path, (EXAMPLES / "first-message.txt").read_text())
     assert "<memhint>" in str(reply)
-    assert "pydantic" in hook - worker
     assert "numpy" in worker - hook
     unused = {"typer", "rich", "httpx2", "jinja2", "filelock", "yaml", "markdown_it", "watchdog", "numpy.ma"}
-    assert not (hook | worker) & {*unused, "ranker.judges.local"}
+    assert not (hook | worker) & {*unused, "pydantic", "ranker.judges.local"}
 
 
 @pytest.mark.parametrize("variables", [{}, {"XDG_CACHE_HOME": "/var/tmp/x"}, {"MEMHINT_HOME": "~/moved"}])

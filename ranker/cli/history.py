@@ -2,6 +2,7 @@
 
 import os
 from contextlib import ExitStack
+from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
@@ -50,7 +51,7 @@ def log(
     elif run:
         found = _find(run, everything)
         read = notes_read_after([found]).get(found.id)
-        print_json(found.model_dump() | {"read": read}) if as_json else _print_run(found, read)
+        print_json(asdict(found) | {"read": read}) if as_json else _print_run(found, read)
     else:
         _list(_runs(everything, _LISTED_RUNS), everything, as_json)
 
@@ -58,7 +59,7 @@ def log(
 def _list(runs: list[HookRun], everything: bool, as_json: bool) -> None:
     read = notes_read_after(runs)
     if as_json:
-        print_json({"runs": [one.model_dump() | {"read": read.get(one.id)} for one in runs]})
+        print_json({"runs": [asdict(one) | {"read": read.get(one.id)} for one in runs]})
     elif runs:
         print("\n".join(run_table(runs, read, terminal_width())))
         print("\nRead: how many of the hinted notes the agent then opened; ? if that is unknown.")

@@ -4,21 +4,28 @@ import json
 import pickle
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
 from queue import SimpleQueue
 
 import ranker
-from memory_index.base import Code, Deadline, MemhintError, NoMemoryError, Run
+from memory_index.base import Code, Deadline, MemhintError, NoMemoryError, Run, Share
 from memory_index.sources import Sources, base_of
-from ranker import pipeline
+from ranker import pipeline, storage
 from ranker.backends.relay import Relay
+from ranker.errors import OutOfTimeError
 from ranker.folders import Finder
 from ranker.hook import background
 from ranker.hook.supervisor import EvidenceTask, HintTask, Job
 from ranker.hosts import HOSTS
 from ranker.hosts.host import Answer, Outcome
-from ranker.judges.policy import Caller
+from ranker.hub.fetch import on_disk
+from ranker.hub.spec import ModelSource
+from ranker.judges import Judge
+from ranker.judges.policy import Caller, Choice
 from ranker.request import Request
 from ranker.settings.config import Settings
 from ranker.state import Kind
@@ -87,7 +94,9 @@ def _hint(job: Job, task: HintTask, settings: Settings, sources: Sources, caller
         state, sources, caller, _RECORDED_BLOCKS, mode=job.host, trigger=job.trigger, past=settings.project
     )
     request = replace(request, session=task.session, occasion=task.occasion, embeds_all=not settings.config.background)
-    with Workspace(settings.config) as workspace:
+    with ExitStack() as turn, Workspace(settings.config) as workspace:
+        if state.is_delegated:
+            workspace.open_judge = partial(_open_in_turn, turn, workspace.open_judge)
         report = pipeline.rank(workspace, request, run)
     ranking = report.ranking
     record = {
@@ -104,3 +113,16 @@ def _hint(job: Job, task: HintTask, settings: Settings, sources: Sources, caller
     answer = Answer(outcome, ranking.hint, report.why_hinted(), problem, warnings=run.warnings, record=record)
     answer = replace(answer, to_mend=[notice.message for notice in run.notices if notice.code is Code.TO_MEND])
     return replace(answer, is_doubtful=task.state.kind is Kind.COLD and not report.is_sure)
+
+
+def _open_in_turn(
+    turn: ExitStack, open_judge: Callable[[Choice, str, Run], Judge], choice: Choice, device: str, run: Run
+) -> Judge:
+    """Subagents start together. They queue for a local judge, of which the memory may not hold one for each."""
+    if isinstance(spec := choice.spec, Path) or (isinstance(spec, ModelSource) and on_disk(spec)):
+        try:
+            wait = run.deadline.share(Share.WAIT_FOR_MODELS).lock_timeout
+            turn.enter_context(storage.locked(storage.cache() / "judge", wait))
+        except OSError:
+            raise OutOfTimeError("it was busy with another subagent.") from None
+    return open_judge(choice, device, run)

@@ -52,7 +52,7 @@ def handle(
 
     config = None
     with suppress(Exception):  # the worker's answer has the reason
-        config = load_settings(Path(trigger.cwd)).config
+        config = load_settings(Path(trigger.cwd), is_in_a_hurry=True).config
     if trigger.moment is not Moment.COMMAND and (is_disabled() or (config and config.paused)):
         mark.set(0)
         return Answer(Outcome.PAUSED)

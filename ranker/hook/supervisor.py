@@ -76,8 +76,10 @@ def supervise(job: Job, started: float, worker: Child, announces: bool = False) 
 
 def _settings_for(job: Job) -> Settings:
     """A hook's own flag does not force a shared server, as it would for a person."""
-    config = (settings := load_settings(Path(job.cwd))).config
-    spec = parse_spec(job.judge or config.judge)
+    config = (settings := load_settings(Path(job.cwd), is_in_a_hurry=True)).config
+    if job.judge is None:
+        return settings
+    spec = parse_spec(job.judge)
     is_shared = config.judge_shared and (spec == config.judge_spec or same_server(spec, config.judge_spec))
     return settings.overridden(judge=job.judge, judge_shared=is_shared)
 

@@ -4,10 +4,9 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
-
-from pydantic import BaseModel
 
 from memory_index.base import MemhintError, Run
 from memory_index.base.text import opening_and_end
@@ -21,15 +20,17 @@ _STATE_BYTES = 30_000
 _CLOCK_SLACK_SECONDS = 10
 
 
-class _Record(BaseModel):
+@dataclass(kw_only=True)
+class _Record:
     id: str
     at: float  # seconds since the epoch
     project: str
     kind: str
     state: str = ""
-    folders: list[str] = []
+    folders: list[str] = field(default_factory=list)
 
 
+@dataclass(kw_only=True)
 class HookRun(_Record):
     host: str
     trigger: str
@@ -39,13 +40,13 @@ class HookRun(_Record):
     outcome: str  # hinted, silent, no notes or failed
     shadow: bool = False  # then nothing was delivered
     hint: str | None = None
-    results: list[dict[str, Any]] = []
+    results: list[dict[str, Any]] = field(default_factory=list)
     judge: str | None = None
     judge_changed_hint: bool | None = None
     seconds: float
-    timings: dict[str, float] = {}
+    timings: dict[str, float] = field(default_factory=dict)
     problem: str | None = None
-    warnings: list[str] = []
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def time(self) -> str:
@@ -56,10 +57,11 @@ class HookRun(_Record):
         return [result["path"] for result in self.results if result["hinted"]]
 
 
+@dataclass(kw_only=True)
 class Feedback(_Record):
-    hinted: list[str] = []
-    wanted: list[str] = []
-    wrong: list[str] = []
+    hinted: list[str] = field(default_factory=list)
+    wanted: list[str] = field(default_factory=list)
+    wrong: list[str] = field(default_factory=list)
 
     @property
     def relevant(self) -> dict[str, float]:
@@ -75,12 +77,12 @@ def _folder(kind: type[_Record]) -> Path:
 
 
 def record(run: HookRun) -> None:
-    run = HookRun(**redact_record(run.model_dump()))
+    run = HookRun(**redact_record(asdict(run)))
     run.state = opening_and_end(run.state, _STATE_BYTES)
     versioned.write(_folder(HookRun) / f"{run.id}.json", run, Format.RECORD)
     for path in sorted(_files(HookRun), key=_is_named_for_the_future)[KEPT_RUNS:]:
         with suppress(MemhintError, OSError):
-            versioned.read(path, _Record, Format.RECORD)  # what a newer memhint wrote is left to that one
+            versioned.read_document(path, Format.RECORD)  # what a newer memhint wrote is left to that one
             path.unlink()
 
 
@@ -97,7 +99,7 @@ def add_feedback(run: HookRun, wanted: list[str], wrong: list[str]) -> Feedback:
     """Add to what was said of this run before. The later word on a note wins."""
     path = _folder(Feedback) / f"{run.id}.json"
     with storage.locked(_folder(Feedback)):
-        shared = run.model_dump(include=set(_Record.model_fields))
+        shared = {one.name: getattr(run, one.name) for one in fields(_Record)}
         said = versioned.read(path, Feedback, Format.RECORD) if path.exists() else Feedback(**shared, hinted=run.hinted)
         said.wanted = sorted({*said.wanted, *wanted}.difference(wrong))
         said.wrong = sorted({*said.wrong, *wrong}.difference(wanted))

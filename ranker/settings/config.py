@@ -3,7 +3,8 @@
 import json
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
 from functools import cache
@@ -147,10 +148,10 @@ def user_file() -> Path:
     return storage.home() / "config.toml"
 
 
-def load_settings(start: Path | None = None) -> Settings:
-    checkout = find_checkout(start or Path.cwd())
-    tables, ignored = _tables(checkout)
-    layers = {origin: validate(table, origin) for origin, table in tables.items()}
+def load_settings(start: Path | None = None, is_in_a_hurry: bool = False) -> Settings:
+    checkout, check = find_checkout(start or Path.cwd()), _validate_once if is_in_a_hurry else validate
+    tables, ignored = _tables(checkout, check)
+    layers = {origin: check(table, origin) for origin, table in tables.items()}
     values: dict[str, Any] = {}
     origins: dict[str, str] = {}
     for origin, table in tables.items():
@@ -158,7 +159,7 @@ def load_settings(start: Path | None = None) -> Settings:
             adds = key in _ADDING_UP and key in values
             values[key] = values[key] + getattr(layers[origin], key) if adds else getattr(layers[origin], key)
             origins[key] = f"{origins[key]} and {origin}" if adds else origin
-    return Settings(validate(values, "The settings"), checkout, origins, layers, ignored)
+    return Settings(check(values, "The settings"), checkout, origins, layers, ignored)
 
 
 def settings_with(judge: str | None, **given: object) -> Settings:
@@ -172,7 +173,9 @@ def table_names(checkout: Checkout) -> list[str]:
     return list(dict.fromkeys(map(str, (checkout.repository, checkout.main, checkout.root))))
 
 
-def _tables(checkout: Checkout) -> tuple[dict[str, dict[str, Any]], tuple[str, ...]]:
+def _tables(
+    checkout: Checkout, check: Callable[[dict[str, Any], str], Config]
+) -> tuple[dict[str, dict[str, Any]], tuple[str, ...]]:
     """Read the layers, by their origins, and word a warning for each key of the repository's that is left out."""
     personal = read_table(mine := user_file())
     projects = personal.pop("projects", {})
@@ -181,7 +184,7 @@ def _tables(checkout: Checkout) -> tuple[dict[str, dict[str, Any]], tuple[str, .
     for_project = {f"{mine} (for {name})": projects.get(name, {}) for name in table_names(checkout)}
     file = (checkout.root if (checkout.root / PROJECT_FILE).exists() else checkout.main) / PROJECT_FILE
     shared = read_table(file)
-    refused = _refused(validate(shared, str(file)), validate(personal, str(mine)), checkout) if shared else []
+    refused = _refused(check(shared, str(file)), check(personal, str(mine)), checkout) if shared else []
     ignored = tuple(
         f"Ignored `{key}` in {file}: only you can allow that value, and no repository. "
         f"To decide it yourself: memhint config set --project {key} VALUE"
@@ -245,6 +248,18 @@ def validate(values: dict[str, Any], origin: str) -> Config:
         raise MemhintError(f"{origin}: {error}") from None
     except ValidationError as error:
         raise MemhintError(f"{origin}: {first_fault(error)}, not {error.errors()[0]['input']!r}.") from None
+    return config
+
+
+def _validate_once(values: dict[str, Any], origin: str) -> Config:
+    """Remember the outcome, since importing pydantic would be a sixth of a hook's work."""
+    memo, key = storage.Memo(storage.cache(), "settings"), [storage.fingerprint(Path(__file__)), ascii(values)]
+    models = {name: values[name] for name in MODEL_KEYS if name in values}  # which may hold a login, and never change
+    with suppress(TypeError, ValueError):  # they are new, or the memo is damaged
+        config = Config(**memo.get(key), **models, given=frozenset(values))
+        return replace(config, strategy=Strategy(config.strategy), split=Split(config.split))
+    config = validate(values, origin)
+    memo.set(key, {name: value for name, value in config.values(only_set=True).items() if name not in models})
     return config
 
 

@@ -6,9 +6,10 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import asdict
 from enum import Enum
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from memory_index.base import NO_DEADLINE, Deadline, MemhintError, first_fault
 from ranker import storage
@@ -55,28 +56,32 @@ class NewerError(MemhintError):
 
 
 def read(path: Path, kind: type[D], form: Format) -> D:
-    """Read a file. One that `migrate` has not reached, or cannot write, is migrated in memory."""
     from pydantic import TypeAdapter, ValidationError
 
     try:
-        document = json.loads(path.read_bytes())
-        for step in _steps(path, document, form):
-            document = step.change(document)
-        return TypeAdapter(kind).validate_python(document)
-    except OSError as error:
-        raise MemhintError(f"Cannot read {path}: {error.strerror}.") from error
+        return TypeAdapter(kind).validate_python(read_document(path, form))
     except ValidationError as error:
         raise MemhintError(f"{path} is damaged: {first_fault(error)}.") from None
+
+
+def read_document(path: Path, form: Format) -> Document:
+    """Read a file unchecked. One that `migrate` has not reached, or cannot write, is migrated in memory."""
+    try:
+        document: Document = json.loads(path.read_bytes())
+        for step in _steps(path, document, form):
+            document = step.change(document)
+    except OSError as error:
+        raise MemhintError(f"Cannot read {path}: {error.strerror}.") from error
     except _DAMAGE as error:
         raise MemhintError(f"{path} is damaged: it is not a JSON object of its format, with a version.") from error
+    return document
 
 
-def write(path: Path, document: object, form: Format) -> None:
-    from pydantic import TypeAdapter
-
+def write(path: Path, document: Any, form: Format) -> None:
+    """Write a dataclass."""
     try:
         storage.private_folder(path.parent)
-        _save(path, TypeAdapter(type(document)).dump_python(document), form)
+        _save(path, asdict(document), form)
     except OSError as error:
         raise MemhintError(f"Cannot write {path}: {error.strerror}.") from error
 
