@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from itertools import count
@@ -28,6 +29,7 @@ from ranker import Ranker, storage
 ROOT = Path(__file__).resolve().parents[1]
 QUICK_ROUNDS, SLOW_ROUNDS = 31, 3
 PROMPT = "The payment webhook fires twice when the provider retries"
+TASK = f"{PROMPT}. Find out why, and report the files and lines that matter. " * 20  # as long as real ones
 Row = tuple[str, float, float, float]  # what is compared, the two times, and the target for their ratio
 numbers = count()
 
@@ -70,6 +72,20 @@ def hooks(notes: Path, before: Path) -> Iterator[Row]:
     print(f"A hint's peak memory: {run('-m', 'ranker', 'hint', PROMPT, '--json')[1]:.0f} MB")
 
 
+def burst(notes: Path, before: Path) -> Iterator[Row]:
+    def spawn(_: int) -> str:
+        call = {"tool_name": "Agent", "tool_use_id": next(numbers), "tool_input": {"prompt": TASK}}
+        event = {"hook_event_name": "PreToolUse", "session_id": "parent", "cwd": str(Path.cwd())} | call
+        return python("-m", "ranker", "hook", "claude-code", given=json.dumps(event))
+
+    def together(count: int) -> None:
+        with ThreadPoolExecutor(count) as pool:
+            assert all("<memhint>" in reply for reply in pool.map(spawn, range(count)))
+
+    python("-m", "ranker", "index")
+    yield "Eight subagents at once, over one", *compared(SLOW_ROUNDS, partial(together, 8), partial(together, 1)), 5
+
+
 def indexing(notes: Path, before: Path) -> Iterator[Row]:
     earlier = partial(index, notes, PYTHONPATH=str(before))
     yield "Indexing before, over now", *compared(SLOW_ROUNDS, earlier, partial(index, notes)), 2.5
@@ -96,7 +112,7 @@ def resident(notes: Path, before: Path) -> Iterator[Row]:
     yield "A resident query, 10,000 notes over 1,000", *seconds, 2
 
 
-PARTS = {part.__name__: part for part in (hooks, indexing, busy, resident)}
+PARTS = {part.__name__: part for part in (hooks, burst, indexing, busy, resident)}
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from enum import Enum, auto
+from enum import StrEnum, auto
 
 from ranker.settings.config import Config, Strategy
 from ranker.state import Kind
@@ -11,7 +11,7 @@ from ranker.transcripts.events import Subagent
 TRIES = 3  # messages at which a context may earn its hint, as long as the ranker is silent or in doubt
 
 
-class Occasion(Enum):
+class Occasion(StrEnum):
     START = auto()  # the context has no hint yet
     SECOND = auto()  # it has a doubtful one, so another needs a note that clearly fits
     LATER = auto()  # in mid-task, where a hint interrupts, and each pointer must be sure

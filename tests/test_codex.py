@@ -56,6 +56,22 @@ def test_approval_is_left_to_the_user_and_doctor_agrees_with_codex_on_it(server,
 
 
 @pytest.mark.slow
+def test_an_upgrade_keeps_the_approvals_and_says_which_hook_needs_one(server, memory):
+    memhint("install", "codex")
+    older = json.loads((file := Path.home() / ".codex/hooks.json").read_text())
+    del older["hooks"]["SubagentStart"]
+    file.write_text(json.dumps(older))
+    trust(server)
+    assert problems() == []
+    assert "Trust SubagentStart" in " ".join(memhint("install", "codex").stdout.split())
+    assert [event for (event, _), status in trust(server, approves=False).items() if status != "trusted"] == [
+        "subagentStart"
+    ]
+    trust(server)
+    assert problems() == []
+
+
+@pytest.mark.slow
 def test_the_users_own_hooks_keep_their_approval(server, memory):
     file = (
         write(Path.home() / ".codex", {"hooks.json": json.dumps({"hooks": {"SessionStart": [THEIRS]}})}) / "hooks.json"

@@ -31,7 +31,7 @@ def commands(text):
 @posix
 @each_host
 def test_a_hook_that_only_mentions_memhint_is_the_users(memory, host):
-    start, ours, _ = commands(change(host, Config()))
+    start, ours, *_ = commands(change(host, Config()))
     theirs = [
         f"~/bin/audit.sh; memhint hook {host} --memory ~/notes",
         f"memhint hook {host}",
@@ -45,7 +45,7 @@ def test_a_hook_that_only_mentions_memhint_is_the_users(memory, host):
     before = {"hooks": {"UserPromptSubmit": [group], "Stop": [group]}}
     file = write(Path.home(), {FILES[host]: json.dumps(before)}) / FILES[host]
     assert "a hook of your own that runs memhint" in memhint("install", host).stdout
-    assert sorted(commands(file.read_text())) == sorted([*theirs, *theirs, start, ours, ours])
+    assert sorted(commands(file.read_text())) == sorted([*theirs, *theirs, start, ours, ours, ours])
     assert "a hook of your own that runs memhint" in memhint("uninstall", host).stdout
     assert json.loads(file.read_text()) == before
 
@@ -58,7 +58,7 @@ def test_its_own_hooks_are_known_whichever_python_wrote_them(monkeypatch, host, 
         patch.setattr(command_hooks, "COMMAND", (python, *command_hooks.COMMAND[1:]))
         elsewhere = change(host, Config())
     moved = change(host, Config())
-    assert [command_hooks.COMMAND[0] in command for command in commands(moved)] == [True] * 3
+    assert [command_hooks.COMMAND[0] in command for command in commands(moved)] == [True] * 4
     write(Path.home(), {FILES[host]: elsewhere})
     assert json.loads(change(host, None)) == {}
 

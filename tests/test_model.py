@@ -14,6 +14,7 @@ from stand_ins import StandInEmbedder, report_on
 
 from ranker.evaluate.fit import Example, fit
 from ranker.hub.spec import read_data
+from ranker.occasions import Occasion
 from ranker.scoring import model
 from ranker.scoring.context import SIGNALS
 from ranker.scoring.model import NO_NOTE, Table
@@ -87,6 +88,8 @@ AGAINST_A_HINT = {
     "unknown_words": {"text": "moor glacier"},
     "has_habits": {"past": lambda folder: Past(reads_by(str(folder / "rival.md"), 1))},
     "plain_cosine": {"text": "zeppelin"},
+    "delegated": {"is_delegated": True},
+    "later": {"occasion": Occasion.LATER},
 }
 
 
@@ -122,14 +125,29 @@ def test_so_does_the_prior(crowd):
 
 @pytest.mark.parametrize("column", AGAINST_A_HINT)
 def test_a_column_of_no_note_raises_that_row_alone(tmp_path, column):
-    def totals(text="moor zeppelin", others=None, past=lambda _: NO_PAST):
+    def totals(text="moor zeppelin", others=None, past=lambda _: NO_PAST, is_delegated=False, **request):
         folder = write(tmp_path / "notes", TOGETHER | (others or {}))
-        request = {"weights": only(column), "past": past(folder), "asked_at": NOW}
-        return report_on(folder, text, embedder=embedder("zeppelin", "moor", "cake tea"), **request).table.totals
+        state = replace(State.from_text(text, Kind.COLD), is_delegated=is_delegated)
+        request |= {"weights": only(column), "past": past(folder), "asked_at": NOW}
+        return report_on(folder, state, embedder=embedder("zeppelin", "moor", "cake tea"), **request).table.totals
 
     before, after = totals(), totals(**AGAINST_A_HINT[column])
     assert after[NO_NOTE] > before[NO_NOTE]
     assert not after[:NO_NOTE].any()
+
+
+def test_a_long_later_message_is_likelier_to_need_a_note_than_a_short_one(memory):
+    request = {"weights": only("later_size"), "occasion": Occasion.LATER}
+    long, short = (report_on(memory, text, **request).table.totals[NO_NOTE] for text in (AIR, "zeppelin"))
+    assert long < short
+
+
+def test_a_habit_counts_less_for_a_subagent(crowd):
+    state, past = State.from_text("Go on.", Kind.COLD), Past(reads_by(str(crowd / "winner.md"), 1, 2))
+    own, delegated = (
+        report_on(crowd, replace(state, is_delegated=flag), past=past, asked_at=NOW).table for flag in (False, True)
+    )
+    assert 0 < np.ptp(delegated.totals[:NO_NOTE]) < np.ptp(own.totals[:NO_NOTE])
 
 
 def test_every_shipped_weight_has_a_column_and_a_test():
@@ -140,6 +158,7 @@ def test_every_shipped_weight_has_a_column_and_a_test():
         *BY_CONTEXT,
         *AGAINST_A_HINT,
         *elsewhere,
+        *("later_size", "delegated_habits"),
     }
     assert SIGNALS.keys() == {*BY_CONTEXT, "feedback", "prior"}
 
@@ -147,7 +166,7 @@ def test_every_shipped_weight_has_a_column_and_a_test():
 @pytest.mark.parametrize(("name", "weights"), [(None, "keywords"), ("unlisted", "embeddings"), ("e5-small", "cosines")])
 def test_each_kind_of_search_has_a_weight_for_each_of_its_columns(memory, name, weights):
     table = report_on(memory, AIR, embedder=name and embedder("zeppelin", name=name)).table
-    fitted = {name for name in SHIPPED[weights]["weights"] if not name.startswith("translated")}
+    fitted = {name for name in SHIPPED[weights]["weights"] if not name.startswith(("translated", "delegated", "later"))}
     assert table.columns.keys() - model.RULES.keys() - model.IN_LOG_ODDS.keys() == fitted
 
 

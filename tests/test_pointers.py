@@ -6,8 +6,11 @@ from pathlib import Path
 
 import pytest
 from helpers import hinted_names, memhint_json, names, rank, write
+from hypothesis import given
+from hypothesis import strategies as st
 from stand_ins import report_on
 
+from memory_index.parse.descriptions import shorten
 from ranker.hint import MAX_TOKENS
 from ranker.llama.model import Model
 from ranker.settings.edit import set_value
@@ -90,10 +93,10 @@ def test_a_description_that_matches_does_not_send_the_agent_to_the_introduction(
     assert rank(notes, "kiln glaze cracks").results[0].heading == "Cracks"
 
 
-def test_a_pointer_ends_with_the_states_own_words_that_matched(notes):
-    write(notes, {"air.md": "# Mooring\nTie it up. The zeppelin-hunter2 mast sways in storms.\n"})
+def test_a_pointer_has_its_path_range_score_heading_description_and_reason(notes):
+    write(notes, {"air.md": "# Mooring\nTie it up. The zeppelin mast sways in storms.\n"})
     (pointer,) = pointers(rank(notes, "Why do zeppelin masts sway?").hint)
-    assert re.fullmatch(r"- \S+air.md:1-2 \(\d.\d\d\) Mooring: .+ \[matches: zeppelin, masts, sway\]", pointer)
+    assert re.fullmatch(r"- \S+air.md:1-2 \(\d.\d\d\) Mooring: .+ \[matches: zeppelin, mast, sways\]", pointer)
 
 
 def read_before(notes, summary, *read):
@@ -122,12 +125,15 @@ def test_there_is_room_for_a_note_that_the_agent_has_not_met(notes, known):
 @pytest.mark.parametrize(
     "about", ["How the zeppelin is moored at its mast when a storm is near. ", "zeppelin 飞艇系留在桅杆上。"]
 )
-def test_a_full_hint_stays_near_250_tokens(notes, downloaded, about):
+def test_a_full_hint_stays_near_250_tokens_without_its_paths(notes, downloaded, about):
     write(notes, {f"plans/2026-01-1{at}-zeppelin.md": f"# Zeppelin {at}\n{at} {about * 9}\n" for at in range(7)})
     ranking = rank(notes, f"zeppelin {about}")
     assert len(hinted_names(ranking)) > 1
     with Model(downloaded["smollm2-135m"]) as model:
-        assert len(model.tokenise(ranking.hint)) < (1.15 if about.isascii() else 1.6) * MAX_TOKENS
+        assert (
+            len(model.tokenise(re.sub(r"(?m)^- \S+\.md", "", ranking.hint)))
+            < (1.15 if about.isascii() else 1.6) * MAX_TOKENS
+        )
 
 
 @pytest.mark.parametrize("judge", ["none", "tiny"])
@@ -140,3 +146,79 @@ def test_top_changes_only_how_many_blocks_are_listed(examples, tiny, judge):
     for command, top in (("rank", 1), ("hint", 3), ("rank", 25)):
         ranking = memhint_json(command, state, "--top", top, *flags)
         assert (ranking["hint"], ranking["results"]) == (whole["hint"], whole["results"][:top])
+
+
+def pointer_to(notes, note, request):
+    write(notes, {"kiln.md": note})
+    return next(line for line in pointers(rank(notes, request).hint) if "kiln.md" in line)
+
+
+SMOKES = "the kiln smokes and the glaze cracks"
+ENTRY = "When the kiln smokes, the glaze cracks. Cut the gas."
+
+
+@pytest.mark.parametrize("field", ["read_when", "applies_when", "when_to_use"])
+@pytest.mark.parametrize("described", ["", "description: All about firing pots\n"])
+def test_the_occasion_that_matched_says_why_to_read_it(notes, field, described):
+    note = f"---\n{described}{field}:\n  - ordering clay\n  - the kiln smokes or a glaze cracks\n---\nCut the gas.\n"
+    assert " Read when the kiln smokes or a glaze cracks [" in pointer_to(notes, note, SMOKES)
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        (f"- Clay comes on Mondays, by the back door.\n- {ENTRY}\n- Sweep up.\n", ENTRY),
+        (f"1. Clay comes on Mondays.\n2. {ENTRY.replace('smokes, ', '**smokes**,' + chr(10) + '   ')}\n", ENTRY),
+        (f"Clay comes on Mondays, by the back door. {ENTRY} Sweep up.\n", ENTRY.removesuffix(" Cut the gas.")),
+        ("| Fault | Cure |\n|---|---|\n| Damp clay | Wait |\n| Glaze cracks | Cool it |\n", "Glaze cracks | Cool it"),
+    ],
+)
+def test_the_entry_or_sentence_that_matched_takes_the_place_of_an_unrelated_first_line(notes, text, shown):
+    assert f" Notes: {shown} [matches: " in pointer_to(notes, f"# Notes\n{text}", SMOKES)
+
+
+def test_a_written_description_arrives_whole_however_long_the_paths(tmp_path):
+    about = (
+        "Zeppelin {}: " + "how it is moored at its mast when a storm is near, " * 2 + "and who must hold which rope."
+    )
+    texts = {f"{at}.md": f"---\ndescription: '{about.format(at)}'\n---\nRope {at}.\n" for at in range(5)}
+    set_value("min_score", ["0"])
+    near, far = (write(tmp_path / place, texts) for place in ("a", "/".join(["a-long-name-for-a-folder"] * 6)))
+    hints = [rank(folder, "moor the zeppelin in a storm").hint.replace(str(folder), "") for folder in (near, far)]
+    assert hints[0] == hints[1]
+    assert 1 < len(pointers(hints[0])) < len(texts)
+    assert all(about.format(line[3]) in line for line in pointers(hints[0]))
+
+
+@given(
+    st.lists(st.sampled_from(["kiln", "Glaze", "cracks.", "e.g.", "it;", "—", "(as", "said)", "a" * 70]), max_size=70)
+)
+def test_a_description_is_whole_up_to_160_characters_and_never_cut_inside_a_word(words):
+    short = shorten(text := " ".join(words))
+    assert short == text or len(short) <= 160 < len(text)
+    kept = short.removesuffix("…").split()
+    assert [word.rstrip(";") for word in kept] == [word.rstrip(";") for word in words[: len(kept)]]
+
+
+@pytest.mark.parametrize(
+    ("text", "asked", "matches"),
+    [
+        ("Glazes cracked in the kilns.", "the glaze cracks in the kiln", {"Glazes", "cracked", "kilns"}),
+        ("The backend of git is a kiln.", "pr_backend non-git kiln", {"backend", "kiln"}),
+        ("See src/kiln/glaze_mix.py first.", "why is glaze_mix.py slow", {"glaze_mix.py"}),
+        ("Anything goes through https://x.io/ for the kiln.", "anything through https://y.org kiln 2", {"kiln"}),
+        ("The colour of the glaze.", "glaze color", {"colour", "glaze"}),
+    ],
+)
+def test_matches_are_in_both_texts_as_the_note_spells_them_and_carry_meaning(notes, text, asked, matches):
+    set_value("min_score", ["0"])
+    assert set(re.search(r"\[matches: (.*)\]", pointer_to(notes, text, asked))[1].split(", ")) == matches
+
+
+@pytest.mark.parametrize(
+    ("asked", "lines"),
+    [("the kiln smokes", "4-5"), ("the kiln smokes and cracks", "1-8"), ("the old kiln", "1-2"), ("kiln", "1-8")],
+)
+def test_the_range_is_one_section_only_where_that_clearly_answers(notes, asked, lines):
+    note = "# Kiln\nIt is old.\n\n## Smoking\nCut the gas.\n\n## Cracks\nCool it slowly.\n"
+    assert f"kiln.md:{lines} " in pointer_to(notes, note, asked)

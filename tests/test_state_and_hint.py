@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from model_server import LONG_ANSWER
 from stand_ins import StandInJudge, report_on
 
-from memory_index.parse.hint_text import CLOSING, OPENING, strip_hints
+from memory_index.parse.hint_text import CLOSING, MAX_CHARACTERS, OPENING, strip_hints
 from ranker import MemhintError, Ranker, Result
 from ranker.hint import Pointer, compose
 from ranker.settings.edit import set_value
@@ -139,7 +139,7 @@ def test_no_note_can_break_out_of_the_hint(results):
     chosen, hint = compose([Pointer(result, result.description) for result in results[:5]])
     lines = (hint or f"{OPENING}\n{CLOSING}").split("\n")
     assert len(lines) - 2 == len(chosen) <= 5
-    assert len(hint or "") <= 1500
+    assert len(hint or "") <= MAX_CHARACTERS
     assert not re.search(r"memhint>(?<!<memhint>)(?<=</memhint>)|<memhint|<\||\[INST\]|\x1b", "".join(lines[1:-1]))
     assert strip_hints(f"{hint or ''}\n{REQUEST}").strip() == REQUEST
 

@@ -45,6 +45,7 @@ def compare(
     state = then.state or replace(state_of(then.text, then.kind), visible=frozenset(then.in_context))
     caller, tuning = Caller(then.agent_is_waiting, may_download=True), TypeAdapter(Tuning).validate_python(then.tuning)
     request = Request(state, sources, caller, then.top, tuning=tuning, asked_at=then.asked_at, past=then.past)
+    request = replace(request, occasion=then.occasion)
     with working(settings.config) as (workspace, run):
         now = asdict(pipeline.rank(workspace, request, run).ranking)
     rows = list(zip_longest(*(map(_cell, ranking["results"]) for ranking in (then.ranking, now)), fillvalue=""))

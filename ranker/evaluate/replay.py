@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
@@ -111,12 +111,12 @@ def rank_history(workspace: Workspace, past: LabelledHistory, run: Run) -> tuple
 
 
 def _earlier_reads(pinned: Pinned, case: Case, latest: bool) -> Floats:
-    scores: Counter[str] = Counter()
-    for order, earlier in enumerate(pinned.collection.cases, 1):
-        if earlier.labels != FEEDBACK and earlier.at < case.at:
-            for path in earlier.relevant:
-                scores[path] = order if latest else scores[path] + 1
-    return np.array([scores[file.path] for file in pinned.notes.corpus.files], float)
+    scores: dict[str, float] = defaultdict(float)
+    for read in pinned.collection.past.reads:  # by their own times, since subagents' checkpoints overlap
+        if read.at < case.at:
+            note = path_key(read.note)
+            scores[note] = max(scores[note], read.at) if latest else scores[note] + 1
+    return np.array([scores[path_key(file.real)] for file in pinned.notes.corpus.files])
 
 
 def _described(checkpoint: Checkpoint, case: Case, outcome: ArmResult, past: LabelledHistory) -> dict[str, Any]:

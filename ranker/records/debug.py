@@ -11,6 +11,7 @@ from memory_index.base import Code, MemhintError, Run
 from memory_index.base.text import printable
 from memory_index.redaction import redact, redact_all
 from ranker import storage
+from ranker.occasions import Occasion
 from ranker.settings.config import Config
 from ranker.state import State
 from ranker.state.past import NO_PAST, Past
@@ -44,6 +45,7 @@ class Bundle:
     state: State | None = None  # without it, the state is read from the text
     past: Past = NO_PAST
     was_cut_short: bool = False  # by its deadline
+    occasion: Occasion = Occasion.START
 
 
 def folder() -> Path:
@@ -94,10 +96,11 @@ def write_ranking(request: "Request", past: Past, report: "Report", run: Run) ->
             ranking=redact_all(asdict(report.ranking), given),
             state=replace(state, given=""),
             past=past,
+            occasion=request.occasion,
             was_cut_short=run.noticed(Code.CUT_SHORT, Code.NOTES_PENDING, Code.VECTORS_PENDING),
         )
         with suppress(MemhintError):
-            versioned.write(bundle / _RUN, again, Format.BUNDLE)
+            versioned.write(bundle / _RUN, asdict(again), Format.BUNDLE)
 
 
 def read(name: Path) -> Bundle:

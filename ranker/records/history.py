@@ -79,7 +79,7 @@ def _folder(kind: type[_Record]) -> Path:
 def record(run: HookRun) -> None:
     run = HookRun(**redact_record(asdict(run)))
     run.state = opening_and_end(run.state, _STATE_BYTES)
-    versioned.write(_folder(HookRun) / f"{run.id}.json", run, Format.RECORD)
+    versioned.write(_folder(HookRun) / f"{run.id}.json", asdict(run), Format.RECORD)
     for path in sorted(_files(HookRun), key=_is_named_for_the_future)[KEPT_RUNS:]:
         with suppress(MemhintError, OSError):
             versioned.read_document(path, Format.RECORD)  # what a newer memhint wrote is left to that one
@@ -103,7 +103,7 @@ def add_feedback(run: HookRun, wanted: list[str], wrong: list[str]) -> Feedback:
         said = versioned.read(path, Feedback, Format.RECORD) if path.exists() else Feedback(**shared, hinted=run.hinted)
         said.wanted = sorted({*said.wanted, *wanted}.difference(wrong))
         said.wrong = sorted({*said.wrong, *wrong}.difference(wanted))
-        versioned.write(path, said, Format.RECORD)
+        versioned.write(path, asdict(said), Format.RECORD)
     return said
 
 

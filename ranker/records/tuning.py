@@ -2,7 +2,7 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from memory_index.base import MemhintError, Run
@@ -86,4 +86,4 @@ def _find(sources: Sources) -> _Stored:
 
 
 def _write(sources: Sources, adopted: list[Tuning]) -> None:
-    versioned.write(path_for(sources), _Stored(folders=sources.identity, adopted=adopted), Format.TUNING)
+    versioned.write(path_for(sources), asdict(_Stored(sources.identity, adopted)), Format.TUNING)

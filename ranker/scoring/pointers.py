@@ -49,7 +49,7 @@ def leading_notes(table: Table, count: int, verdicts: Floats | None = None) -> l
         verdict = None if verdicts is None or np.isnan(verdicts[row]) else float(verdicts[row])
         reason = table.reason(row)
         is_clear = blocks[0].stands_out and (not reason or _is_answered_by_a_part(table.pool, row))
-        shown = blocks if is_clear or len(blocks) == 1 else [blocks[0].as_whole_note()]
+        shown = blocks if is_clear or len(blocks) == 1 else [blocks[0].as_whole_note(), *([] if reason else blocks)]
         notes.append(RankedNote(shown, float(table.scores[row]), table.lead_of(row), verdict, reason))
     return notes
 

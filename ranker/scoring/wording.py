@@ -40,8 +40,9 @@ class Wording:
         # What a whole note is about counts for more than one of its sentences.
         lead = 2 if block is note.whole and len(note.blocks) > 1 else 1
 
-        def merit(text: str) -> tuple[bool, float]:
-            return not is_cut(text), is_chosen_by_text * self._weight(text) * (lead if text is own else 1)
+        def merit(text: str) -> tuple[bool, float, bool]:
+            weight = is_chosen_by_text * self._weight(text) * (lead if text is own else 1)
+            return not is_cut(text), weight, bool(weight) and text is not own  # which may run over several entries
 
         return max([own, *others], key=merit)
 

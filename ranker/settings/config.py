@@ -30,6 +30,7 @@ FOLDER_KEYS = ("memory", "add_memory", "skip_memory")
 HIDING_KEYS = ("include", "exclude", "skip_memory")
 _ADDING_UP = ("add_memory", *HIDING_KEYS)  # over the layers, where any other setting is replaced
 _LONGEST_FOR_A_REPOSITORY = {"deadline_cold": 60, "deadline_compaction": 120, "deadline_named_judge": 120}
+_FOR_A_REPOSITORY_TO_STOP = ("follow_links", "context", "background", "subagents")
 _GLOB_KEYS = ("include", "exclude")
 _LONGEST_NAME = 255
 _NAME, _SECONDS = {"min_length": 1}, {"gt": 0, "le": 3600}
@@ -295,7 +296,7 @@ def _refused(shared: Config, own: Config, checkout: Checkout) -> list[str]:
             return bool(value == Keyword.NONE or (value in known and getattr(own, key) == Keyword.DEFAULT))
         if key in _LONGEST_FOR_A_REPOSITORY:
             return bool(1 <= value <= _LONGEST_FOR_A_REPOSITORY[key])
-        return (key, value) in (("follow_links", False), ("context", False), ("background", False), ("device", "cpu"))
+        return (key, value) == ("device", "cpu") or (value is False and key in _FOR_A_REPOSITORY_TO_STOP)
 
     changed = (key for key in KEYS if key in shared.given and getattr(shared, key) != getattr(own, key))
     return [key for key in changed if not is_allowed(key, getattr(shared, key))]

@@ -6,10 +6,9 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import asdict
 from enum import Enum
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from memory_index.base import NO_DEADLINE, Deadline, MemhintError, first_fault
 from ranker import storage
@@ -77,11 +76,10 @@ def read_document(path: Path, form: Format) -> Document:
     return document
 
 
-def write(path: Path, document: Any, form: Format) -> None:
-    """Write a dataclass."""
+def write(path: Path, document: Document, form: Format) -> None:
     try:
         storage.private_folder(path.parent)
-        _save(path, asdict(document), form)
+        _save(path, document, form)
     except OSError as error:
         raise MemhintError(f"Cannot write {path}: {error.strerror}.") from error
 
