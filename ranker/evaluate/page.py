@@ -65,6 +65,7 @@ def _case(comparison: Comparison, at: int, report: dict[str, Any]) -> dict[str, 
     (collection, case), outcome = comparison.cases[at], comparison.best(at)
     folders = list(map(base_of, collection.sources.folders))
     checkpoint: dict[str, Any] = next(iter(report.get("checkpoints", [])[at : at + 1]), {})
+    asked = "subagent" if case.state.is_delegated else "message"
     descriptions = {result.path: result.description for result in reversed(outcome.results)}
 
     def note(key: str) -> dict[str, Any]:
@@ -79,7 +80,7 @@ def _case(comparison: Comparison, at: int, report: dict[str, Any]) -> dict[str, 
 
     return {
         "label": f"{case.date:%Y-%m-%d %H:%M}" if collection.is_own else case.id,
-        "about": f"{'message' if case.state.kind is Kind.COLD else case.state.kind}, {case.labels}",
+        "about": f"{case.state.kind if case.state.kind is not Kind.COLD else asked}, {case.labels}",
         "state": one_line(redact(case.state.text, case.state.source)[-_STATE_CHARACTERS:], _STATE_CHARACTERS),
         "ranked": [note(key) for key in dict.fromkeys([*outcome.hinted, *outcome.notes[:_SHOWN_NOTES]])],
         "delivered": [note(key) for key in case.hinted],
