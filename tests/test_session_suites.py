@@ -49,9 +49,7 @@ def test_deleting_every_log_row_from_a_cases_date_onward_changes_no_ranking(tmp_
     for one in cases:
         earlier = ([row for row in log if row["time"] < one["date"]] for log in (reads, changes))
         project(tmp_path / "cut" / one["id"], [one], *earlier)
-    # How many pointers fit into a hint depends on the paths' lengths, so compare the scores, in their order.
-    cut = rankings(tmp_path / "cut")
-    assert all(list(cut[name]["scores"].items()) == list(row["scores"].items()) for name, row in whole.items())
+    assert rankings(tmp_path / "cut") == whole
     assert len({tuple(row["ranked"]) for row in whole.values()}) > 5
 
 

@@ -123,6 +123,8 @@ def _open_in_turn(
         try:
             wait = run.deadline.share(Share.WAIT_FOR_MODELS).lock_timeout
             turn.enter_context(storage.locked(storage.cache() / "judge", wait))
-        except OSError:
+        except TimeoutError:
             raise OutOfTimeError("it was busy with another subagent.") from None
+        except OSError:
+            pass  # a lock that cannot be made stops no judge
     return open_judge(choice, device, run)
