@@ -58,8 +58,8 @@ def top_scores(count):
         for name, state, past in situations():
             request = Request(state, Sources((MEMORY,)), PATIENT, count, past=past, asked_at=NOW)
             found[name] = {
-                f"{Path(result.path).relative_to(MEMORY).as_posix()}:{result.start_line}": round(result.score, 4)
-                for result in pipeline.rank(workspace, request, Run()).ranking.results
+                f"{Path(one.path).relative_to(MEMORY).as_posix()}:{one.start_line}-{one.end_line}": round(one.score, 4)
+                for one in pipeline.rank(workspace, request, Run()).ranking.results
             }
     return found
 
