@@ -97,7 +97,7 @@ class ModelServer:
 
 def _calls(step, name):
     calls = step.get("calls") or [step["call"]] if {"call", "calls"} & step.keys() else []
-    return [(f"{name}_{number}" if number else name, tool, given) for number, (tool, given) in enumerate(calls)]
+    return [(f"{name}0{number}", tool, given) for number, (tool, given) in enumerate(calls)]
 
 
 def _openai(step, name, body):

@@ -20,8 +20,9 @@ CODEX_V1 = "codex-v1"  # a model outside its catalogue gets the older tools for 
 EVERY_BUILD = [*BUILDS, CODEX_V1]
 # What a host makes anew for each session and subagent.
 CHANCE = re.compile(
-    r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}|\b[\da-f]{16,64}\b|ses_\w+|call_[\d_]+|duration_ms\D{1,3}\d+"
+    r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}|\b[\da-f]{16,64}\b|ses_\w+|call_\d+|duration_ms\D{1,3}\d+"
     r"|nickname\W+[\w ]+|(?<=<id>: )\w+|_at_unix_ms\W+\d+|create_time\W+[\d.]+|cc_version=\S+"
+    r"|(?i:chunk.id\W+\w+|wall.time\D+[\d.e-]+)"
     r"|\\n\\n<system-reminder>\\n<total_tokens>[^<]+</total_tokens>\\n</system-reminder>"  # on the last report
 )
 
