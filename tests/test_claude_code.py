@@ -87,7 +87,7 @@ def test_the_hint_is_in_the_first_request_after_each_kind_of_compaction(server, 
 
 def test_an_install_without_the_newer_hooks_is_no_problem_and_gains_them_when_repeated(settings_file, has_mod):
     settings = json.loads(whole := settings_file.read_text())
-    del settings["hooks"]["PreCompact"]
+    del settings["hooks"]["PreCompact"], settings["hooks"]["PreToolUse"]
     settings_file.write_text(json.dumps(settings, indent=2))
     assert "without the newest hook" in memhint("doctor").stdout
     memhint("install", "claude-code")

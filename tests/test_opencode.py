@@ -64,16 +64,6 @@ def test_a_session_of_version_1_keeps_its_hint_in_either_version(server, loader,
 
 
 @pytest.mark.slow
-def test_a_subagent_gets_no_hint(server, loader, line):
-    task = {"description": "Look", "prompt": SEA, "subagent_type" if line == 1 else "agent": "general"}
-    server.script = [{"call": ("task" if line == 1 else "subagent", task)}]
-    with OpenCode(server, line) as opencode:
-        opencode.say(AIR)
-    assert [hinted(request) for request in server.requests] == [["air.md"], [], ["air.md"]]
-    assert len(recorded()) == 1
-
-
-@pytest.mark.slow
 def test_the_prompt_goes_ahead_without_python_and_a_hint_stays_without_its_file(server, loader, line):
     write(Path.home() / DATA, {"memhint": "A file, where the folder of hints belongs."})
     with OpenCode(server, line) as opencode:

@@ -116,7 +116,7 @@ def test_claude_code_runs_the_hooks_for_windows_without_a_shell(server, for_wind
     memhint("install", "claude-code")
     memhint("install", "claude-code", env=for_windows)
     file = Path.home() / ".claude/settings.json"
-    assert [hook["command"] for hook in hooks_in(file)] == [Path(sys.executable).as_posix()] * 3
+    assert [hook["command"] for hook in hooks_in(file)] == [Path(sys.executable).as_posix()] * 4
     assert [one["status"] for one in memhint_json("status", env=for_windows)["hosts"]] == ["ok"]
     shutil.rmtree(file.parent / "skills")
     write(Path.cwd(), {"ranker/__init__.py": "raise SystemExit(2)"})  # a project's own, which must not be taken
@@ -140,7 +140,7 @@ def test_codex_takes_a_command_for_windows_and_approves_the_one_that_it_runs(ser
         assert ["Run: memhint install codex" in one for one in problems(for_windows)] == [True]
     memhint("install", "codex", env=for_windows)
     with Codex(server, approves=False) as codex:
-        assert [hook["trustStatus"] for hook in codex.hooks()] == ["trusted"] * 3
+        assert [hook["trustStatus"] for hook in codex.hooks()] == ["trusted"] * 4
     assert (problems(), ["until you approve" in one for one in problems(for_windows)]) == ([], [True])
     # On Windows, Codex puts the one in the place of the other before it does anything else.
     written = (file := Path.home() / ".codex/hooks.json").read_text()
