@@ -1,8 +1,9 @@
 """Every passage of every note as flat arrays, so that a search is a few vector operations at any size."""
 
 import hashlib
+import json
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -68,26 +69,39 @@ class Corpus:
     # For each posting:
     terms: Ints
     counts: Ints
+    globs: dict[int, list[str]] = field(default_factory=dict)  # by note: of the files that it governs
+    folders: dict[int, list[str]] = field(default_factory=dict)  # by passage: the projects that it is for, if not all
     vectors: dict[str, Vectors] = field(default_factory=dict)  # by embedder, for as long as none is added
 
     @classmethod
-    def unpack(cls, rows: list[tuple[NoteFile, int, bytes, bytes]]) -> "Corpus":
+    def unpack(cls, rows: list[tuple[NoteFile, int, bytes, bytes, str | None]]) -> "Corpus":
         passages = np.frombuffer(b"".join(row[2] for row in rows), _PASSAGE)
         postings = np.frombuffer(b"".join(row[3] for row in rows), _POSTING)
         sizes = np.array([len(row[2]) // _PASSAGE.itemsize for row in rows], int)
         if passages["terms"].sum() != len(postings):
             raise ValueError("the postings do not belong to these passages")
+        starts, scopes = np.cumsum(sizes) - sizes, {at: json.loads(row[4]) for at, row in enumerate(rows) if row[4]}
         return cls(
             files=[row[0] for row in rows],
             ids=[row[1] for row in rows],
-            starts=np.cumsum(sizes) - sizes,
+            starts=starts,
             notes=np.repeat(np.arange(len(rows)), sizes),
             keys=passages["key"],
             lengths=passages["length"],
             posting_ends=np.cumsum(passages["terms"]),
             terms=postings["term"],
             counts=postings["count"],
+            globs={note: globs for note, (globs, _) in scopes.items() if globs},
+            folders={int(starts[note]) + at: own for note, (_, folders) in scopes.items() for at, own in folders},
         )
+
+    def without(self, passages: list[int]) -> "Corpus":
+        """Give one in which these passages hold no term."""
+        if not passages:
+            return self
+        is_left_out = np.zeros(len(self.notes), bool)
+        is_left_out[passages] = True
+        return replace(self, terms=np.where(is_left_out.repeat(np.diff(self.posting_ends, prepend=0)), 0, self.terms))
 
     def passages_of(self, note: int) -> Ints:
         end = self.starts[note + 1] if note + 1 < len(self.starts) else len(self.notes)

@@ -85,6 +85,15 @@ class Snapshot:
             self._notes[note_id] = self._store.guarded(lambda: self._store.note(note_id), refill=self._refresh)
         return self._notes[note_id]
 
+    def every_note(self) -> dict[str, Note]:
+        """Load them by path, also those that are not in the corpus for want of any text."""
+        stored = self._store.guarded(self._store.every_note, refill=self._refresh)
+        return {path: stored[path] for path in self._files if path in stored}
+
+    @property
+    def sources(self) -> Sources:
+        return self._index.sources
+
     def passage_text(self, passage: int) -> str | None:
         number = int(self.corpus.notes[passage])
         note = self.note(number)

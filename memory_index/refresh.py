@@ -4,6 +4,7 @@ import hashlib
 import os
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from memory_index.base.text import path_key
 from memory_index.model_descriptions import ModelDescriptions
 from memory_index.parse.hint_text import strip_hints
 from memory_index.parse.notes import NoteContext, Overrides, build_note
+from memory_index.parse.references import Names
 from memory_index.parse.toc import dangling, entries, is_toc_name
 from memory_index.redaction import redact, secrets_in
 from memory_index.sources import EncodingError, NoteFile, read_bytes, read_note
@@ -124,10 +126,10 @@ class Refresh:
             return False
         lines, secrets = redact(text := strip_hints(text)).split("\n"), " ".join(secrets_in(text))
         context = self._contexts.get(file.path, NoteContext())
-        note = build_note(Path(file.name), lines, context, self._written if self._descriptions else None)
+        parsed = build_note(Path(file.name), lines, context, self._written if self._descriptions else None)
         self._verified.add(file.path)
         self._changes.indexed.add(file.path)
-        return self._store.put(file, digest, context_digest, entries(Path(file.path), lines), note, secrets, deadline)
+        return self._store.put(file, digest, context_digest, entries(Path(file.path), lines), parsed, secrets, deadline)
 
     def _written(self, block_digest: str) -> str | None:
         """Look up a model's description. A note can do without, and `memhint index` gives it back."""
@@ -165,16 +167,28 @@ class Refresh:
                 if paths.get(entry.target, lister) != lister:
                     context[paths[entry.target]].listed_as.append(entry)
                     context[lister].listing_lines.append(entry.line)
+        for old, new in self._successors():
+            context[old].successor = new
         for key in self._overrides.keys() & paths.keys():
             context[paths[key]].overrides = self._overrides[key]
         return dict(context)
+
+    def _successors(self) -> Iterator[tuple[str, str]]:
+        stored = {path: note for path, note in self._stored.items() if path in self._files}
+        if said := sorted((path, one) for path, note in stored.items() for one in note.successions):
+            names = Names({path: note.title for path, note in stored.items()})
+            for path, succession in said:
+                if other := names.meant(succession.other, path):
+                    yield (other, path) if succession.replaces else (path, other)
 
     def _context_digest(self, path: str) -> str:
         plain = f"{self._descriptions.describer if self._descriptions else ''} {self._files[path].name!a}"
         if (context := self._contexts.get(path)) is None:
             return plain
         said = [(entry.label, entry.remark) for entry in context.listed_as]
-        return hashlib.sha256(repr((said, context.listing_lines, context.overrides, plain)).encode()).hexdigest()
+        return hashlib.sha256(
+            repr((said, context.listing_lines, context.overrides, context.successor, plain)).encode()
+        ).hexdigest()
 
 
 def _likeliest_first(files: list[NoteFile], weights: dict[str, float], deadline: Deadline) -> list[NoteFile]:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from memory_index.base import MemhintError, Notice, Run
 from memory_index.base.text import NOTE_SUFFIXES, WRONG_ENCODING, decode, normalise
 from memory_index.hiding import Hiding, Layer
+from memory_index.obsidian import Vaults
 
 MAX_NOTE_BYTES = 16 * 2**20
 MAX_NOTE_LINES = 300_000
@@ -115,10 +116,14 @@ def require_folders(sources: Sources) -> None:
             raise MemhintError(f"{folder} is neither a folder nor a Markdown note.")
 
 
-def scan(sources: Sources, run: Run) -> list[NoteFile]:
+def scan(sources: Sources, run: Run, with_excluded: bool = False) -> list[NoteFile]:
+    """List the notes. What a vault excludes counts only if the folder is itself excluded, and so was meant."""
     require_folders(sources)
     run.notices.extend(sources.notices)
-    return _Walk(sources, run).files()
+    files, vaults = _Walk(sources, run).files(), Vaults()
+    folders = (f"{base_of(folder)}{os.sep * base_of(folder).is_dir()}" for folder in sources.folders)
+    meant = tuple(filter(vaults.exclude, folders))
+    return [file for file in files if with_excluded or not vaults.exclude(file.path) or file.path.startswith(meant)]
 
 
 def idle_patterns(sources: Sources) -> list[str]:

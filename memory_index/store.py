@@ -2,25 +2,32 @@
 
 import json
 import os
-from collections.abc import Iterable
-from dataclasses import astuple, dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 from memory_index.base import Deadline, Run
 from memory_index.corpus import Corpus, content_key, pack_note, postings_by_key
 from memory_index.database import Database, decoding
-from memory_index.parse.notes import Block, Note, Passage
+from memory_index.parse.notes import Block, Note, Parsed, Passage
+from memory_index.parse.references import Reference
+from memory_index.parse.retired import Status, Succession
 from memory_index.parse.toc import Entry
 from memory_index.sources import NoteFile
 
 # Raise this whenever the schema changes, or the blocks, passages or terms that a note gives.
-VERSION = 8
+VERSION = 9
 _STALE = "stale"
+T = TypeVar("T")
 
 _SCHEMA = """
 -- An id is a hash of the path and the body, so a reader cannot take another process's newer note for the one that it
 -- ranked, and finds the same note again in a rebuilt index.
-CREATE TABLE notes (id INTEGER PRIMARY KEY, path BLOB UNIQUE, signature TEXT, digest TEXT, context TEXT, entries TEXT);
+CREATE TABLE notes (
+    id INTEGER PRIMARY KEY, path BLOB UNIQUE, signature TEXT, digest TEXT, context TEXT, title TEXT,
+    entries TEXT, successions TEXT, scope TEXT
+);
 CREATE TABLE bodies (note INTEGER PRIMARY KEY REFERENCES notes ON DELETE CASCADE, body TEXT);
 CREATE TABLE terms (note INTEGER PRIMARY KEY REFERENCES notes ON DELETE CASCADE, passages BLOB, postings BLOB)
 """
@@ -31,7 +38,9 @@ class Stored:
     signature: str
     digest: str
     context: str
+    title: str
     entries: list[Entry]
+    successions: list[Succession]
 
 
 class Store(Database):
@@ -39,9 +48,14 @@ class Store(Database):
         super().__init__(path, _SCHEMA, VERSION, run)
 
     def stored(self) -> dict[str, Stored]:
-        rows = self.sql.execute("SELECT path, signature, digest, context, entries FROM notes")
+        rows = self.sql.execute("SELECT path, signature, digest, context, title, entries, successions FROM notes")
         with decoding():
-            return {os.fsdecode(row[0]): Stored(row[1], row[2], row[3], _entries(row[4])) for row in rows}
+            return {
+                os.fsdecode(path): Stored(
+                    signature, digest, context, title, _list(Entry, listed), _list(Succession, others)
+                )
+                for path, signature, digest, context, title, listed, others in rows
+            }
 
     def put(
         self,
@@ -49,24 +63,31 @@ class Store(Database):
         digest: str,
         context: str,
         entries: list[Entry],
-        note: Note,
+        parsed: Parsed,
         secrets: str,
         deadline: Deadline,
     ) -> bool:
         """Store a note. If time runs out before all of it can be searched, leave it stale and return False."""
-        packed = "SELECT passages, postings FROM terms JOIN notes ON note = id WHERE path = ?"
+        note, packed = parsed.note, "SELECT passages, postings FROM terms JOIN notes ON note = id WHERE path = ?"
         earlier = self.sql.execute(packed, (os.fsencode(file.path),)).fetchone() or (b"", b"")
         with decoding():
             known = postings_by_key(*earlier)
         passages, postings, is_whole = pack_note(note, secrets, known, deadline)
         self.delete(file.path)
-        listed = json.dumps([astuple(entry) for entry in entries]) if entries else None
-        lists = [[list(vars(item).values()) for item in items] for items in (note.blocks, note.passages)]
-        whole = note.whole and list(vars(note.whole).values())
-        body = json.dumps([*lists, whole, note.about, note.retired, note.asides, note.occasions])
+        scope = [parsed.globs, list(parsed.folders.items())] if parsed.globs or parsed.folders else None
+        facts = (json.dumps(one) if one else None for one in (list(map(astuple, entries)), parsed.successions, scope))
+        body = json.dumps(note, default=lambda part: list(vars(part).values()))
         note_id = content_key(file.path + body)
-        row = (note_id, os.fsencode(file.path), file.signature, digest, context if is_whole else _STALE, listed)
-        self.sql.execute("INSERT INTO notes VALUES (?, ?, ?, ?, ?, ?)", row)
+        row = (
+            note_id,
+            os.fsencode(file.path),
+            file.signature,
+            digest,
+            context if is_whole else _STALE,
+            note.title,
+            *facts,
+        )
+        self.sql.execute("INSERT INTO notes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         self.sql.execute("INSERT INTO bodies VALUES (?, ?)", (note_id, body))
         self.sql.execute("INSERT INTO terms VALUES (?, ?, ?)", (note_id, passages, postings))
         return is_whole
@@ -89,16 +110,34 @@ class Store(Database):
         with decoding():
             if content_key(os.fsdecode(row[1]) + row[0]) != note_id:
                 raise ValueError("this is not the body that was stored")
-            blocks, passages, whole, about, retired, asides, occasions = json.loads(row[0])
-            parts = [Block(*block) for block in blocks], [Passage(*passage) for passage in passages]
-            return Note(*parts, whole and Block(*whole), about, retired, list(map(tuple, asides)), occasions)
+            return _note_of(row[0])
+
+    def every_note(self) -> dict[str, Note]:
+        """Load them by path, also those that have no passage, such as a table of contents."""
+        rows = self.sql.execute("SELECT path, body FROM notes LEFT JOIN bodies ON note = id")
+        with decoding():
+            return {os.fsdecode(path): _note_of(body) for path, body in rows}
 
     def corpus(self, files: Iterable[NoteFile]) -> Corpus:
-        rows = self.sql.execute("SELECT path, id, passages, postings FROM notes LEFT JOIN terms ON note = id")
+        rows = self.sql.execute("SELECT path, id, passages, postings, scope FROM notes LEFT JOIN terms ON note = id")
         with decoding():  # which fails for a note whose terms are lost, as `len` takes no NULL
-            packed = {os.fsdecode(row[0]): (row[1], row[2], row[3]) for row in rows if len(row[2])}
+            packed = {os.fsdecode(row[0]): (row[1], row[2], row[3], row[4]) for row in rows if len(row[2])}
             return Corpus.unpack([(file, *packed[file.path]) for file in files if file.path in packed])
 
 
-def _entries(stored: str | None) -> list[Entry]:
-    return [Entry(*entry) for entry in json.loads(stored)] if stored else []
+def _note_of(body: str) -> Note:
+    note = Note(*(fields := json.loads(body)))
+    blocks, passages, whole, _, status, asides, *_ = fields
+    return replace(
+        note,
+        blocks=[Block(*block) for block in blocks],
+        passages=[Passage(*passage) for passage in passages],
+        whole=whole and Block(*whole),
+        status=Status(*status),
+        asides=list(map(tuple, asides)),
+        references=[Reference(*one) for one in note.references],
+    )
+
+
+def _list(kind: Callable[..., T], stored: str | None) -> list[T]:
+    return [kind(*fields) for fields in json.loads(stored)] if stored else []

@@ -10,7 +10,7 @@ from memory_index.parse.hint_text import CLOSING, MAX_CHARACTERS, OPENING
 from ranker.results import Result
 
 MAX_TOKENS = 250  # without the paths
-_HEADING_CHARACTERS, _REASON_CHARACTERS = 70, 110
+_HEADING_CHARACTERS, _REASON_CHARACTERS = 70, 160
 _TOKEN = re.compile(r"[A-Za-z]{1,8}|[^\w\s]{1,2}|\n|\S")  # about what a model's tokeniser makes
 
 

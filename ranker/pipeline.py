@@ -1,10 +1,12 @@
 """One ranking from start to end. Every command, hook, API call and evaluation comes through here."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from memory_index.base import Run, Share
-from ranker.context import gather
+from ranker.context import deleted_files, gather
 from ranker.occasions import Occasion
 from ranker.records import remarks_on, wants_bundles
 from ranker.records.tuning import stored_tuning
@@ -13,7 +15,7 @@ from ranker.results import Ranking
 from ranker.scoring.context import Situation
 from ranker.scoring.explain import Report
 from ranker.scoring.model import Table, tabulate
-from ranker.scoring.pointers import ScoredBlock, best_blocks, hint_for, leading_notes
+from ranker.scoring.pointers import GoneFiles, ScoredBlock, best_blocks, hint_for, leading_notes
 from ranker.scoring.pool import choose_pool
 from ranker.scoring.rerank import Judged, by_descriptions, rerank
 from ranker.search.retrieve import retrieve
@@ -55,7 +57,9 @@ def rank(workspace: Workspace, request: Request, run: Run) -> Report:
         blocks = best_blocks(notes, search, config.split)
         is_sure = _is_sure(blocks, searched)
         size = config.hint_size if is_sure or request.occasion is Occasion.START else 0
-        blocks, hint = hint_for(blocks, search, size, max(tuning.threshold(config), LATER_BAR * is_later))
+        threshold = max(tuning.threshold(config), LATER_BAR * is_later)
+        with _gone_files(request, config, run) as gone:
+            blocks, hint = hint_for(blocks, search, size, threshold, gone)
 
     results = [block.result for block in blocks[: request.top]]
     ranking = Ranking(results, hint, judged.run if judged else None, run.timings, run.warnings)
@@ -75,11 +79,20 @@ def _past_of(request: Request, config: Config, run: Run) -> Past:
     return known.before(request.asked_at, request.session)
 
 
+@contextmanager
+def _gone_files(request: Request, config: Config, run: Run) -> Iterator[GoneFiles]:
+    if not isinstance(request.past, Path) or not config.uses_context:
+        yield lambda path, note: []
+        return
+    with deleted_files(request.past, run.within(Share.DELETED_FILES)) as deleted:
+        yield lambda path, note: list(deleted.cited_by(path, note))
+
+
 def _ask_the_judge(workspace: Workspace, request: Request, table: Table, tuning: Tuning, run: Run) -> Judged | None:
     config, caller, query = workspace.config, request.caller, table.pool.search.query
     # No agent waits for a verdict on a greeting, or on a message with neither a topic nor a context.
     may_hint = not query.is_small_talk and (query.has_topic or table.scores.max(initial=0) >= tuning.threshold(config))
-    if not table.order or (caller.is_waiting and not may_hint):
+    if not table.order or not request.is_judged or (caller.is_waiting and not may_hint):
         return None
     off = tuning.switched_off if caller.is_waiting and not caller.insists else ()
     judge = workspace.judge(caller, run, off)

@@ -30,6 +30,7 @@ class Request:
     past: Past | Path = NO_PAST  # or the project whose past is to be gathered
     session: str | None = None
     occasion: Occasion = Occasion.START
+    is_judged: bool = True
     embeds_all: bool = True  # False where another process will embed all but the most urgent passages
 
     def __post_init__(self) -> None:

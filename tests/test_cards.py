@@ -70,7 +70,7 @@ def test_a_judge_is_shown_twenty_cards_of_about_forty_tokens(real_models):
 )
 def test_any_note_with_a_block_is_also_one_block_that_holds_them_all(lines):
     lines = "\n".join(lines).split("\n")
-    note = build_note(Path("n.md"), lines, NoteContext())
+    note = build_note(Path("n.md"), lines, NoteContext()).note
     assert bool(note.whole) == bool(note.blocks)
     for block in note.blocks:
         assert 1 == note.whole.start_line <= block.start_line <= block.end_line <= note.whole.end_line <= len(lines)

@@ -25,7 +25,7 @@ _WIKI_LINK = re.compile(r"\[\[(?:[^][|]{1,300}\|)?([^][]{1,300})\]\]")
 _SENTENCE_END = re.compile(r"[.!?](?= [^a-z\d])|[。！？]")
 _CLAUSE_END = re.compile(rf"{_SENTENCE_END.pattern}|;(?= )|；|(?= [—–-] )|(?= \()")
 _ENTRY = re.compile(r"[ \t>]*(?:(?:[-*+]|\d+[.)]) |\|)")
-_ENTRY_START = re.compile(rf"\n(?:\n+|(?={_ENTRY.pattern}))")
+_ENTRY_START = re.compile(rf"\n(?:\n+|§\n|(?={_ENTRY.pattern}))")
 # Enough for a pointer, as a hook has no time to import a whole parser.
 _INLINE_MARKUP = re.compile(r"\[([^][]{1,300})\]\([^()]{0,2000}\)|\*\*|`")
 _SAYS_WHEN = re.compile(r"(?:(?:use|read)(?: \w+){0,2} )?(?:when|whenever|before|after|if)\b", re.IGNORECASE)
@@ -77,6 +77,15 @@ def authored(fields: Fields, remarks: list[str]) -> str:
     return plain_text(remarks[0][:1000]) if remarks else ""
 
 
+def entries_in(text: str) -> Iterator[tuple[int, int, str]]:
+    """Yield the entries of a list, or the rows of a table, each after its first and last line from 0."""
+    starts, ends = zip(*((cut.end(), cut.start()) for cut in _ENTRY_START.finditer(f"\n\n{text}\n\n")), strict=True)
+    for start, end in zip(starts, ends[1:], strict=False):
+        if _ENTRY.match(entry := text[start - 2 : end - 2]) or "\n§\n" in text:
+            first = text.count("\n", 0, start - 2)
+            yield first, first + entry.count("\n"), entry
+
+
 def statements(text: str) -> Iterator[str]:
     """Yield what can stand alone in a block: an entry of a list or a row of a table, else each of its sentences."""
     for entry in _ENTRY_START.split(_without_code(text)):
@@ -99,7 +108,7 @@ def of_block(fields: Fields, text: str, otherwise: str = "") -> str:
 
 def of_note(fields: Fields, sections: list[Section], title: str, is_for_card: bool = False) -> str:
     """Take the note's first sentence of prose, and then its main headings."""
-    opening = next((found for section in sections[:_OPENING_SECTIONS] for found in _paragraphs(section.text)), "")
+    opening = opening_prose(sections)
     main = (next((heading for heading in section.headings if heading != title), "") for section in sections)
     headings = [_NUMBERING.sub("", heading) for heading in dict.fromkeys(main) if heading]
     if not headings:
@@ -107,6 +116,10 @@ def of_note(fields: Fields, sections: list[Section], title: str, is_for_card: bo
     sentence = _first_sentence(opening)
     sentence = one_line(sentence, _SENTENCE_CHARACTERS) if is_for_card else sentence
     return _labelled(fields, f"{sentence} Covers: {'; '.join(headings)}".lstrip())
+
+
+def opening_prose(sections: list[Section]) -> str:
+    return next((found for section in sections[:_OPENING_SECTIONS] for found in _paragraphs(section.text)), "")
 
 
 def _paragraphs(text: str) -> Iterator[str]:

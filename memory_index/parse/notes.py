@@ -7,19 +7,23 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import date
 from functools import partial
 from itertools import chain, pairwise
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Literal
 
 from memory_index.base import MemhintError, Split
 from memory_index.base.text import one_line
 from memory_index.parse import descriptions
 from memory_index.parse.descriptions import shorten
+from memory_index.parse.forms import is_blank, searched_value, without_ids
 from memory_index.parse.frontmatter import Fields, split_front_matter
 from memory_index.parse.markdown import BLOCK_BYTES, Outline, Section, outline, pieces, plain_text
 from memory_index.parse.prose import Heading, Prose, read_prose
-from memory_index.parse.retired import retirement
+from memory_index.parse.references import Reference, references_in
+from memory_index.parse.retired import Status, Succession, status_of, successions
+from memory_index.parse.scope import folders_of, globs_in
 from memory_index.parse.toc import Entry
 
 DescribedBy = Literal["user", "author", "model", "extract"]
@@ -33,6 +37,7 @@ Overrides = dict[str, list[Override]]  # by the note's path_key
 _ABOUT_CHARACTERS = 800
 _REMARK_CHARACTERS = 60
 _LISTINGS_ON_A_CARD = 3
+_UNTITLED = ("skill", "readme", "index")
 MAX_NOTE_HEADINGS = 50_000
 
 
@@ -63,10 +68,21 @@ class Note:
     passages: list[Passage]  # the first is the note's card: its name and what its author says of it
     whole: Block | None = None  # the note as one block, with only the opening of its text; None if it has no blocks
     about: str = ""  # that block's description at more length, for a judge
-    retired: str = ""  # the word with which it says that it no longer holds
+    status: Status = field(default_factory=Status)
     # Fields, captions and outer headings, which a block's range may leave out: the nearest block, a line, the text.
     asides: list[tuple[int, int, str]] = field(default_factory=list)
     occasions: list[str] = field(default_factory=list)  # on which its author says to read it
+    title: str = ""
+    aliases: list[str] = field(default_factory=list)
+    references: list[Reference] = field(default_factory=list)
+    has_prose: bool = False  # near its top
+    is_blank: bool = False  # a form that nobody has filled in
+
+    @property
+    def retired(self) -> str:
+        """Give the word for why it no longer holds, or nothing for a current note."""
+        is_past = self.status.expires and self.status.expires < date.today().isoformat()
+        return self.status.word or ("superseded" if self.status.successor else "expired" if is_past else "")
 
     def split_into(self, split: Split) -> list[Block]:
         return [self.whole] if self.whole and split is Split.NOTES else self.blocks
@@ -79,6 +95,17 @@ class NoteContext:
     listed_as: list[Entry] = field(default_factory=list)  # its lines in tables of contents
     listing_lines: list[int] = field(default_factory=list)  # its own lines that list another note
     overrides: list[Override] = field(default_factory=list)
+    successor: str = ""  # the path of the note that replaces it, whichever of the two says so
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A note, with what a ranking must know of it without loading it."""
+
+    note: Note
+    successions: list[Succession] = field(default_factory=list)
+    globs: list[str] = field(default_factory=list)  # of the files that it governs
+    folders: dict[int, list[str]] = field(default_factory=dict)  # by passage: the projects that it is for, if not all
 
 
 @dataclass(frozen=True)
@@ -88,18 +115,22 @@ class _Aside:
     is_searched: bool = False  # as part of the card, or of a block's heading
 
 
-def build_note(name: Path, lines: list[str], context: NoteContext, described: DescriptionLookup | None = None) -> Note:
+def build_note(
+    name: Path, lines: list[str], context: NoteContext, described: DescriptionLookup | None = None
+) -> Parsed:
     """Parse a note, or raise an error that says why it is skipped. `name` is its path inside its folder."""
     # A listing line counts for the note that it lists, so a table of contents cannot crowd that note out.
     listing, last_line = set(context.listing_lines), len(lines) - (not lines[-1])
-    lines = ["" if number in listing else line for number, line in enumerate(lines)]
+    written, lines = lines, ["" if number in listing else line for number, line in enumerate(lines)]
     fields, body_start = split_front_matter(lines)
     prose = read_prose(lines, body_start, is_mdx=name.suffix.lower() == ".mdx")
     if len(prose.headings) > MAX_NOTE_HEADINGS:
         raise MemhintError(f"it has over {MAX_NOTE_HEADINGS:,} headings.")
     found = outline(prose)
+    linking = [written[at] if at in listing or at < body_start else line for at, line in enumerate(prose.lines)]
+    references = references_in(linking, prose.code)
     if not (sections := found.sections or ([] if listing else _without_text(lines, prose, body_start))):
-        return Note([], [])
+        return Parsed(Note([], [], references=references))
     asides = _asides(fields, prose, found, has_text=bool(found.sections))
     fields = _page_properties(prose) | fields
 
@@ -126,8 +157,20 @@ def build_note(name: Path, lines: list[str], context: NoteContext, described: De
     elif source == "extract":
         said = extract(is_for_card=True)
     card, *rest = _card(name, title, fields, context.listed_as, said if source == "user" else "")
-    about, retired = one_line(said, _ABOUT_CHARACTERS), retirement(fields, lines[body_start:])
-    note = Note([], [Passage(0, card)], whole, about, retired, occasions=descriptions.occasions_in(fields))
+    status = status_of(fields, lines, body_start)._replace(successor=context.successor)
+    note = Note(
+        blocks=[],
+        passages=[Passage(0, card)],
+        whole=whole,
+        about=one_line(said, _ABOUT_CHARACTERS),
+        status=status,
+        occasions=descriptions.occasions_in(fields),
+        title=title,
+        aliases=[name for key in ("aliases", "alias", "name") for name in fields.get(key, [])],
+        references=references,
+        has_prose=bool(descriptions.opening_prose(sections)),
+        is_blank=is_blank(prose),
+    )
     parts: Counter[str] = Counter()
     for number, section in enumerate(sections):
         heading = " > ".join(section.headings)
@@ -137,14 +180,18 @@ def build_note(name: Path, lines: list[str], context: NoteContext, described: De
         description = shorten(said)
         span = section.start_line, section.end_line
         note.blocks.append(Block(heading, parts[heading], *span, description, source, section.text))
-        place = " > ".join(dict.fromkeys(filter(None, [title, *section.headings]))) or _words(name)
-        texts = [text for _, _, text in pieces(section.text.split("\n"), PASSAGE_BYTES)]
+        place = " > ".join(dict.fromkeys(filter(None, [title, *section.headings]))) or own_name(name)
+        texts = [text for _, _, text in pieces(without_ids(section.text).split("\n"), PASSAGE_BYTES)]
         texts += [description] if source in ("user", "model") and said != by_user else []
         note.passages.extend(Passage(number, f"{place}\n{text}") for text in texts)
 
     note.passages.extend(Passage(0, f"{title}\n{text}") for text in rest)
     _add_asides(note, title, asides)
-    return note
+    learnt_in = folders_of(fields, sections, prose.lines, prose.code)
+    folders = {at: own for at, passage in enumerate(note.passages) if (own := learnt_in[passage.block])}
+    folders[0] = sorted({folder for own in learnt_in for folder in own}) if all(learnt_in) else []
+    succeeds = list(successions(fields, prose.lines, prose.code, bool(status.word)))
+    return Parsed(note, succeeds, globs_in(fields), {at: own for at, own in folders.items() if own})
 
 
 def _without_text(lines: list[str], prose: Prose, body_start: int) -> list[Section]:
@@ -176,7 +223,7 @@ def _page_properties(prose: Prose) -> Fields:
 def _asides(fields: Fields, prose: Prose, found: Outline, has_text: bool) -> list[_Aside]:
     shown = {heading for section in found.sections for heading in section.headings}
     asides = [
-        _Aside(1, value if has_text else f"{key} {value}", is_searched=key in _CARD_FIELDS)
+        _Aside(1, searched_value(key, value) if has_text else f"{key} {value}", is_searched=key in _CARD_FIELDS)
         for key, values in fields.items()
         for value in values
     ]
@@ -218,7 +265,7 @@ def _as_one(sections: list[Section]) -> tuple[str, str]:
 
 def _card(name: Path, title: str, fields: Fields, listed_as: list[Entry], by_user: str) -> list[str]:
     """Give the card, and then as passages what it has no room for."""
-    said = [_words(name), title, by_user, *(value for key in _CARD_FIELDS for value in fields.get(key, []))]
+    said = [own_name(name), title, by_user, *(value for key in _CARD_FIELDS for value in fields.get(key, []))]
     # Generated tables of contents repeat the front matter.
     known = {name.name, ", ".join(fields.get("read_when", []))}
     listings = [[text for text in (entry.label, entry.remark) if text not in known] for entry in listed_as]
@@ -228,8 +275,11 @@ def _card(name: Path, title: str, fields: Fields, listed_as: list[Entry], by_use
     return [card, *(text for _, _, text in pieces("\n".join(rest).split("\n"), PASSAGE_BYTES))]
 
 
-def _words(name: Path) -> str:
-    return re.sub(r"[-_/\\]+", " ", str(name.with_suffix("")))
+def own_name(name: PurePath) -> str:
+    """Give the words of a note's name. Its folder's are no part of it, unless the file goes by that."""
+    stem = name.name.rpartition(".")[0]
+    own = f"{name.parent.name} {stem}" if stem.partition(".")[0].lower() in _UNTITLED else stem
+    return re.sub(r"[-_]+", " ", own).strip()
 
 
 def _digest(heading: str, text: str) -> str:

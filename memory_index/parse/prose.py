@@ -44,6 +44,7 @@ class Prose:
     headings: list[Heading] = field(default_factory=list)
     properties: list[tuple[int, str, str]] = field(default_factory=list)  # line, key and value
     captions: list[tuple[int, str]] = field(default_factory=list)  # the words on a line of images or embeds
+    code: set[int] = field(default_factory=set)  # the fenced lines
 
 
 def read_prose(lines: list[str], first_line: int = 0, is_mdx: bool = False) -> Prose:
@@ -65,6 +66,7 @@ class _Reader:
             if self._lines[at] and self._is_conflict_marker(self._lines[at].rstrip()):
                 self._lines[at] = ""
             if self._fence and self._is_fenced(self._lines[at].rstrip(), *self._fence):
+                self._found.code.add(at)
                 continue
             if self._lines[at] and not self._opens_fence(self._lines[at]) and self._may_hide(self._lines[at]):
                 self._lines[at] = self._without_metadata(at, self._without_comments(at))

@@ -1,8 +1,14 @@
-"""Whether a note says of itself that it no longer holds."""
+"""Whether a note no longer holds: by its own status or its date, or because another replaces it."""
 
 import re
+from collections.abc import Container, Iterator
+from contextlib import suppress
+from datetime import date
+from typing import NamedTuple
 
+from memory_index.base.text import NOTE_EXTENSION
 from memory_index.parse.frontmatter import Fields
+from memory_index.parse.references import LINK, WIKILINK, target_of
 
 # These say so wherever they stand as a label. The rest may as well be about an option that the note weighs.
 _PLAIN = "super[sc]eded|deprecated|obsolete|outdated|out[ -]of[ -]date|archived|retired"
@@ -23,9 +29,82 @@ _LABELS = re.compile(
           | ({_PLAIN})[*_]*(?:[:.!]|$) | {_WORD}\ (?:by|in\ favou?r\ of)\b)""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
+_EXPIRY = re.compile(r"expires?(?:_(?:at|on))?|expir(?:y|ation)(?:_date)?|valid_?(?:until|till|to|through)|until")
+_DAY = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
+_NOTE = "note|page|doc|document|file|decision|plan|adr|rfc|spec|guide|runbook|proposal|design|version|one"
+_LEAD_IN = (
+    rf"(?:(?:the|our|my|earlier|old|older|previous|original|in|at|on|from|{_NOTE}"
+    r"|approach|advice|guidance|procedure)s? +)*"
+)
+_REPLACES = re.compile(
+    rf"""(?:(?P<itself>\bthis\ (?:{_NOTE})\ ) | (?:^{_MARKUP}|[.!]\ )(?:(?:this|it)\ )?)(?:now\ |fully\ )?
+         (?:super[sc]edes|replaces|obsoletes)[*_:\s]+""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
+_REPLACED = re.compile(
+    r"(?:super[sc]eded|replaced|obsoleted|deprecated)[ _](?:by|in favou?r of)[*_:\s]+", re.IGNORECASE
+)
+_NAMED = re.compile(
+    rf"{_LEAD_IN}(?:{LINK}|{WIKILINK}|`(?P<code>[^`]+)`|[\"“](?P<quoted>[^\"”]+)[\"”]"
+    rf"|(?P<bare>[\w./-]+{NOTE_EXTENSION})\b|(?P<numbered>(?:adr|rfc)[ -]?\d+)"
+    rf"|(?P<worded>[\w -]{{3,60}}?) (?:{_NOTE})\b(?! (?:in|at|on) |\W*[`\[]|[ -]?\d))[*_]*",
+    re.IGNORECASE,
+)
+_IN_PART = re.compile(
+    r"['’]s|,? *\(?(?:§|(?:section|step|in part|part(?:ial)?ly|only|for|where|except)\b)", re.IGNORECASE
+)
+_AND = re.compile(r",? and |, ")
+_SEARCHED_LINES = 300
 
 
-def retirement(fields: Fields, body: list[str]) -> str:
+class Status(NamedTuple):
+    word: str = ""  # with which it is retired, such as `superseded`
+    line: int = 1
+    expires: str = ""  # the last day on which it holds
+    successor: str = ""  # the path of the note that replaces it
+
+
+class Succession(NamedTuple):
+    other: str  # a note, as this one names it
+    replaces: bool  # this one replaces the other, and not the other this one
+
+
+def status_of(fields: Fields, lines: list[str], body_start: int) -> Status:
+    word, expires = _retirement(fields, lines[body_start:]), ""
+    for key in filter(_EXPIRY.fullmatch, fields):
+        with suppress(ValueError, IndexError):
+            expires = date(*map(int, _DAY.findall(fields[key][0])[0])).isoformat()
+    sought = word or expires[:4]
+    numbered = enumerate(lines[: body_start + _OPENING_LINES], 1)
+    return Status(word, next((at for at, line in numbered if sought and sought in line.lower()), 1), expires)
+
+
+def successions(fields: Fields, lines: list[str], code: Container[int], is_retired: bool) -> Iterator[Succession]:
+    """Find the notes that this one says it replaces whole, and if it is retired, the one that replaces it."""
+    for key, values in fields.items():
+        if re.fullmatch("super[sc]edes|replaces|obsoletes|(?:super[sc]eded|replaced)_?by", key):
+            named = (name for value in values for name in [*_names_at(value, 0)] or [value])
+            yield from (Succession(name, not key.endswith("by")) for name in named)
+    text = "\n".join("" if at in code else line[:1000] for at, line in enumerate(lines[:_SEARCHED_LINES]))
+    opening = len(re.split(r"(?i)\n#{2,} (?!status|links|context)", text)[0])
+    for found in _REPLACES.finditer(text):
+        if found["itself"] or found.start() < opening:  # further down, "this" is more often a function or a step
+            yield from (Succession(name, True) for name in _names_at(text, found.end()))
+    for said in (*fields.get("status", []), text[:opening]) if is_retired else ():
+        if found_by := _REPLACED.search(said):
+            yield from (Succession(name, False) for name in _names_at(said, found_by.end()))
+
+
+def _names_at(text: str, at: int) -> Iterator[str]:
+    while (found := _NAMED.match(text, at)) and not _IN_PART.match(text, found.end()):
+        if "#" not in (name := found[found.lastgroup or 0]):  # a link to a section
+            yield target_of(name)
+        if not (more := _AND.match(text, found.end())):
+            return
+        at = more.end()
+
+
+def _retirement(fields: Fields, body: list[str]) -> str:
     """Give the word that the note uses, such as `superseded`, or nothing for a current note."""
     for key, values in fields.items():
         said = " ".join(values).lower()

@@ -15,6 +15,7 @@ _GROUPS = {
         "log": ("history.log", "List the last hints, and whether the agent read them."),
     },
     "Better hints": {
+        "check": ("check.check_notes", "List the notes that have gone stale, or find one on a topic."),
         "feedback": ("history.feedback", "Say which notes a hint should have named."),
         "replay": ("replay.replay", "Test the ranking on your past sessions."),
         "tune": ("tune.tune", "Fit the ranking to your sessions, and measure your judge."),

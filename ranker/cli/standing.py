@@ -7,6 +7,7 @@ from pathlib import Path
 from memory_index.base import Code, Deadline, MemhintError, NoMemoryError, Run, Share
 from memory_index.sources import Sources, scan
 from ranker import storage
+from ranker.check import check
 from ranker.context import reads_of
 from ranker.errors import ModelError
 from ranker.evaluate.tune import FEWEST_CASES
@@ -58,6 +59,7 @@ class Standing:
     folders: tuple[Path, ...] = ()
     notes: int = 0
     index: str | None = None
+    to_mend: int = 0  # what `check` found in the time that there was
     judge: str | None = None  # the one that a hook would ask
     judge_in_words: str = ""
     runs: list[HookRun] = field(default_factory=list)  # newest first
@@ -114,6 +116,7 @@ def _look_at_notes(settings: Settings, found: Standing, past_is_pending: bool) -
         with Workspace(settings.config) as workspace, workspace.snapshot(sources, run) as snapshot:
             embedder = workspace.embedder(_FIRST_MESSAGE, loading)
             missing = snapshot.vectors(embedder).missing if embedder else 0
+            found.to_mend = len(check(snapshot, settings, Run(Deadline.after(_SECONDS))).findings)
     except MemhintError as error:
         is_none = isinstance(error, NoMemoryError) and not settings.config.memory
         message = "Add notes: name a folder of Markdown files for memhint to rank." if is_none else str(error)

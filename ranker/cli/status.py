@@ -12,6 +12,7 @@ from ranker.hosts.host import Finding
 
 _SCREEN_LINES = 23  # and one for the prompt
 _SHOWN_RUNS, _SHOWN_FOLDERS, _STEP_LINES = 5, 3, 4
+_MUCH_TO_MEND = 5
 _RUN_FIELDS = ("time", "host", "trigger", "outcome", "shadow", "seconds", "hinted")
 _WORST_FIRST = ("problem", "note", "ok")
 
@@ -43,6 +44,7 @@ def _as_json(standing: Standing) -> dict[str, Any]:
         "folders": list(map(str, standing.folders)),
         "notes": standing.notes,
         "index": standing.index,
+        "to_mend": standing.to_mend,
         "judge": standing.judge,
         "runs": [
             {name: getattr(run, name) for name in _RUN_FIELDS} | {"read": standing.read.get(run.id)}
@@ -68,6 +70,7 @@ def _facts(standing: Standing, width: int) -> list[tuple[str, str]]:
         "Hosts": [_hosts(standing.hosts)],
         "Folders": folders or ["none found"],
         "Index": [f"{standing.index}, with {counted(standing.notes, 'note')}"] if standing.notes else [],
+        "Notes": [f"{standing.to_mend:,} things to mend. See: memhint check"] * (standing.to_mend >= _MUCH_TO_MEND),
         "Judge": [standing.judge_in_words],
         "Hints": _hints(standing) if standing.config.history else ["unknown, as the setting `history` is off"],
     }

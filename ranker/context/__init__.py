@@ -10,6 +10,7 @@ from memory_index.base import Run, Share
 from memory_index.database import delete_unused
 from ranker import storage
 from ranker.context.commits import recent_changes
+from ranker.context.deleted import DeletedFiles
 from ranker.context.read_log import logged_agents, past_reads
 from ranker.settings.config import Config
 from ranker.settings.project import find_checkout
@@ -54,6 +55,10 @@ def agents_of(project: Path, run: Run) -> set[tuple[str, str]]:
 
 def commits_of(project: Path, run: Run) -> tuple[Change, ...]:
     return recent_changes(project, _cache("commits", project), run)
+
+
+def deleted_files(project: Path, run: Run) -> DeletedFiles:
+    return DeletedFiles(project, _cache("deleted", project), run)
 
 
 def forget() -> None:

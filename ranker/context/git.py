@@ -26,7 +26,7 @@ def ask_git(
     with suppress(OSError, subprocess.SubprocessError):
         done = subprocess.run(
             [*_GIT, *arguments],
-            input=given.encode(),
+            input=os.fsencode(given),
             cwd=project,
             env=environment,
             capture_output=True,

@@ -75,11 +75,14 @@ def _by_keywords(pool: Pool) -> Columns:
 
     names = [PurePath(corpus.files[number].name) for number in pool.numbers]
     paths = [terms(_words(name.parent / name.name.partition(".")[0])) for name in names]
+    # A folder's name is true of all its notes. So those that have none of the state's words share what it is worth.
+    siblings = Counter(name.parent for name in names)
+    shares = np.where(keywords.notes[pool.numbers] > 0, 1, [1 / siblings[name.parent] for name in names])
     return {
         "passage_keywords": np.log1p(strength(pool.best(keywords.passages))),
         # BM25 has a long tail. The root keeps one strong match from flattening all the others.
         "note_keywords": pool.standardised(np.sqrt(keywords.notes[pool.numbers]), _KEYWORD_SPREAD),
-        "path_keywords": strength(keywords.of_fields(paths)),
+        "path_keywords": strength(keywords.of_fields(paths)) * shares,
         "card_keywords": np.log1p(strength(keywords.passages[corpus.starts[pool.numbers]])),
         "name_words": _name_words(pool, names),
     }

@@ -17,6 +17,7 @@ import numpy as np
 from memory_index.base.text import path_key, real_path
 from memory_index.terms import terms
 from ranker.search.retrieve import Search
+from ranker.search.scopes import governing
 from ranker.state import Kind, State
 from ranker.state.past import Past
 from ranker.tuning import UNTUNED, Tuning
@@ -71,9 +72,10 @@ class Situation:
 
 
 def cited(situation: Situation) -> Votes:
-    """Favour the notes that the latest message itself refers to: by a name, a day or a number."""
+    """Favour the notes that the latest message itself refers to: by a name, a day, a number or a file of theirs."""
     mentions, asked = situation.search.mentions, situation.search.query.asked
-    reasons = dict.fromkeys(mentions.named(asked), "named in the request") | mentions.cited(asked, situation.asked_at)
+    reasons = {note: f"applies to {file}" for note, file in governing(situation.search.corpus, asked).items()}
+    reasons |= dict.fromkeys(mentions.named(asked), "named in the request") | mentions.cited(asked, situation.asked_at)
     return _spread(dict.fromkeys(reasons, 1), reasons)
 
 

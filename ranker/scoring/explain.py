@@ -37,7 +37,7 @@ _PLAIN_WORDS = {
         *("translated", "delegated", "later", "later_size"),
     ),
     "a message without a topic": ("small_talk",),
-    "being a copy, or retired": ("set_aside",),
+    "being a copy, a blank form, or retired": ("set_aside",),
     "replacing a retired note": ("successor",),
     "the judge's opinion": ("judge", "judge_overall", "judge_says_no"),
 }

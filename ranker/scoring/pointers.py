@@ -2,12 +2,15 @@
 
 import os
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 
 import numpy as np
 
 from memory_index.base import Split
 from memory_index.base.arrays import Floats
+from memory_index.parse.notes import Note
 from ranker.hint import Pointer, compose
 from ranker.results import Result
 from ranker.scoring.model import Table
@@ -19,6 +22,8 @@ from ranker.state import State
 
 _BLOCKS_PER_NOTE = 2
 _SECOND_BLOCK_SHARE = 0.4  # of its note's score, at most: it tells the reader less than another note does
+
+GoneFiles = Callable[[str, Note], list[str]]  # lists the deleted files that the note at a path cites
 
 
 @dataclass(frozen=True)
@@ -73,14 +78,14 @@ def best_blocks(notes: list[RankedNote], search: Search, split: Split) -> list[S
 
 
 def hint_for(
-    blocks: list[ScoredBlock], search: Search, size: int, threshold: float
+    blocks: list[ScoredBlock], search: Search, size: int, threshold: float, gone: GoneFiles = lambda path, note: []
 ) -> tuple[list[ScoredBlock], str | None]:
     """Write the hint for the leading blocks that score enough, and mark those that it points to."""
     best: dict[int, int] = {}  # each note's place among the blocks
     for at, block in enumerate(blocks):
         if block.result.score >= threshold and len(best) < size:
             best.setdefault(block.candidate.number, at)
-    chosen, hint = compose([_pointer(blocks[at], search) for at in best.values()])
+    chosen, hint = compose([_pointer(blocks[at], search, gone) for at in best.values()])
     results = {at: pointer.result for at, pointer in zip(best.values(), chosen, strict=False)}
     safe = (results.get(at) or _redacted(block.result, search.query.state) for at, block in enumerate(blocks))
     return [replace(block, result=result) for block, result in zip(blocks, safe, strict=True)], hint
@@ -99,10 +104,17 @@ def _redacted(result: Result, state: State) -> Result:
     return replace(result, heading=safe(result.heading), description=safe(result.description))
 
 
-def _pointer(block: ScoredBlock, search: Search) -> Pointer:
-    wording, reason, retired = Wording(block.candidate, search), block.note.reason, block.candidate.retired
+def _pointer(block: ScoredBlock, search: Search, gone: GoneFiles) -> Pointer:
+    candidate, reason = block.candidate, block.note.reason
+    wording = Wording(candidate, search)
     result = replace(block.result, description=wording.description(is_chosen_by_text=not reason), hinted=True)
-    if not reason:
-        reason = f"matches: {', '.join(words)}" if (words := wording.matches()) else "close to the topic"
-    reason = f"{retired}, no longer holds; {reason}" if retired else reason
+    if not reason and (lines := wording.lines_of_the_entry()):
+        result = replace(result, start_line=lines[0], end_line=lines[1])
+    if not reason and (words := wording.matches()):
+        reason = f"matches: {', '.join(words)}"
+    reason = reason or ("replaces a retired note" if block.note.parts.get("successor", 0) > 0 else "close to the topic")
+    if candidate.retired:
+        reason = f"{candidate.retired}, no longer holds; {reason}"
+    elif names := [PurePath(path).name for path in gone(candidate.file.path, candidate.note)]:
+        reason = f"cites {f'{len(names)} missing files' if names[1:] else f'missing file {names[0][-40:]}'}; {reason}"
     return Pointer(_redacted(result, search.query.state), reason)

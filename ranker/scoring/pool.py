@@ -1,6 +1,5 @@
 """The notes that get a row in the model's table, with all that a column may look at."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,11 +7,11 @@ import numpy as np
 
 from memory_index.base.arrays import Floats, Ints, standardise
 from memory_index.base.text import path_key, real_path
+from memory_index.copies import SHORTEST_COPY, words_of
+from memory_index.index import Snapshot
 from memory_index.parse.notes import Note
 from ranker.scoring.context import SIGNALS, Situation, Votes
 from ranker.search.retrieve import POOL_NOTES, Search
-
-SHORTEST_COPY = 40  # bytes; a shorter text may be the same by chance
 
 
 @dataclass(frozen=True)
@@ -21,6 +20,7 @@ class Pool:
     votes: dict[str, Votes]  # by signal
     numbers: Ints  # (pool,): in the snapshot
     notes: list[Note]
+    successors: dict[int, int]  # by number: the current note that takes a replaced one's place
     rest: list[int]  # the other notes that the agent cannot see, in the first pass's order
 
     @property
@@ -42,17 +42,17 @@ class Pool:
         return np.array([own[self.search.passage_scores[own].argmax()] for own in passages], int)
 
     @cached_property
-    def best_texts(self) -> list[str]:
-        """Give the words of each note's best block, by which copies are told."""
+    def copy_keys(self) -> list[str | int]:
+        """Give each note what only its copies share: the words of its best block, or its row if those are few."""
         places = self.best_passages - self.search.corpus.starts[self.numbers]
         blocks = (note.blocks[note.passages[at].block] for note, at in zip(self.notes, places, strict=True))
-        return [" ".join(re.findall(r"\w+", block.text.casefold())) for block in blocks]
+        texts = (" ".join(words_of(block.text)) for block in blocks)
+        return [text if len(text.encode()) >= SHORTEST_COPY else row for row, text in enumerate(texts)]
 
     @cached_property
     def distinct_rows(self) -> list[int]:
         """Count copies once, or a crowd of them would make a match look ordinary."""
-        texts = enumerate(self.best_texts)
-        return list({text if len(text.encode()) >= SHORTEST_COPY else row: row for row, text in texts}.values())
+        return list({key: row for row, key in enumerate(self.copy_keys)}.values())
 
     @property
     def memory_size(self) -> int:
@@ -72,6 +72,19 @@ def choose_pool(situation: Situation) -> Pool:
     for cast in votes.values():
         leaders = sorted(cast.items(), key=lambda entry: (-entry[1].share, entry[0]))
         chosen.update(number for number, _ in leaders[: POOL_NOTES // 3])
+    successors = {number: heir for number in chosen if (heir := _successor(search.snapshot, number)) is not None}
+    chosen.update(successors.values())
     notes = {number: note for number in order if number in chosen and (note := search.snapshot.note(number))}
     rest = [number for number in order if number not in chosen]
-    return Pool(situation, votes, np.array(list(notes), int), list(notes.values()), rest)
+    return Pool(situation, votes, np.array(list(notes), int), list(notes.values()), successors, rest)
+
+
+def _successor(snapshot: Snapshot, number: int) -> int | None:
+    """Follow the notes that replace one another, to the one that still holds."""
+    seen: list[int] = []
+    while (note := snapshot.note(number)) and note.status.successor and number not in seen:
+        seen.append(number)
+        number = next(
+            (at for at, file in enumerate(snapshot.corpus.files) if file.path == note.status.successor), number
+        )
+    return number if seen and note and not note.retired else None

@@ -66,7 +66,7 @@ def rerank(table: Table, judge: CheckedJudge, proof: Proof | None, run: Run) -> 
     """Show the judge the cards of the leading notes. Return None if its answer cannot be used."""
     search, profile = table.pool.search, judge.judge.profile
     rows = [row for row in table.order if not table.columns["set_aside"][row]][: profile.shortlist]
-    cards = [candidates_of(search, int(table.pool.numbers[row]))[0].card() for row in rows]
+    cards = [candidates_of(search, int(table.pool.numbers[row]))[0].card_for(search.query) for row in rows]
     state = _redacted(search.query).for_judge(profile.state_characters)
     if not (verdict := judge.ask(state, list(map(search.query.state.without_secrets, cards)), run)):
         return None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from memory_index.languages import function_words
-from memory_index.parse.descriptions import is_cut, read_when, shorten, statements
+from memory_index.parse.descriptions import entries_in, is_cut, read_when, shorten, statements
 from memory_index.terms import matched_words, terms
 from ranker.search.blocks import Candidate
 from ranker.search.retrieve import Search
@@ -15,6 +15,7 @@ from ranker.state.intent import is_routine
 
 _MATCHES, _LONGEST_WORD, _LEAST_SHARE = 3, 30, 1 / 4  # of the weightiest match
 _SUBJECT_WEIGHT = 3.0  # of a word that says what the note or the block is about
+_FEWEST_ENTRIES = 3  # of a list
 _ASIDES = 50  # of a note's fields and outer headings
 _BARE_SIGN = re.compile(r"[A-Za-z]|\d\d?")
 _NO_WORDS = re.compile(r"\bhttps?\b|\bwww\.|\[redacted\]", re.IGNORECASE)
@@ -45,6 +46,18 @@ class Wording:
             return not is_cut(text), weight, bool(weight) and text is not own  # which may run over several entries
 
         return max([own, *others], key=merit)
+
+    def lines_of_the_entry(self) -> tuple[int, int] | None:
+        """Name the lines of the one entry that matched, where the description of its list says nothing of it."""
+        block = self.candidate.block
+        if block.described_by == "extract" or block is not self.candidate.section or self._weight(block.description):
+            return None
+        weighed = sorted((self._weight(text), first, last) for first, last, text in entries_in(block.text))
+        is_whole = block.text.count("\n") <= block.end_line - block.start_line  # as no long line was wrapped
+        if len(weighed) < _FEWEST_ENTRIES or not is_whole or weighed[-1][0] <= 2 * weighed[-2][0]:
+            return None
+        start = block.end_line - block.text.count("\n")
+        return start + weighed[-1][1], start + weighed[-1][2]
 
     def matches(self) -> list[str]:
         """List the weightiest words of both the state and the note, as the note spells them."""

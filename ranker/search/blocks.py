@@ -8,11 +8,13 @@ import numpy as np
 
 from memory_index.base.arrays import Floats
 from memory_index.base.text import one_line, printable
+from memory_index.parse.descriptions import statements
 from memory_index.parse.markdown import pieces
 from memory_index.parse.notes import Block, Note
 from memory_index.sources import NoteFile
 from memory_index.terms import terms
 from ranker.search.retrieve import Search
+from ranker.state.intent import ROUTINE
 from ranker.state.query import Query
 
 _CARD_CHARACTERS = 180
@@ -54,6 +56,22 @@ class Candidate:
             about = f"{one_line(title, characters // 3).rstrip('….')}. {about}"
         about = f"({self.retired}) {about}" if self.retired else about
         return f"{printable(name)}: {one_line(about, max(characters - len(name), characters // 2))}"
+
+    def card_for(self, query: Query) -> str:
+        """Add the sentence of its description that the card cuts off, if that has more of the state's words.
+
+        Such a sentence often says what the note is not for, which only a judge can tell from a match.
+        """
+        card = self.card()
+        if self.as_whole_note().block.described_by not in ("user", "author"):
+            return card
+        shown = set(terms(card))
+
+        def weight(sentence: str) -> float:
+            return sum(query.term_weights.get(term, 0) for term in sorted(set(terms(sentence)) - shown - ROUTINE))
+
+        best = max(statements(self.note.about), key=weight, default="")
+        return f"{card} {one_line(best, _CARD_CHARACTERS)}" if weight(best) else card
 
     def excerpt(self, query: Query) -> str:
         """Choose the part of the passage that shares most with the state."""

@@ -17,6 +17,7 @@ from memory_index.vectors import Embedder
 from ranker.errors import ModelError
 from ranker.hub.spec import ModelSource, catalogue
 from ranker.search.mentions import Mentions
+from ranker.search.scopes import for_other_projects
 from ranker.state.query import Query
 
 # Scores are standardised within a pool of this size, so that they weigh the same among 50 notes as among 5,000.
@@ -38,15 +39,12 @@ class Dense:
 @dataclass(frozen=True)
 class Search:
     snapshot: Snapshot
+    corpus: Corpus  # the snapshot's, in which the passages for other projects match nothing
     query: Query
     keywords: KeywordScores
     dense: Dense | None
     passage_scores: Floats  # (passages,): compares the passages within a note
     note_scores: Floats  # (notes,): chooses the pool
-
-    @property
-    def corpus(self) -> Corpus:
-        return self.snapshot.corpus
 
     @cached_property
     def mentions(self) -> Mentions:
@@ -65,8 +63,10 @@ class Search:
 
 def retrieve(snapshot: Snapshot, query: Query, embedder: Embedder | None, run: Run, embeds_all: bool = True) -> Search:
     query = query.with_quotes(_like_the_paste(snapshot, query)) if query.pasted else query
-    keywords = keyword_scores(snapshot.corpus, query.term_weights, query.text)
-    search = _first_pass(snapshot, query, keywords, None)
+    elsewhere = for_other_projects(snapshot, query)
+    corpus = snapshot.corpus.without(elsewhere)
+    keywords = keyword_scores(corpus, query.term_weights, query.text)
+    search = _first_pass(snapshot, corpus, query, keywords, None)
     try:
         dense = _by_meaning(search, embedder, run, embeds_all) if embedder else None
     except ModelError as error:
@@ -74,7 +74,9 @@ def retrieve(snapshot: Snapshot, query: Query, embedder: Embedder | None, run: R
         return search
     if not (dense and embedder):
         return search
-    search = _first_pass(snapshot, query, keywords, dense)
+    for values in (dense.closeness, dense.cosines):
+        values[elsewhere] = np.nanmin(values)
+    search = _first_pass(snapshot, corpus, query, keywords, dense)
     return replace(search, dense=_calibrated(search, dense, catalogue().embedders.get(embedder.name)))
 
 
@@ -93,10 +95,12 @@ def _like_the_paste(snapshot: Snapshot, query: Query) -> list[str]:
     return [snapshot.passage_text(at) or "" for at in np.argsort(-scores, kind="stable")[:_QUOTING_PASSAGES].tolist()]
 
 
-def _first_pass(snapshot: Snapshot, query: Query, keywords: KeywordScores, dense: Dense | None) -> Search:
+def _first_pass(
+    snapshot: Snapshot, corpus: Corpus, query: Query, keywords: KeywordScores, dense: Dense | None
+) -> Search:
     passages = standardise(keywords.passages) + (standardise(dense.closeness) if dense else 0)
-    notes = standardise(snapshot.corpus.best_per_note(passages)) + standardise(np.sqrt(keywords.notes))
-    return Search(snapshot, query, keywords, dense, passages, notes)
+    notes = standardise(corpus.best_per_note(passages)) + standardise(np.sqrt(keywords.notes))
+    return Search(snapshot, corpus, query, keywords, dense, passages, notes)
 
 
 def _by_meaning(search: Search, embedder: Embedder, run: Run, embeds_all: bool) -> Dense | None:

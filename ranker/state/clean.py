@@ -43,6 +43,7 @@ _BOILERPLATE = re.compile(
 )
 _ENTRY_NUMBERS = re.compile(r" \(#\d+(?:, #\d+)*\)(?: x\d+)?$", re.MULTILINE)  # with which pi-vcc ends a line
 _NOTICE = re.compile(r"<(system-reminder|command-message|local-command-caveat|ide_\w{1,40})>")
+_EDITORS_WRAPPER = re.compile(r"^## My request(?: for Codex)?:", re.MULTILINE)  # after the open files and the selection
 _KINDS_OF_NOTICE = 20
 _SKILL = re.compile(r"\A\s*<skill\s[^<>]*>\n?(?:References are relative to [^\n]*)?(.*)</skill>", re.DOTALL)
 _SESSION_FILES = re.compile(r"<(?:read|modified)-files>[^<]*</(?:read|modified)-files>")
@@ -93,6 +94,8 @@ def clean(text: str, is_summary: bool = False) -> str:
     for tag in list(dict.fromkeys(_NOTICE.findall(text)))[:_KINDS_OF_NOTICE]:
         text = _without_element(text, tag)
     text = strip_hints(text)
+    if not is_summary and text.startswith("# "):
+        text = _EDITORS_WRAPPER.split(text)[-1]
     if skill := _SKILL.match(text):  # its instructions stand in for a request only if the user added none
         from ranker.state.intent import has_topic  # which loads the stemmers, and most prompts need none
 

@@ -42,6 +42,7 @@ ROUTINE = _VAGUE.union(
         main merge open output pr pull push rebase request run stage status step test"""
     )
 )
+_LABELS = _VAGUE.union(terms("draft info misc miscellaneous new note random scratch stuff temp tmp todo untitled"))
 
 
 def has_topic(text: str) -> bool:
@@ -54,6 +55,11 @@ def has_topic(text: str) -> bool:
 def is_routine(text: str) -> bool:
     """Tell a chore or a vague request, such as "commit and push" or "why does this fail?", from a task."""
     return len(text) <= _LONGEST and _topic_terms(text) <= ROUTINE
+
+
+def is_label(title: str) -> bool:
+    """Tell a title such as "Notes" or "Misc, 2025-03-18" from one that names a topic."""
+    return _topic_terms(title) <= _LABELS
 
 
 def points_elsewhere(text: str) -> bool:

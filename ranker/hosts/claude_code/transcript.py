@@ -12,11 +12,13 @@ from ranker.transcripts.branches import Format, Link, RawEntry
 from ranker.transcripts.events import Compacted, Event, Injected, Output, Said, Subagent, call_of, text_of
 
 _TYPES = ("user", "assistant", "attachment", "system", "summary", "file-history-snapshot", "queue-operation")
-# What the host sends in the user's name: reports of subagents, and echoes of local commands.
+# What the host sends in the user's name: notices, reports of other agents, and echoes of local commands.
 _NOT_THE_USER = (
     "<task-notification",
     "<agent-message",
     "<teammate-message",
+    "<cross-session-message",
+    "[SYSTEM NOTIFICATION",
     "<local-command-",
     "<command-name>/compact",
     "<bash-",

@@ -4,14 +4,13 @@ import hashlib
 import json
 import re
 import sys
-import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from memory_index.base import MemhintError
-from ranker.hosts.codex.folders import codex_home
+from ranker.hosts.codex.folders import codex_home, read_settings, setting
 from ranker.hosts.command_hooks import EARLY, NEEDED, HookFile
 from ranker.hosts.host import Change
 from ranker.settings.config import Config, read_text
@@ -33,12 +32,12 @@ def plan(project: Path | None, config: Config | None) -> list[Change]:
 
 
 def package_file(checkout: Checkout) -> Path | None:
-    return codex_home() / "config.toml" if _setting(_read_settings(), "plugins", _PACKAGE, "enabled") else None
+    return codex_home() / "config.toml" if setting(read_settings(), "plugins", _PACKAGE, "enabled") else None
 
 
 def approval(checkout: Checkout) -> str | None:
-    settings = _read_settings()
-    if _setting(settings, "features", "hooks") is False:
+    settings = read_settings()
+    if setting(settings, "features", "hooks") is False:
         return f"Codex runs no hook while {codex_home() / 'config.toml'} sets `hooks = false` under [features]."
     hooks = [hook for own in (None, checkout.root) for hook in _hooks(_hook_file(own), settings)]
     for event in (*NEEDED, _SUBAGENT) if package_file(checkout) else ():
@@ -76,22 +75,8 @@ def _hooks(file: HookFile, settings: dict[str, Any]) -> Iterator[tuple[str, bool
 
 def _trusted_hash(settings: dict[str, Any], source: str, event: str, group: int, at: int) -> object:
     keys = ("hooks", "state", f"{source}:{_name(event)}:{group}:{at}")
-    return _setting(settings, *keys, "enabled") is not False and _setting(settings, *keys, "trusted_hash")
+    return setting(settings, *keys, "enabled") is not False and setting(settings, *keys, "trusted_hash")
 
 
 def _name(event: str) -> str:
     return re.sub(r"\B(?=[A-Z])", "_", event).lower()
-
-
-def _read_settings() -> dict[str, Any]:
-    with suppress(MemhintError, ValueError, RecursionError):
-        return tomllib.loads(read_text(codex_home() / "config.toml"))
-    return {}
-
-
-def _setting(value: Any, *keys: str) -> Any:
-    with suppress(LookupError, TypeError):
-        for key in keys:
-            value = value[key]
-        return value
-    return None

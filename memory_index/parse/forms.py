@@ -1,0 +1,43 @@
+"""The parts of a note that are a form, and no topic: a template's blanks, and the ids in a log's head."""
+
+import re
+
+from memory_index.parse.prose import Prose
+
+_PLACEHOLDER = re.compile(
+    r"\{\{[^{}]{0,200}\}\}|<%[^%]{0,200}%>|\$?\{\w[\w -]{0,60}\}|<\w[\w -]{0,60}>|\bTBD\b|YYYY-MM-DD"
+)
+# A list's or a table's signs, and a label with nothing after it.
+_EMPTY = re.compile(r"(?:[\W_]|\d+[.)])*(?:\w[\w /()-]{0,40}[*_]*:[\W_]*)?")
+_TABLE_RULE = re.compile(r"\|[ :|-]+")
+_LONGEST_LABEL, _LONGEST_FORM = 3, 200  # words of a heading; lines
+_ID_KEY = re.compile(r"(?:\b|_)(?:id|key|uuid|guid|hash|session|thread|run|trace)\Z|(?-i:[a-z]I[dD])\Z", re.IGNORECASE)
+_FIELD_LINE = re.compile(r"^([-* ]*(\w[\w -]{0,30}?)[*_]*:[*_]* +)`?(\S{1,200}?)`?$", re.MULTILINE)
+
+
+def is_blank(prose: Prose) -> bool:
+    """Tell a template from a note whose headings are all that it has to say."""
+    if len(prose.lines) > _LONGEST_FORM or prose.captions:
+        return False
+    headed = {at for heading in prose.headings for at in range(heading.start, heading.end)}
+    headed |= {at - 1 for at, line in enumerate(prose.lines) if _TABLE_RULE.fullmatch(line.strip())}
+    body = [line.strip() for at, line in enumerate(prose.lines) if at not in headed and line.strip()]
+    if not all(len(line) <= 200 and _EMPTY.fullmatch(_PLACEHOLDER.sub("", line)) for line in body):
+        return False
+    labels = [len(_PLACEHOLDER.sub("", one.source).split()) <= _LONGEST_LABEL for one in prose.headings[1:]]
+    has_blanks = bool(body) or any(_PLACEHOLDER.search(heading.source) for heading in prose.headings)
+    return bool(labels or body) and (has_blanks or (len(labels) > 1 and all(labels)))
+
+
+def searched_value(key: str, value: str) -> str:
+    """Keep of an id such as `bot:main:cron:0f3a` only what tells it from the others, and none of its words."""
+    parts = re.findall(r"[^\W_]+", value)
+    own = [part for part in parts if not part.isalpha()]
+    return " ".join(own) if own and " " not in value and _ID_KEY.search(key) else value
+
+
+def without_ids(text: str) -> str:
+    def searched(line: re.Match[str]) -> str:
+        return line[0] if (value := searched_value(line[2], line[3])) == line[3] else value
+
+    return _FIELD_LINE.sub(searched, text)
