@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 from itertools import chain, pairwise
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Literal
 
 from memory_index.base import MemhintError, Split
@@ -37,7 +37,6 @@ Overrides = dict[str, list[Override]]  # by the note's path_key
 _ABOUT_CHARACTERS = 800
 _REMARK_CHARACTERS = 60
 _LISTINGS_ON_A_CARD = 3
-_UNTITLED = ("skill", "readme", "index")
 MAX_NOTE_HEADINGS = 50_000
 
 
@@ -180,7 +179,7 @@ def build_note(
         description = shorten(said)
         span = section.start_line, section.end_line
         note.blocks.append(Block(heading, parts[heading], *span, description, source, section.text))
-        place = " > ".join(dict.fromkeys(filter(None, [title, *section.headings]))) or own_name(name)
+        place = " > ".join(dict.fromkeys(filter(None, [title, *section.headings]))) or _words(name)
         texts = [text for _, _, text in pieces(without_ids(section.text).split("\n"), PASSAGE_BYTES)]
         texts += [description] if source in ("user", "model") and said != by_user else []
         note.passages.extend(Passage(number, f"{place}\n{text}") for text in texts)
@@ -265,7 +264,7 @@ def _as_one(sections: list[Section]) -> tuple[str, str]:
 
 def _card(name: Path, title: str, fields: Fields, listed_as: list[Entry], by_user: str) -> list[str]:
     """Give the card, and then as passages what it has no room for."""
-    said = [own_name(name), title, by_user, *(value for key in _CARD_FIELDS for value in fields.get(key, []))]
+    said = [_words(name), title, by_user, *(value for key in _CARD_FIELDS for value in fields.get(key, []))]
     # Generated tables of contents repeat the front matter.
     known = {name.name, ", ".join(fields.get("read_when", []))}
     listings = [[text for text in (entry.label, entry.remark) if text not in known] for entry in listed_as]
@@ -275,11 +274,8 @@ def _card(name: Path, title: str, fields: Fields, listed_as: list[Entry], by_use
     return [card, *(text for _, _, text in pieces("\n".join(rest).split("\n"), PASSAGE_BYTES))]
 
 
-def own_name(name: PurePath) -> str:
-    """Give the words of a note's name. Its folder's are no part of it, unless the file goes by that."""
-    stem = name.name.rpartition(".")[0]
-    own = f"{name.parent.name} {stem}" if stem.partition(".")[0].lower() in _UNTITLED else stem
-    return re.sub(r"[-_]+", " ", own).strip()
+def _words(name: Path) -> str:
+    return re.sub(r"[-_/\\]+", " ", str(name.with_suffix("")))
 
 
 def _digest(heading: str, text: str) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from itertools import chain
 from pathlib import PurePath
 
 import numpy as np
@@ -32,7 +33,8 @@ def columns_of(pool: Pool) -> Columns:
         text["meaning"] = pool.standardised(pool.best(dense.closeness), _COSINE_SPREAD)
     # "go on" matches no note by its words. Nor does "on Sunday", once that has found the day's own note.
     has_subject = query.has_subject and not (pool.votes["cited"] and query.is_only_about_days)
-    notes = {name: values * has_subject for name, values in text.items()}
+    share = has_subject * _own_share(pool)
+    notes = {name: values * share for name, values in text.items()}
     notes |= _by_context(pool, notes)
     # A message that says what it is about should be decided by its text. So should a summary that one passage covers.
     plainness = query.is_plain if query.state.kind is Kind.COLD else query.has_topic * coverage.max(initial=0)
@@ -75,17 +77,28 @@ def _by_keywords(pool: Pool) -> Columns:
 
     names = [PurePath(corpus.files[number].name) for number in pool.numbers]
     paths = [terms(_words(name.parent / name.name.partition(".")[0])) for name in names]
-    # A folder's name is true of all its notes. So those that have none of the state's words share what it is worth.
-    siblings = Counter(name.parent for name in names)
-    shares = np.where(keywords.notes[pool.numbers] > 0, 1, [1 / siblings[name.parent] for name in names])
     return {
         "passage_keywords": np.log1p(strength(pool.best(keywords.passages))),
         # BM25 has a long tail. The root keeps one strong match from flattening all the others.
         "note_keywords": pool.standardised(np.sqrt(keywords.notes[pool.numbers]), _KEYWORD_SPREAD),
-        "path_keywords": strength(keywords.of_fields(paths)) * shares,
+        "path_keywords": strength(keywords.of_fields(paths)),
         "card_keywords": np.log1p(strength(keywords.passages[corpus.starts[pool.numbers]])),
         "name_words": _name_words(pool, names),
     }
+
+
+def _own_share(pool: Pool) -> Floats:
+    """A folder's name is true of all its notes. So those that match by nothing else share what it is worth."""
+    names = [PurePath(pool.search.corpus.files[number].name) for number in pool.numbers]
+    siblings, wanted = Counter(name.parent for name in names), pool.search.query.term_weights.keys()
+    shares = np.ones(len(names))
+    for row, (name, held) in enumerate(zip(names, pool.search.terms_held(pool.best_passages), strict=True)):
+        if siblings[name.parent] > 1 and held and held <= set(terms(_words(name.parent))):
+            note = pool.notes[row]
+            own = chain([_words(name.stem), note.about], *((block.heading, block.text) for block in note.blocks))
+            if all(wanted.isdisjoint(terms(text)) for text in own):
+                shares[row] = 1 / siblings[name.parent]
+    return shares
 
 
 def _by_context(pool: Pool, text: Columns) -> Columns:
