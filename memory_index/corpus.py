@@ -71,6 +71,7 @@ class Corpus:
     counts: Ints
     globs: dict[int, list[str]] = field(default_factory=dict)  # by note: of the files that it governs
     folders: dict[int, list[str]] = field(default_factory=dict)  # by passage: the projects that it is for, if not all
+    left_out: frozenset[int] = frozenset()  # passages that hold no term here
     vectors: dict[str, Vectors] = field(default_factory=dict)  # by embedder, for as long as none is added
 
     @classmethod
@@ -101,7 +102,8 @@ class Corpus:
             return self
         is_left_out = np.zeros(len(self.notes), bool)
         is_left_out[passages] = True
-        return replace(self, terms=np.where(is_left_out.repeat(np.diff(self.posting_ends, prepend=0)), 0, self.terms))
+        kept = np.where(is_left_out.repeat(np.diff(self.posting_ends, prepend=0)), 0, self.terms)
+        return replace(self, terms=kept, left_out=frozenset(passages))
 
     def passages_of(self, note: int) -> Ints:
         end = self.starts[note + 1] if note + 1 < len(self.starts) else len(self.notes)

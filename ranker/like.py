@@ -7,7 +7,7 @@ from ranker.results import Ranking, Result
 from ranker.state.past import NO_PAST
 from ranker.tuning import UNTUNED
 
-BAR = 0.4
+BAR = 0.5  # higher than a hint's, which one word in common can reach
 
 
 def asked(request: Request) -> Request:

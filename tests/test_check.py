@@ -29,7 +29,15 @@ def git(*words, cwd=None):
 @pytest.fixture
 def project():
     """A repository in which some files were deleted, and one was renamed twice. Its notes are in docs/."""
-    gone = ("src/gone.py", "src/größe tabelle.py", "tools/old.sh", "setup.cfg", "docs/plan.md", "out/made.js", "a/util.py")
+    gone = (
+        "src/gone.py",
+        "src/größe tabelle.py",
+        "tools/old.sh",
+        "setup.cfg",
+        "docs/plan.md",
+        "out/made.js",
+        "a/util.py",
+    )
     commit({name: f"{name}\n" for name in (*gone, "src/kept.py", "b/util.py")} | {"src/first.py": SOURCE})
     git("rm", "-q", *gone)
     git("mv", "src/first.py", "src/second.py")
@@ -182,7 +190,13 @@ def test_the_newer_of_two_near_copies_is_the_duplicate_and_notes_from_one_templa
     form = "# Report\nWritten by the night shift, for the day shift.\n\n{0} {0}s are counted in hall {1} and weighed."
     topics = ("glacier", "volcano", "harbour", "orchard", "canyon", "lagoon")
     write(notes, {f"{topic}.md": form.format(topic, topic[::-1]) + f" The {topic} is {topic}ish." for topic in topics})
-    write(notes, {"z.md": f"# Firing\n{PROSE}", "a.md": f"# Kiln\n{PROSE.replace('twice', 'TWICE').replace(', so', ' so')} Really."})
+    write(
+        notes,
+        {
+            "z.md": f"# Firing\n{PROSE}",
+            "a.md": f"# Kiln\n{PROSE.replace('twice', 'TWICE').replace(', so', ' so')} Really.",
+        },
+    )
     os.utime(notes / "z.md", (1e9, 1e9))
     ((name, _, message),) = found("--memory", notes, kind="duplicate")
     assert (name, message.endswith("% the same as z.md")) == ("a.md", True)
@@ -218,15 +232,18 @@ def test_the_example_notes_have_nothing_to_mend_and_strict_exits_with_1_only_for
 
 def test_one_screen_has_the_count_of_each_kind_worst_first_and_status_mentions_it(project):
     text = "# Glaze {0}\nSee `src/gone.py` for glaze {0}, and [[a rather long name of a note that is not there {0}]].\n"
-    write(project / "docs", {f"a-long-name-for-a-folder/a-long-name-for-note-{at}.md": text.format(at) for at in range(30)})
+    write(
+        project / "docs",
+        {f"a-long-name-for-a-folder/a-long-name-for-note-{at}.md": text.format(at) for at in range(30)},
+    )
     write(project / "docs", {"old.md": "---\nstatus: obsolete\n---\nFax.\n"})
     screen = on_a_terminal("check")
     assert len(screen) <= 23
     assert max(map(len, screen)) <= 80
     kinds = [line.partition(":")[0] for line in screen if "): the note " in line]
-    assert kinds == ["missing_path (30)", "superseded (1)", "broken_link (30)"]
-    assert memhint("check", "--all").stdout.count(".md:") == 61
-    assert "61 things to mend. See: memhint check" in memhint("status").stdout
+    assert kinds == ["missing_path (30)", "superseded (1)", "broken_link (30)", "duplicate (29)"]
+    assert memhint("check", "--all").stdout.count(".md:") == 90
+    assert "90 things to mend. See: memhint check" in memhint("status").stdout
     shutil.rmtree(project / "docs/a-long-name-for-a-folder")
     assert "memhint check" not in memhint("status").stdout
 
@@ -240,7 +257,22 @@ def test_like_names_the_closest_notes_or_says_that_there_is_none(examples):
     assert "empty" in memhint("check", "--like", " ", status=2).stderr
 
 
-PIECES = ["[a](", "b.md", ")", "[[", "]]", "`", "\n", "This replaces ", "cwd: /", "id: a:1", "{{x}}", "# ", "---\n", "|"]
+PIECES = [
+    "[a](",
+    "b.md",
+    ")",
+    "[[",
+    "]]",
+    "`",
+    "\n",
+    "This replaces ",
+    "cwd: /",
+    "id: a:1",
+    "{{x}}",
+    "# ",
+    "---\n",
+    "|",
+]
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join))

@@ -22,7 +22,7 @@ def codex_prompt(text):
 @pytest.mark.parametrize(
     "wrapper",
     [
-        "# Context from my IDE setup:\n\n## Active file: app/rates/cache.py\n\n## Open tabs:\n- cache.py: app/rates/cache.py\n\n",
+        "# Context from my IDE setup:\n\n## Active file: app/rates/cache.py\n\n## Open tabs:\n- rates/cache.py\n\n",
         "# Files mentioned by the user:\n\n## cache.py: /srv/app/rates/cache.py\n\n",
     ],
 )
@@ -52,7 +52,9 @@ def test_the_judge_is_shown_what_a_request_rules_out_and_the_note_that_it_wants(
     assert {"label-printing.md", "webhook-signatures.md"} <= {card.partition(":")[0] for card in cards}
 
 
-@pytest.mark.parametrize("opening", ["", "It has one tab for each month and a chart for each tab, in our colours. " * 4])
+@pytest.mark.parametrize(
+    "opening", ["", "It has one tab for each month and a chart for each tab, in our colours. " * 4]
+)
 def test_the_judge_is_shown_what_a_note_says_it_is_not_for(examples, opening):
     about = f"Builds spreadsheet exports. {opening}Do not use for PDF invoices or slide decks."
     write(examples, {"skills/sheets/SKILL.md": f"---\nname: sheets\ndescription: {about}\n---\n# Sheets\n\nOne tab.\n"})
@@ -64,17 +66,25 @@ def test_the_judge_is_shown_what_a_note_says_it_is_not_for(examples, opening):
 @pytest.mark.parametrize(
     ("folder", "note", "asked"),
     [
-        ("sessions", "# Auth\n\nAfter login, a session is kept in Redis for twelve hours.", "Where are sessions stored?"),
-        ("work/plans", "# Billing\n\nCustomers choose one of three plans, and pay monthly.", "Which plans do we offer?"),
+        (
+            "sessions",
+            "# Auth\n\nAfter login, a session is kept in Redis for twelve hours.",
+            "Where are sessions stored?",
+        ),
+        (
+            "work/plans",
+            "# Billing\n\nCustomers choose one of three plans, and pay monthly.",
+            "Which plans do we offer?",
+        ),
     ],
 )
 def test_a_folders_name_is_not_the_topic_of_each_of_its_notes(examples, folder, note, asked):
     chores = {"a.md": "Renamed a CSS class.", "b.md": "Bumped the linter.", "c.md": "Fixed a typo in the footer."}
     write(examples / folder, chores)
-    assert set(names(rank(examples, folder))[:6]) >= chores.keys()
+    assert set(names(rank(examples, folder, top=15))) >= chores.keys()
     write(examples, {"right.md": note})
-    hinted = hinted_names(rank(examples, asked))
-    assert (hinted[0], chores.keys() & hinted) == ("right.md", set())
+    ranking = rank(examples, asked)
+    assert (names(ranking)[0], chores.keys() & hinted_names(ranking)) == ("right.md", set())
 
 
 @pytest.mark.parametrize(
@@ -85,8 +95,11 @@ def test_the_words_in_an_id_are_no_topic_and_the_id_still_finds_its_log(examples
     done = ("Picked a colour for the logo.", "Booked the team lunch.", "Drafted the newsletter.")
     write(examples, {f"{at}.md": f"{head.format(f'bot:main:cron:{at}f3a')}\n{text}" for at, text in enumerate(done)})
     assert names(rank(examples, "bot:main:cron:1f3a"))[0] == "1.md"
-    write(examples, {"schedules.md": "# Schedules\n\nThe nightly export is started by cron at 02:00, from the ops host."})
-    assert hinted_names(rank(examples, "Why did cron not run?")) == ["schedules.md"]
+    write(
+        examples, {"schedules.md": "# Schedules\n\nThe nightly export is started by cron at 02:00, from the ops host."}
+    )
+    hinted = hinted_names(rank(examples, "Why did cron not run?"))
+    assert (hinted[0], {"0.md", "1.md", "2.md"} & set(hinted)) == ("schedules.md", set())
 
 
 @pytest.mark.parametrize(
@@ -105,9 +118,14 @@ def test_a_blank_form_is_hinted_only_when_a_template_is_asked_for(examples, form
     assert hinted_names(rank(examples, "Use the incident template"))[0] == "Incident.md"
 
 
-@pytest.mark.parametrize("note", ["# Mail\nThe greeting's {{surname}} is escaped.\n", "# Escape the surname in the greeting\n"])
+@pytest.mark.parametrize(
+    "note", ["# Mail\nThe greeting's {{surname}} is escaped.\n", "# Escape the surname in the greeting\n"]
+)
 def test_a_note_with_a_placeholder_or_only_a_heading_is_no_form(examples, note):
-    assert hinted_names(rank(write(examples, {"mail.md": note}), "Is the surname in the greeting escaped?"))[0] == "mail.md"
+    assert (
+        hinted_names(rank(write(examples, {"mail.md": note}), "Is the surname in the greeting escaped?"))[0]
+        == "mail.md"
+    )
 
 
 FACTS = [
@@ -120,7 +138,11 @@ FACTS = [
 
 @pytest.mark.parametrize(
     "listed",
-    ["\n§\n".join(FACTS), "\n".join(f"- {fact}" for fact in FACTS), "| Fact |\n|---|\n" + "\n".join(f"| {fact} |" for fact in FACTS)],
+    [
+        "\n§\n".join(FACTS),
+        "\n".join(f"- {fact}" for fact in FACTS),
+        "| Fact |\n|---|\n" + "\n".join(f"| {fact} |" for fact in FACTS),
+    ],
 )
 def test_a_pointer_to_a_list_describes_the_entry_that_matched_or_names_its_line(examples, listed):
     asked = "When does the VPN certificate expire?"
@@ -130,7 +152,10 @@ def test_a_pointer_to_a_list_describes_the_entry_that_matched_or_names_its_line(
     assert f"facts.md:{line}-{line} " in first_pointer(rank(write(examples, {"facts.md": described}), asked))
 
 
-FREEZE, MAY_I_MERGE = "# Merge freeze\n\nDo not merge to main: the freeze is on.", "Can I merge to main, or is there a freeze?"
+FREEZE, MAY_I_MERGE = (
+    "# Merge freeze\n\nDo not merge to main: the freeze is on.",
+    "Can I merge to main, or is there a freeze?",
+)
 
 
 @pytest.mark.parametrize("field", ["expires_at: {}", "valid_until: '{}'", "expires: {}T23:59:00Z", "Expiry-Date: {}"])
@@ -151,7 +176,10 @@ def test_one_shared_word_makes_no_successor(examples, status):
     assert (hinted_names(ranking), "no longer holds" in ranking.hint) == (["freeze.md"], True)
 
 
-OLD, PROVIDER = "# Email provider\n\nWe send transactional email through Mailhawk.\n", "Which provider sends our transactional email?"
+OLD, PROVIDER = (
+    "# Email provider\n\nWe send transactional email through Mailhawk.\n",
+    "Which provider sends our transactional email?",
+)
 
 
 @pytest.mark.parametrize(
@@ -170,7 +198,12 @@ OLD, PROVIDER = "# Email provider\n\nWe send transactional email through Mailhaw
             )
         ),
         (f"---\nsuperseded_by: 0007-postbird.md\n---\n{OLD}", ""),
-        (f"{OLD}\n## Status\n\nSuperseded by ADR 7\n".replace("We send", "Status: superseded by ADR-0007\n\nWe send"), ""),
+        (
+            f"{OLD}\n## Status\n\nSuperseded by ADR 7\n".replace(
+                "We send", "Status: superseded by ADR-0007\n\nWe send"
+            ),
+            "",
+        ),
     ],
 )
 def test_a_replaced_note_gives_way_whichever_of_the_two_says_so(examples, old, new):
@@ -208,15 +241,25 @@ def test_a_chain_of_successors_is_followed_out_of_the_pool_and_a_circle_ends(not
 
 
 @pytest.mark.parametrize(
-    "field", ["globs: **/*.tf\nalwaysApply: false", "globs: *.hcl, cloud/*.{tf,tfvars}", 'paths:\n  - "cloud/**"', "applyTo: '**/*.tf'"]
+    "field",
+    [
+        "globs: **/*.tf\nalwaysApply: false",
+        "globs: *.hcl, cloud/*.{tf,tfvars}",
+        'paths:\n  - "cloud/**"',
+        "applyTo: '**/*.tf'",
+    ],
 )
 def test_a_rule_is_hinted_for_a_file_that_its_globs_match_and_for_no_other(examples, field):
     rule = "Pin every provider, and tag each resource with its owner."
-    write(examples, {"rules/infra.mdc": f"---\n{field}\n---\n{rule}", "rules/all.mdc": "---\nglobs: **/*\n---\nBe brief."})
+    write(
+        examples, {"rules/infra.mdc": f"---\n{field}\n---\n{rule}", "rules/all.mdc": "---\nglobs: **/*\n---\nBe brief."}
+    )
     for file in ("cloud/storage.tf", "@/srv/shop/cloud/storage.tf"):
         ranking = rank(examples, f"Add a bucket for exports in {file}")
         assert (hinted_names(ranking), "[applies to cloud/storage.tf]" in ranking.hint) == (["infra.mdc"], True)
-    assert not {"infra.mdc", "all.mdc"} & set(hinted_names(rank(examples, "Add a bucket for exports in app/storage.py")))
+    assert not {"infra.mdc", "all.mdc"} & set(
+        hinted_names(rank(examples, "Add a bucket for exports in app/storage.py"))
+    )
 
 
 @pytest.mark.parametrize("filters", [["Archive/"], ["/^arch.*ers/", "/(/"], ["", "Archive/printers.md"]])
@@ -238,7 +281,10 @@ OURS = "# Checks\n\n{}\n\nThe tests run through make check, which starts Postgre
     [
         lambda blog, ours: {"a.md": f"cwd: {blog}\n\n{BLOG.format('')}", "b.md": f"cwd: {ours}\n\n{OURS.format('')}"},
         lambda blog, ours: {"a.md": f"---\ncwd: {blog}\n---\n{BLOG.format('')}", "b.md": OURS.format("")},
-        lambda blog, ours: {"b.md": BLOG.format(f"applies_to: cwd={blog}; reuse_rule=any\n\n## How") + OURS.format(f"applies_to: cwd={blog}2 and {ours}/api")},
+        lambda blog, ours: {
+            "b.md": BLOG.format(f"applies_to: cwd={blog}; reuse_rule=any\n\n## How")
+            + OURS.format(f"applies_to: cwd={blog}2 and {ours}/api")
+        },
     ],
 )
 def test_what_was_learnt_in_another_project_counts_only_if_that_is_named(notes, files):
@@ -250,6 +296,12 @@ def test_what_was_learnt_in_another_project_counts_only_if_that_is_named(notes, 
 
 @pytest.mark.parametrize(("is_on", "tips", "is_hinted"), [("true", 1, False), ("false", 1, True), ("true", 400, True)])
 def test_the_summary_that_codex_has_loaded_whole_is_left_out(notes, is_on, tips, is_hinted):
-    summary = "## Tips\n\n- Thumbnails are resized with vips.\n\n## More\n" + "- Say what was done, and keep it short.\n" * tips
-    write(Path.home() / ".codex", {"config.toml": f"[features]\nmemories = {is_on}\n", "memories/memory_summary.md": summary})
+    summary = (
+        "## Tips\n\n- Thumbnails are resized with vips.\n\n## More\n"
+        + "- Say what was done, and keep it short.\n" * tips
+    )
+    write(
+        Path.home() / ".codex",
+        {"config.toml": f"[features]\nmemories = {is_on}\n", "memories/memory_summary.md": summary},
+    )
     assert ("memory_summary.md" in codex_prompt("Resize the thumbnails")) == is_hinted

@@ -125,6 +125,7 @@ def candidates_of(search: Search, number: int) -> list[Candidate]:
     cosines = search.dense.cosines[search.corpus.passages_of(number)[looked_at]] if search.dense else 0 * answers
     cosine, rival_cosine = best_and_next(cosines)
     is_clear = words > _CLEAR_WORDS * rival_words or cosine > _CLEAR_COSINE + rival_cosine
+    is_clear |= not search.corpus.left_out.isdisjoint(search.corpus.passages_of(number))  # the rest is not for here
     return [
         Candidate(
             number, file, note.blocks[at], shown.get(at, card), own, note, note.blocks[at], is_clear and at == best
