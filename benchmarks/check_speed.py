@@ -2,7 +2,8 @@
 
     python benchmarks/check_speed.py
 
-Each commit adds a file and deletes an older one. Each note cites three files, half of them gone, and links to two notes.
+Each commit adds a file and deletes an older one.
+Each note cites three files, half of them gone, and links to two notes.
 """
 
 import os
@@ -56,16 +57,12 @@ def main() -> None:
 
         for notes in (1000, 10_000):
             add_references(write_notes(project / f"notes-{notes}", notes))
-        first_index = seconds_of(partial(memhint, "index", 1000))
-        print(
-            f"The first check of 1,000 notes, over their first index: {seconds_of(partial(memhint, 'check', 1000)) / first_index:.2f}"
-        )
+        index, first = (seconds_of(partial(memhint, command, 1000)) for command in ("index", "check"))
+        print(f"The first check of 1,000 notes, over their first index: {first / index:.2f}")
         memhint("check", 10_000)
         runs = (("index", 1000), ("check", 1000), ("check", 10_000))
         index, small, large = side_by_side({str(run): partial(memhint, *run) for run in runs}, ROUNDS).values()
-        print(
-            f"check over a warm index, at 1,000 notes: {small / index:.2f} ({small:.2f} s and {index:.2f} s; the aim is 2)"
-        )
+        print(f"check over a warm index: {small / index:.2f} ({small:.2f} s and {index:.2f} s; the aim is 2)")
         print(f"check at 10,000 notes over 1,000: {large / small:.1f} ({large:.2f} s; the aim is 10)")
 
 

@@ -4,11 +4,12 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from memory_index.base import Run
+from memory_index.base import MemhintError, Run
 from memory_index.base.text import expand_home, path_key, real_path
 from memory_index.copies import near_copies
 from memory_index.hiding import Hiding
@@ -26,7 +27,7 @@ from ranker.state.intent import is_label
 
 KINDS = ("missing_path", "superseded", "broken_link", "duplicate", "ignored", "no_description")  # the worst first
 _OFTEN_HINTED = 5
-_PLACEHOLDER = re.compile(r"[{}<>$*]|\.\.\.|path/to/")
+_PLACEHOLDER = re.compile(r"[{}<>$*]|\.\.\.|path/to/|\A[A-Z]+(?:_[A-Z]+)+\Z")
 _ATTACHMENT = re.compile(r"\.(?!md\Z)[a-z]\w{1,5}\Z", re.IGNORECASE)
 
 
@@ -148,6 +149,8 @@ class _Links:
         if _PLACEHOLDER.search(target) or (link.kind == "wikilink" and _ATTACHMENT.search(target)):
             return True
         name = target.lstrip("/") + ".md" * (link.kind == "wikilink" and not is_note_name(target))
+        if os.path.exists(os.path.join(os.path.dirname(note), name)):  # noqa: PTH110, PTH118, PTH120 - as most are
+            return True
         places = (expand_home(target).absolute(), *(start / name for start in (*Path(note).parents, self.project)))
         return any(map(os.path.exists, places))
 
@@ -156,8 +159,10 @@ class _Links:
         """A wikilink may lead to any note of its vault, where the memory is only a part of that."""
         vaults = (one for folder in self.sources.folders for one in (folder, *folder.parents) if is_vault(str(one)))
         everything = replace(self.sources, folders=(*self.sources.folders, *vaults), hiding=Hiding(), listed={})
-        others = scan(everything, Run(), with_excluded=True)
-        return Names({file.path: "" for file in others} | {path: note.title for path, note in self.notes.items()})
+        others: dict[str, str] = {}
+        with suppress(MemhintError):  # the vault is too large
+            others = {file.path: "" for file in scan(everything, Run(), with_excluded=True)}
+        return Names(others | {path: note.title for path, note in self.notes.items()})
 
     @cached_property
     def _aliases(self) -> set[str]:

@@ -33,6 +33,7 @@ def project():
         "src/gone.py",
         "src/größe tabelle.py",
         "tools/old.sh",
+        "rates.cfg",
         "setup.cfg",
         "docs/plan.md",
         "out/made.js",
@@ -72,7 +73,7 @@ def test_a_cited_file_that_git_shows_to_be_gone_is_found_however_it_is_written(p
         f"At {project}/src/gone.py": f"{project}/src/gone.py",
         "On Windows: src\\gone.py": "src\\gone.py",
         "```sh\npython src/gone.py\n```": "src/gone.py",
-        "Flags are in `setup.cfg`.": "setup.cfg",
+        "Flags are in `rates.cfg`.": "rates.cfg",
         "Read @docs/plan.md first.": "@docs/plan.md",
     }
     expected = {line: f"cites {name}, which was deleted" for line, name in cited.items()}
@@ -84,14 +85,16 @@ def test_a_path_that_exists_or_never_did_or_is_known_to_be_gone_is_no_finding(pr
     lines = [
         "See `src/kept.py`.",
         "For example `src/example.py`, or `lib/gone.py`.",
-        "Every package has a `util.py`.",
+        "Every package has a `util.py`, and some a `setup.cfg`.",
         "See https://example.com/src/gone.py",
         "The build writes `out/made.js`.",
         "`src/gone.py` was removed last spring.",
         "Renamed from `src/first.py`.",
         "<!-- src/gone.py -->\nGlaze first.",
     ]
+    write(project, {"docs/CHANGELOG.md": "# 1.0\n- Added `src/gone.py`.\n"})
     assert messages(project, lines, "missing_path") == dict.fromkeys(lines)
+    assert found(kind="missing_path") == []
 
 
 def test_a_pointer_says_that_its_note_cites_a_missing_file_until_that_is_back(project):

@@ -86,7 +86,7 @@ def _print_findings(found: Checked, everything: bool) -> None:
 def _print_rows(findings: list[Finding], is_whole: bool) -> None:
     width = None if is_whole else terminal_width()
     for one in findings:
-        place = short_path(f"{one.path}:{one.line}", width and width * 2 // 5)
+        place = short_path(f"{one.path}:{one.line}", width and width // 3)
         print_table([("", f"{place} {one.message}")], width=width, most_lines=1)
 
 

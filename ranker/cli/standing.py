@@ -116,7 +116,8 @@ def _look_at_notes(settings: Settings, found: Standing, past_is_pending: bool) -
         with Workspace(settings.config) as workspace, workspace.snapshot(sources, run) as snapshot:
             embedder = workspace.embedder(_FIRST_MESSAGE, loading)
             missing = snapshot.vectors(embedder).missing if embedder else 0
-            found.to_mend = len(check(snapshot, settings, Run(Deadline.after(_SECONDS))).findings)
+            if settings.config.uses_context:  # or git is not to be read unasked
+                found.to_mend = len(check(snapshot, settings, Run(Deadline.after(_SECONDS))).findings)
     except MemhintError as error:
         is_none = isinstance(error, NoMemoryError) and not settings.config.memory
         message = "Add notes: name a folder of Markdown files for memhint to rank." if is_none else str(error)

@@ -2,13 +2,13 @@
 
 import os
 import posixpath
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 from memory_index.base import Closing, Code, Run
-from memory_index.base.text import expand_home
 from memory_index.database import Database
 from memory_index.parse.notes import Note
 from memory_index.parse.references import Reference
@@ -18,10 +18,17 @@ VERSION = 1
 # The history up to each of `heads` has been read. `renamed_to` is NULL until git is asked.
 _SCHEMA = """
 CREATE TABLE heads (id TEXT);
-CREATE TABLE gone (path BLOB PRIMARY KEY, deleted_by TEXT, renamed_to BLOB)
+CREATE TABLE gone (path BLOB PRIMARY KEY, name BLOB, deleted_by TEXT, renamed_to BLOB);
+CREATE INDEX by_name ON gone (name);
+CREATE INDEX by_commit ON gone (deleted_by)
 """
 _DELETIONS = ("log", "--ignore-missing", "--no-renames", "--diff-filter=D", "--name-only", "-z", "--format=%x01%H")
 _RENAMES = ("diff-tree", "--no-commit-id", "-r", "-z", "-M", "--diff-filter=R", "--name-status")
+_IGNORED = ("--no-literal-pathspecs", "check-ignore", "--no-index", "-z", "--stdin")
+_RECORD_OF_THE_PAST = re.compile(r"change_?log|(?:^|/)(?:changes|history|news|release[_-]?notes)\b", re.IGNORECASE)
+_IN_ANY_PROJECT = re.compile(
+    r"setup\.(?:py|cfg)|requirements.*\.txt|package\.json|(?:docker-)?compose\.ya?ml|[A-Z]+\.md"
+)
 _KEPT_HEADS = 20
 _MOST_RENAMES = 20  # of one file
 
@@ -36,8 +43,14 @@ class DeletedFiles(Closing):
         if store := self.__dict__.get("_store"):
             store.close()
 
+    def catch_up(self) -> None:
+        """Read the history now, so that no hook has to."""
+        self._named("")
+
     def cited_by(self, path: str, note: Note) -> dict[str, Reference]:
         """Give a note's first reference to each file that is gone, by the path that the file had."""
+        if _RECORD_OF_THE_PAST.search("/".join(Path(path).parts[-2:])):
+            return {}
         cited = (one for one in reversed(note.references) if one.kind == "file")
         return {former: one for one in cited if (former := self.former_path(one.target, path))}
 
@@ -45,21 +58,22 @@ class DeletedFiles(Closing):
         """Find the deleted file that is meant. A path that never existed here, such as an example, means none."""
         cited = cited.replace("\\", "/").removeprefix("@")
         name = posixpath.basename(cited)
-        if name not in self._names:
+        if _IN_ANY_PROJECT.fullmatch(cited) or not (gone := self._named(name)):
             return None
-        places = [Path(note).parent / expand_home(cited), self.project / cited.lstrip("/")]
+        # As text, since a Path for each of 30,000 references would be most of a check's time.
+        root = os.path.join(self.project, "")  # noqa: PTH118
+        starts = (os.path.dirname(note), root)  # noqa: PTH120
+        ends = (os.path.expanduser(cited), cited.lstrip("/"))  # noqa: PTH111
+        places = list(dict.fromkeys(map(os.path.normpath, map(os.path.join, starts, ends))))
         if any(map(os.path.lexists, places)):
             return None
-        inside = (Path(os.path.normpath(place)) for place in places)
-        meant = [place.relative_to(self.project).as_posix() for place in inside if self.project in place.parents]
-        gone = self._names[name]
+        meant = [place.removeprefix(root).replace(os.sep, "/") for place in places]
         exact = next((path for path in meant if path in gone), None)
         end = f"/{cited.removeprefix('./')}"
         if not (exact and "/" in cited) and any(f"/{path}".endswith(end) for path in self._tracked[name]):
             return None  # a part of a path may as well mean a file that is there
         former = exact or next((path for path in gone if "/" in cited and path.endswith(end)), None)
-        is_made_anew = former and (os.path.lexists(self.project / former) or former in self._ignored)
-        return None if is_made_anew else former
+        return None if not former or os.path.lexists(root + former) else former
 
     def new_name(self, path: str) -> str | None:
         """Follow a file through its renames, to one that exists."""
@@ -78,36 +92,40 @@ class DeletedFiles(Closing):
 
     @cached_property
     def _store(self) -> Database | None:
-        return Database(self.cache, _SCHEMA, VERSION, self.run) if self.history else None
+        if not self.history:
+            return None
+        store = Database(self.cache, _SCHEMA, VERSION, self.run)
+        store.guarded(partial(self._catch_up, store, *self.history))
+        return store
 
-    @cached_property
-    def _names(self) -> dict[str, list[str]]:
-        """List the deleted files by their names, the last deleted first."""
-        found = defaultdict(list)
-        for (stored,) in self._store.guarded(self._catch_up) if self._store else ():
-            found[posixpath.basename(path := os.fsdecode(stored))].append(path)
-        return dict(found)
+    def _named(self, name: str) -> list[str]:
+        """List the deleted files of this name, the last deleted first."""
+        if not (store := self._store):
+            return []
+        query = "SELECT path FROM gone WHERE name = ? ORDER BY rowid DESC"
+        return store.guarded(lambda: [os.fsdecode(path) for (path,) in store.sql.execute(query, [os.fsencode(name)])])
 
-    def _catch_up(self) -> list[tuple[bytes]]:
-        assert self._store
-        assert self.history
-        sql, (head, is_shallow) = self._store.sql, self.history
-        if head not in (heads := [known for (known,) in sql.execute("SELECT id FROM heads")]):
-            said = self._ask(*_DELETIONS, head, *(f"^{known}" for known in heads), "--")
-            if said is None and self.run.deadline.passed:
+    def _catch_up(self, store: Database, head: str, is_shallow: bool) -> None:
+        if head in (heads := [known for (known,) in store.sql.execute("SELECT id FROM heads")]):
+            return
+        if (said := self._ask(*_DELETIONS, head, *(f"^{known}" for known in heads), "--")) is None:
+            if self.run.deadline.passed:
                 self.run.notify(
                     "There was no time to ask git for deleted files. `memhint check` finishes.", Code.PAST_PENDING
                 )
-            commits = [entry.split("\0") for entry in reversed((said or "").split("\x01"))]
-            rows = [
-                (os.fsencode(path.lstrip("\n")), commit) for commit, *paths in commits for path in paths if path.strip()
-            ]
-            with self._store.transaction():
-                sql.executemany("REPLACE INTO gone VALUES (?, ?, NULL)", rows)
-                if said is not None and not is_shallow:  # whose history may grow at its other end
-                    sql.execute("INSERT INTO heads VALUES (?)", [head])
-                    sql.execute("DELETE FROM heads WHERE rowid <= (SELECT max(rowid) FROM heads) - ?", [_KEPT_HEADS])
-        return sql.execute("SELECT path FROM gone ORDER BY rowid DESC").fetchall()
+            return
+        commits = (entry.split("\0") for entry in reversed(said.split("\x01")))
+        gone = {path.lstrip("\n"): commit for commit, *paths in commits for path in paths if path.strip()}
+        # A file that git now ignores is one that a build or each user makes.
+        ignored = set((self._ask(*_IGNORED, given="\0".join(gone)) or "").split("\0"))
+        rows = [
+            (*map(os.fsencode, (path, posixpath.basename(path))), gone[path]) for path in gone if path not in ignored
+        ]
+        with store.transaction():
+            store.sql.executemany("REPLACE INTO gone VALUES (?, ?, ?, NULL)", rows)
+            if not is_shallow:  # whose history may grow at its other end
+                store.sql.execute("INSERT INTO heads VALUES (?)", [head])
+                store.sql.execute("DELETE FROM heads WHERE rowid <= (SELECT max(rowid) FROM heads) - ?", [_KEPT_HEADS])
 
     def _renamed(self, path: str) -> str:
         assert self._store
@@ -130,14 +148,5 @@ class DeletedFiles(Closing):
             found[posixpath.basename(path)].append(path)
         return found
 
-    @cached_property
-    def _ignored(self) -> set[str]:
-        """A file that git now ignores is one that a build or each user makes."""
-        gone = "".join(f"{path}\0" for paths in self._names.values() for path in paths)
-        said = ask_git(
-            self.project, ("--no-literal-pathspecs", "check-ignore", "-z", "--stdin"), self.run.deadline, gone
-        )
-        return set((said or "").split("\0"))
-
-    def _ask(self, *arguments: str) -> str | None:
-        return ask_git(self.project, arguments, self.run.deadline)
+    def _ask(self, *arguments: str, given: str = "") -> str | None:
+        return ask_git(self.project, arguments, self.run.deadline, given)

@@ -34,7 +34,7 @@ def columns_of(pool: Pool) -> Columns:
     # "go on" matches no note by its words. Nor does "on Sunday", once that has found the day's own note.
     has_subject = query.has_subject and not (pool.votes["cited"] and query.is_only_about_days)
     share = has_subject * _own_share(pool)
-    notes = {name: values * share for name, values in text.items()}
+    notes: Columns = {name: values * share for name, values in text.items()}
     notes |= _by_context(pool, notes)
     # A message that says what it is about should be decided by its text. So should a summary that one passage covers.
     plainness = query.is_plain if query.state.kind is Kind.COLD else query.has_topic * coverage.max(initial=0)
