@@ -322,10 +322,13 @@ def test_a_real_mcp_client_ranks_memory(memory):
         command = StdioServerParameters(command=COMMAND[0], args=[*COMMAND[1:], "mcp"], env=dict(os.environ))
         async with Client(command) as client:
             tools = await client.list_tools()
-            return tools, [await client.call_tool("rank_memory", {"text": text, "top": 2}) for text in (" ", AIR)]
+            ranked = [await client.call_tool("rank_memory", {"text": text, "top": 2}) for text in (" ", AIR)]
+            alike = [await client.call_tool("notes_like", {"text": text}) for text in (AIR, "Bake sourdough bread")]
+            return tools, ranked, [[note["path"] for note in one.structured_content["notes"]] for one in alike]
 
-    tools, (refused, ranked) = asyncio.run(talk())
-    assert [tool.name for tool in tools.tools] == ["rank_memory"]
+    tools, (refused, ranked), alike = asyncio.run(talk())
+    assert [tool.name for tool in tools.tools] == ["rank_memory", "notes_like"]
+    assert alike == [[str(memory / "air.md")], []]
     assert refused.is_error
     assert "state is empty" in refused.content[0].text
     assert [result["hinted"] for result in ranked.structured_content["results"]] == [True, False]
