@@ -17,7 +17,7 @@ from memory_index.parse.toc import Entry
 from memory_index.sources import NoteFile
 
 # Raise this whenever the schema changes, or the blocks, passages or terms that a note gives.
-VERSION = 9
+VERSION = 10
 _STALE = "stale"
 T = TypeVar("T")
 

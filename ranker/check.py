@@ -27,7 +27,7 @@ from ranker.state.intent import is_label
 
 KINDS = ("missing_path", "superseded", "broken_link", "duplicate", "ignored", "no_description")  # the worst first
 _OFTEN_HINTED = 5
-_PLACEHOLDER = re.compile(r"[{}<>$*]|\.\.\.|path/to/|\A[A-Z]+(?:_[A-Z]+)+\Z")
+_PLACEHOLDER = re.compile(r"[{}<>$*]|\A:|\.\.\.|path/to/|\A[A-Z]+(?:_[A-Z]+)+\Z")
 _ATTACHMENT = re.compile(r"\.(?!md\Z)[a-z]\w{1,5}\Z", re.IGNORECASE)
 
 
@@ -108,8 +108,9 @@ def _gaps_in_git(deleted: DeletedFiles) -> Iterator[str]:
 def _without_description(path: str, note: Note) -> Iterator[Finding]:
     if not (whole := note.whole) or whole.described_by != "extract" or note.has_prose or note.is_blank:
         return
-    if is_label(note.title) and len(whole.text.split()) > 1:  # one word only imports another file
-        yield Finding("no_description", path, 1, "has no description, no telling title and no opening sentence")
+    headings = (note.title, *(block.heading for block in note.blocks))
+    if all(map(is_label, headings)) and len(whole.text.split()) > 1:  # one word only imports another file
+        yield Finding("no_description", path, 1, "has no description, no telling heading and no opening sentence")
 
 
 def _duplicates(snapshot: Snapshot, notes: dict[str, Note]) -> Iterator[Finding]:

@@ -38,8 +38,10 @@ def project():
         "docs/plan.md",
         "out/made.js",
         "a/util.py",
+        "a/dry-run/plan.py",
     )
-    commit({name: f"{name}\n" for name in (*gone, "src/kept.py", "b/util.py")} | {"src/first.py": SOURCE})
+    commit({name: f"{name}\n" for name in (*gone, "src/kept.py", "b/util.py", "b/dry_run/plan.py")})
+    commit({"src/first.py": SOURCE})
     git("rm", "-q", *gone)
     git("mv", "src/first.py", "src/second.py")
     commit({".gitignore": "out/\n"})
@@ -86,13 +88,16 @@ def test_a_path_that_exists_or_never_did_or_is_known_to_be_gone_is_no_finding(pr
         "See `src/kept.py`.",
         "For example `src/example.py`, or `lib/gone.py`.",
         "Every package has a `util.py`, and some a `setup.cfg`.",
+        "Run `dry-run/plan.py`.",
         "See https://example.com/src/gone.py",
         "The build writes `out/made.js`.",
         "`src/gone.py` was removed last spring.",
         "Renamed from `src/first.py`.",
+        "## Files removed\n- `src/gone.py`",
         "<!-- src/gone.py -->\nGlaze first.",
     ]
-    write(project, {"docs/CHANGELOG.md": "# 1.0\n- Added `src/gone.py`.\n"})
+    for name in ("CHANGELOG", "MIGRATION", "011-remove-the-kiln"):
+        write(project, {f"docs/{name}.md": f"# {name}\n- `src/gone.py`\n"})
     assert messages(project, lines, "missing_path") == dict.fromkeys(lines)
     assert found(kind="missing_path") == []
 
@@ -161,6 +166,7 @@ def test_links_to_notes_that_are_not_there(project):
         "See [[fine#Firing]], [[two words]], [[sub/Two Words]], [[Pair]], [[A title]] and [[hidden]].",
         "See [the web](https://example.com/a.md), [here](#part), ![[photo.png]] and [any]({name}.md).",
         "Write `[it](nowhere.md)` or `[[nowhere]]`.",
+        "Match it with ^[[:space:]]*x.",
         "```sh\n[[ -f nowhere ]]\n```",
     ]
     assert messages(project, [*broken, *fine], "broken_link") == broken | dict.fromkeys(fine)
@@ -209,6 +215,7 @@ def test_a_note_has_no_description_only_if_nothing_says_what_it_is_for(notes):
     bare = "- 40\n- blue\n\n```\nmake\n```\n"
     write(notes, {"a.md": bare, "b.md": f"# Notes 2025-03-18\n{bare}1", "c.md": f"# Glaze recipes\n{bare}2"})
     write(notes, {"d.md": f"---\ndescription: Glazes\n---\n{bare}3", "e.md": f"{PROSE}\n\n{bare}"})
+    write(notes, {"f.md": f"# Notes\n{bare}\n## Glaze recipes\n{bare}4"})
     assert [name for name, *_ in found("--memory", notes, kind="no_description")] == ["a.md", "b.md"]
 
 

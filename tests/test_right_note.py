@@ -232,6 +232,24 @@ def test_a_note_that_is_replaced_only_in_part_still_holds(notes, said):
     assert "no longer holds" not in ranking.hint
 
 
+@pytest.mark.parametrize(
+    "head",
+    [
+        "# Mail\nStatus: accepted\nSupersedes: none\nSuperseded by: none\n",
+        "# Mail\n**Superseded by**: N/A\n",
+        "# Mail\n**Superseded by:** —\nOwner: ops\n",
+        "# Mail\nSuperseded by:\n",
+        "# Mail\n**Status**: Superseded in part by [the next](new.md)\n",
+        "# Mail\n## Status\nDeprecated (partially)\n",
+        "---\nstatus: superseded in part\nsuperseded_by: none\n---\n",
+    ],
+)
+def test_a_label_that_is_unfilled_or_about_a_part_retires_no_note(notes, head):
+    write(notes, {"mail.md": f"{head}\n{OLD.partition(chr(10))[2]}", "new.md": "# Retries\nTry twice.\n"})
+    assert "mail.md" in hinted_names(ranking := rank(notes, PROVIDER))
+    assert "no longer holds" not in ranking.hint
+
+
 def test_a_chain_of_successors_is_followed_out_of_the_pool_and_a_circle_ends(notes):
     write(notes, {f"filler{at}.md": f"The provider {at}.\n" for at in range(60)})
     write(notes, {"a.md": OLD, "b.md": "This replaces [[a]].\n", "c.md": "This replaces [[b]]. Use Postbird.\n"})
@@ -291,7 +309,7 @@ def test_what_was_learnt_in_another_project_counts_only_if_that_is_named(notes, 
     write(notes, files("/home/u/blog", Path.cwd()))
     hint = rank(notes, "How do I run the tests?").hint
     assert ("make check" in hint, "npm" in hint, "Running" in hint) == (True, False, False)
-    assert "Running the tests" in rank(notes, "How do I run the tests of the blog with npm?").hint
+    assert "npm test" in rank(notes, "How do I run the tests of the blog with npm?").hint
 
 
 @pytest.mark.parametrize(("is_on", "tips", "is_hinted"), [("true", 1, False), ("false", 1, True), ("true", 400, True)])

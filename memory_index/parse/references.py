@@ -28,6 +28,7 @@ _TELLS_OF_ITS_END = re.compile(
     r"|\b(?:formerly|previously|no longer exists?|is gone|git (?:rm|mv))\b",
     re.IGNORECASE,
 )
+_HEADS_WHAT_IS_GONE = re.compile(r"(?:^#+|:|\bfiles) (?:deleted|removed|renamed)\b", re.IGNORECASE)
 
 
 class Reference(NamedTuple):
@@ -39,10 +40,17 @@ class Reference(NamedTuple):
 def references_in(lines: list[str], code: Container[int]) -> list[Reference]:
     """List each once, at its first line. `code` has the numbers of the fenced lines, from 0."""
     first: dict[tuple[str, str], Reference] = {}
-    found = (one for at, line in enumerate(lines) for one in _in_line(line[:_LINE_CHARACTERS], at + 1, at in code))
-    for one in islice(found, _MOST):
+    for one in islice(_in_lines(lines, code), _MOST):
         first.setdefault(one[:2], one)
     return list(first.values())
+
+
+def _in_lines(lines: list[str], code: Container[int]) -> Iterator[Reference]:
+    lists_what_is_gone = False
+    for at, line in enumerate(line[:_LINE_CHARACTERS] for line in lines):
+        if line.startswith("#") and at not in code:
+            lists_what_is_gone = bool(_HEADS_WHAT_IS_GONE.search(line))
+        yield from (one for one in _in_line(line, at + 1, at in code) if one.kind != "file" or not lists_what_is_gone)
 
 
 def _in_line(line: str, number: int, is_code: bool) -> Iterator[Reference]:

@@ -16,8 +16,14 @@ _WORD = (
     rf"({_PLAIN}|replaced|rejected|withdrawn|abandoned|cancell?ed|reverted|revoked|stale|expired|invalid(?:ated)?"
     r"|inactive|discontinued|historical|legacy)"
 )
+# A label that is left unfilled, as in "Superseded by: none", or that is about a part of the note.
+_TAKEN_BACK = re.compile(
+    r"[^\w\n]*(?:in[ _-]part|part(?:ial)?ly)\b"
+    r"|(?<=by)[^\w\n]*(?:(?:none|nothing|n/?a|tbd)\b|(?<=[^y])$(?!\n *(?:[-*] )?\[))",
+    re.IGNORECASE | re.MULTILINE,
+)
 _STATUS_FIELDS = ("status", "state", "lifecycle")
-_UNSET = ("", "false", "no", "null", "none", "~", "0", "n/a")
+_UNSET = ("", "false", "no", "null", "none", "~", "0", "n/a", "-", "tbd")
 _OPENING_LINES = 12
 _MARKUP = r"(?:[^\w\n]|_){0,12}"
 # A note that only speaks of something deprecated is not itself so: the word must stand as a label.
@@ -109,12 +115,12 @@ def _retirement(fields: Fields, body: list[str]) -> str:
     for key, values in fields.items():
         said = " ".join(values).lower()
         if key in _STATUS_FIELDS and (found := re.match(rf"{_MARKUP}{_WORD}", said)):
-            return found[1]
+            return "" if _TAKEN_BACK.match(said, found.end()) else found[1]
         is_set = said not in _UNSET if key.endswith("by") else re.match(r"true|yes|\d{4}-", said)
         if is_set and (found := re.fullmatch(rf"(?:is_)?{_WORD}(?:_?(?:by|at|on))?", key)):
             return found[1]
     opening = "\n".join(line[:300] for line in body[:_OPENING_LINES])
     # Under a second heading, other than the status, a label is about that section.
     opening = re.split(r"(?i)\n#{2,} (?!status)", opening)[0]
-    found = _LABELS.search(opening)
+    found = next((one for one in _LABELS.finditer(opening) if not _TAKEN_BACK.match(opening, one.end())), None)
     return next(filter(None, found.groups())).lower() if found else ""

@@ -25,7 +25,11 @@ CREATE INDEX by_commit ON gone (deleted_by)
 _DELETIONS = ("log", "--ignore-missing", "--no-renames", "--diff-filter=D", "--name-only", "-z", "--format=%x01%H")
 _RENAMES = ("diff-tree", "--no-commit-id", "-r", "-z", "-M", "--diff-filter=R", "--name-status")
 _IGNORED = ("--no-literal-pathspecs", "check-ignore", "--no-index", "-z", "--stdin")
-_RECORD_OF_THE_PAST = re.compile(r"change_?log|(?:^|/)(?:changes|history|news|release[_-]?notes)\b", re.IGNORECASE)
+# The name of a note whose job is to tell what is gone.
+_RECORD_OF_THE_PAST = re.compile(
+    r"change_?log|\bremov(?:e|al)\b|(?:^|/)(?:changes|history|news|release[_-]?notes|migration\.|upgrading)\b",
+    re.IGNORECASE,
+)
 _IN_ANY_PROJECT = re.compile(
     r"setup\.(?:py|cfg)|requirements.*\.txt|package\.json|(?:docker-)?compose\.ya?ml|[A-Z]+\.md"
 )
@@ -70,7 +74,7 @@ class DeletedFiles(Closing):
         meant = [place.removeprefix(root).replace(os.sep, "/") for place in places]
         exact = next((path for path in meant if path in gone), None)
         end = f"/{cited.removeprefix('./')}"
-        if not (exact and "/" in cited) and any(f"/{path}".endswith(end) for path in self._tracked[name]):
+        if not (exact and "/" in cited) and any(path.endswith(_folded(end)) for path in self._tracked[_folded(name)]):
             return None  # a part of a path may as well mean a file that is there
         former = exact or next((path for path in gone if "/" in cited and path.endswith(end)), None)
         return None if not former or os.path.lexists(root + former) else former
@@ -144,9 +148,14 @@ class DeletedFiles(Closing):
     @cached_property
     def _tracked(self) -> dict[str, list[str]]:
         found = defaultdict(list)
-        for path in (self._ask("ls-files", "-z") or "").split("\0"):
-            found[posixpath.basename(path)].append(path)
+        for path in _folded(self._ask("ls-files", "-z") or "").split("\0"):
+            found[posixpath.basename(path)].append(f"/{path}")
         return found
 
     def _ask(self, *arguments: str, given: str = "") -> str | None:
         return ask_git(self.project, arguments, self.run.deadline, given)
+
+
+def _folded(path: str) -> str:
+    """People and programs take one for the other."""
+    return path.replace("-", "_")
