@@ -22,7 +22,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from memory_index.base import Run
 from memory_index.base.arrays import unit
-from ranker.backends.embedder import LocalEmbedder
+from ranker.encoder import LocalEmbedder
 from ranker.hub.convert import convert
 from ranker.hub.spec import ModelSource, catalogue
 from ranker.llama.fork import Forker
@@ -34,7 +34,7 @@ TEXTS = [
     "def retry(max_retries=3):\n    raise TimeoutError('gave up after 2026.4.10')",
     "Das Café schließt früh. 数据库迁移失败了。",
 ]
-LEAST_COSINE = 0.999
+LEAST_COSINE = 0.98  # the embedder runs in 8 bits
 LARGEST_DIFFERENCE = {"F32": 0.005, "Q8_0": 0.1}  # in mean log-probability per token
 
 
@@ -42,7 +42,7 @@ def check_embedder(source: ModelSource) -> tuple[bool, Any]:
     reference = SentenceTransformer(source.repository, revision=source.revision)
     texts = [f"{source.passage_prefix} {text}".strip() for text in TEXTS]
     means = unit(reference.encode(texts))
-    with closing(LocalEmbedder(source, "cpu", "always", Run())) as embedder:
+    with closing(LocalEmbedder(source, "always", Run())) as embedder:
         ours = embedder.embed(TEXTS, "passage")
     mean = min(float(unit(own) @ theirs) for own, theirs in zip(ours, means, strict=True))
     print(f"{source.name}: lowest cosine with the reference {mean:.5f}")

@@ -11,6 +11,10 @@ class OutOfTimeError(ModelError):
     """The deadline came before the model was ready."""
 
 
+class SlowStartError(OutOfTimeError):
+    """Work that is done only once did not fit the deadline, and would be cut short by the next one too."""
+
+
 class RuntimeSetupError(ModelError):
     """llama.cpp or the device is at fault, not the model's file."""
 

@@ -12,7 +12,7 @@ from memory_index.model_descriptions import ModelDescriptions
 from memory_index.sources import Sources
 from memory_index.vectors import Embedder
 from ranker import storage
-from ranker.backends.embedder import LocalEmbedder
+from ranker.encoder import LocalEmbedder
 from ranker.errors import ModelError
 from ranker.hub.fetch import Downloads, judges_on_disk
 from ranker.hub.spec import Agent, Keyword, ModelSource, ModelSpec, Server, local_model, parse_spec, redacted
@@ -34,7 +34,7 @@ def _open_judge(choice: Choice, device: str, run: Run) -> Judge:
 @dataclass
 class Workspace(Closing):
     config: Config
-    open_embedder: Callable[[ModelSpec, str, Downloads, Run], Embedder] = LocalEmbedder
+    open_embedder: Callable[[ModelSpec, Downloads, Run], Embedder] = LocalEmbedder
     open_judge: Callable[[Choice, str, Run], Judge] = _open_judge
 
     def __post_init__(self) -> None:
@@ -65,7 +65,7 @@ class Workspace(Closing):
         """Load the embedder, or say why not."""
         if self._embedder is None and (spec := parse_spec(self.config.embedder)) is not Keyword.NONE:
             try:
-                self._embedder = self.open_embedder(spec, self.config.device, caller.downloads, run)
+                self._embedder = self.open_embedder(spec, caller.downloads, run)
             except ModelError as error:
                 run.notify(f"No embedder, so search uses keywords alone: {error}", tell_user=True)
         return self._embedder

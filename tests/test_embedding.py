@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 from helpers import EXAMPLES, ROOT, best, hinted_names, index, names, rank, write
 from hub import encoder_checkpoint
+from ranker.llama.bert import Bert
+from ranker.llama.tensors import float_tensors
 from stand_ins import StandInEmbedder, report_on, workspace_with
 from tiny_models import make_tensors
 
@@ -17,15 +19,13 @@ from memory_index import vectors
 from memory_index.base import Deadline, Run
 from memory_index.base.arrays import unit
 from memory_index.sources import Sources
-from ranker.backends.embedder import LocalEmbedder
+from ranker.encoder import LocalEmbedder
 from ranker.hub.spec import Keyword, ModelSource
 from ranker.indexing import build_index
-from ranker.llama.bert import Bert
 from ranker.llama.context import BatchToken, Context
 from ranker.llama.fork import Forker
 from ranker.llama.model import Model
 from ranker.llama.readouts import Likelihood
-from ranker.llama.tensors import float_tensors
 from ranker.settings.edit import set_value
 
 # Written by benchmarks/check_conversion.py from sentence-transformers and Transformers.

@@ -19,8 +19,8 @@ from stand_ins import digits_for
 from transcripts import TODAY, CodexTranscript, keep
 
 from memory_index.base import Code, Deadline, Run
-from ranker.backends.embedder import LocalEmbedder
 from ranker.context import reads_of
+from ranker.encoder import LocalEmbedder
 from ranker.errors import OutOfTimeError
 from ranker.hook.child import Child
 from ranker.hosts.discovery import read_transcript

@@ -59,6 +59,7 @@ class Share:
     INDEX_ORDER = 0.6  # likewise
     LARGE_NOTE = 0.75  # likewise
     SEARCH_BEFORE_NAMED_JUDGE = 0.5
+    EXPORT_EMBEDDER = 0.6
     EMBED_STATE = 0.4
     EMBED_NOTES = 0.85
     CANARIES = 0.5

@@ -12,7 +12,6 @@ import typer
 from memory_index.base import NO_DEADLINE, Code, MemhintError, NoMemoryError, Run
 from memory_index.sources import idle_patterns
 from memory_index.vectors import Embedder, pack
-from ranker.backends.embedder import LocalEmbedder
 from ranker.cli.folders import advice_on_memory, advice_on_permissions
 from ranker.cli.options import Json
 from ranker.cli.runs import outcome_of, run_cells
@@ -89,8 +88,7 @@ def _models(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
     else:
         yield from _judge(judge := workspace.judge(_HOOK, run := Run()), settings, run)
 
-    loaded = (one for one in (judge and judge.judge, embedder) if isinstance(one, LocalJudge | LocalEmbedder))
-    model = next((one.model for one in loaded), None)
+    model = judge.judge.model if judge and isinstance(judge.judge, LocalJudge) else None
     if model and model.on_gpu:
         yield Finding("device", "ok", "GPU")
     elif model and config.device == "auto" and free_gpu_bytes() is not None:
@@ -98,6 +96,8 @@ def _models(workspace: Workspace, settings: Settings) -> Iterator[Finding]:
     elif model:
         why = "as configured" if config.device == "cpu" else "llama.cpp sees no GPU; docs/install.md has GPU builds"
         yield Finding("device", "ok", f"CPU, {thread_count()} threads ({why})")
+    elif embedder:
+        yield Finding("device", "ok", f"CPU, {thread_count()} threads (only a local judge would use a GPU)")
 
 
 def _fault_in(embedder: Embedder) -> str | None:

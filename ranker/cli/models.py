@@ -11,6 +11,7 @@ from memory_index.base import MemhintError
 from ranker.cli.options import SPEC_HELP, Json
 from ranker.cli.streams import print_json, print_table, say
 from ranker.cli.work import relay_for, working
+from ranker.encoder import open_graph
 from ranker.hub.fetch import discard_if_damaged, fetch, on_disk, recent_failure
 from ranker.hub.spec import Agent, Keyword, Server, catalogue, local_model, parse_spec
 from ranker.judges import checks
@@ -69,7 +70,9 @@ def pull(spec: _Spec = None) -> None:
             if path != source and discard_if_damaged(path):  # one that is named by its path cannot be fetched
                 say(f"{path} is damaged, and is fetched again.")
                 path = fetch(source, "always", run.progress)
-        open_model(path, config.device).close()
+            with open_model(path, config.device) as model:
+                if model.is_encoder and not model.has_rank_head:
+                    open_graph(path, run, anew=True)
         print_table([(name, str(path))])
 
 

@@ -93,6 +93,12 @@ def is_download(path: Path) -> bool:
     return storage.about_models("digests").get(str(path)) is not None
 
 
+def advised(fault: str, path: Path) -> str:
+    """Add to a model's fault how to mend its file, if that is memhint's own."""
+    advice = "If the file is damaged, `memhint models pull` mends it."
+    return f"{fault.rstrip('.')}. {advice}" if is_download(path) else fault
+
+
 def discard_if_damaged(path: Path) -> bool:
     """Delete a file of memhint's own making that has changed since, or is no whole GGUF."""
     if not (is_download(path) and _is_damaged(path)):

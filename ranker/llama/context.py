@@ -128,10 +128,6 @@ class Context(Closing):
         """View the row of the last batch's entry `at`, valid until the next decode."""
         return self._view(self._llama.llama_get_logits_ith(self._handle, at), self.model.vocabulary_size)
 
-    def token_vectors(self, count: int) -> Floats:
-        rows = self._view(self._llama.llama_get_embeddings(self._handle), count * self.model.width)
-        return rows.reshape(count, -1).copy()
-
     def head_output(self, sequence: int) -> Floats:
         pointer = self._llama.llama_get_embeddings_seq(self._handle, sequence)
         return self._view(pointer, len(self.model.classifier_labels)).copy()

@@ -14,13 +14,13 @@ from pathlib import Path
 
 from memory_index.base import NO_DEADLINE, Deadline
 from ranker import storage
-from ranker.errors import ModelError, OutOfTimeError, RuntimeSetupError
-from ranker.hub.fetch import is_download
+from ranker.errors import ModelError, OutOfTimeError, RuntimeSetupError, SlowStartError
+from ranker.hub.fetch import advised
 from ranker.hub.spec import require_gguf
 from ranker.llama.context import BatchToken, Context
 from ranker.llama.devices import takes_gpu
 from ranker.llama.model import Model
-from ranker.llama.runtime import SlowStartError, reinstall_advice, start
+from ranker.llama.runtime import reinstall_advice, start
 from ranker.storage import fingerprint
 
 _REFUSALS = {3: ModelError, 4: RuntimeSetupError}  # by the child's exit code
@@ -39,9 +39,7 @@ def open_model(path: Path, device: str = "auto", deadline: Deadline = NO_DEADLIN
     except ModelError as error:
         if device == "auto":
             return open_model(path, "cpu", deadline)
-        if not is_download(path):
-            raise
-        raise ModelError(f"{str(error).rstrip('.')}. If the file is damaged, `memhint models pull` mends it.") from None
+        raise ModelError(advised(str(error), path)) from None
 
 
 def _require_smoke_test(path: Path, device: str, deadline: Deadline) -> None:

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,6 @@ from ranker.llama.runtime import configure, library, take_errors
 _LONG_RUN = re.compile(r"\S{256}|\s{256}")
 SLOT = "\ue000"  # a private-use character, which no template trims or escapes
 _ANSWER = "\ue001"
-EVERY_TOKEN = slice(None)
 
 
 class Model(Closing):
@@ -48,11 +46,7 @@ class Model(Closing):
         self.parameters: int = llama.llama_model_n_params(self.handle)
         self.is_recurrent = llama.llama_model_is_hybrid(self.handle) or llama.llama_model_is_recurrent(self.handle)
         self.is_encoder = self.setting("attention.causal") == "false" or llama.llama_model_has_encoder(self.handle)
-        pooling = int(self.setting("pooling_type") or 0)
-        self.has_rank_head = pooling == llama.LLAMA_POOLING_TYPE_RANK
-        # The tokens whose mean is a text's vector.
-        one_token = {llama.LLAMA_POOLING_TYPE_CLS: slice(1), llama.LLAMA_POOLING_TYPE_LAST: slice(-1, None)}
-        self.pooled = one_token.get(pooling, EVERY_TOKEN)
+        self.has_rank_head = int(self.setting("pooling_type") or 0) == llama.LLAMA_POOLING_TYPE_RANK
 
     def _load_error(self, deadline: Deadline) -> ModelError:
         if deadline.passed:
@@ -98,13 +92,6 @@ class Model(Closing):
         wanted = self._llama.llama_vocab_get_add_bos(self._vocabulary) and bos >= 0
         return [bos, *tokens] if wanted and tokens[:1] != [bos] else tokens
 
-    @cached_property
-    def frame(self) -> tuple[list[int], list[int]]:
-        """Find the tokens that the model expects before and after a whole text, such as [CLS] and [SEP]."""
-        framed, bare = self._tokenise("a", framed=True), self._tokenise("a")
-        start = framed.index(bare[0])
-        return framed[:start], framed[start + len(bare) :]
-
     def ends_generation(self, token: int) -> bool:
         return bool(self._llama.llama_vocab_is_eog(self._vocabulary, token))
 
@@ -146,12 +133,12 @@ class Model(Closing):
     def _spelling(self, token: int) -> str:
         return str(self._llama.llama_vocab_get_text(self._vocabulary, token).decode(errors="replace"))
 
-    def _tokenise(self, text: str, framed: bool = False, markup: bool = False) -> list[int]:
+    def _tokenise(self, text: str, markup: bool = False) -> list[int]:
         data = text.replace("\0", " ").encode(errors="replace")
         room = len(data) + 8
         while True:
             tokens = (ctypes.c_int32 * room)()
-            count = self._llama.llama_tokenize(self._vocabulary, data, len(data), tokens, room, framed, markup)
+            count = self._llama.llama_tokenize(self._vocabulary, data, len(data), tokens, room, False, markup)
             if count >= 0:
                 return list(tokens[:count])
             room = -count

@@ -12,17 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from memory_index.base import Deadline
-from ranker.errors import OutOfTimeError, RuntimeSetupError
+from ranker.errors import RuntimeSetupError, SlowStartError
 
 _REINSTALL = "pip install --force-reinstall --no-cache-dir --no-deps llama-cpp-python==0.3.38"
 _METAL_DEVICES = "GGML_METAL_DEVICES"
 _ERROR_LEVEL = 4  # as in the C header; the binding's own table is out of date
 _errors: deque[str] = deque(maxlen=4)
 _callbacks: list[object] = []  # C keeps only a pointer
-
-
-class SlowStartError(OutOfTimeError):
-    """Work that is done only once did not fit the deadline, and would be cut short by the next one too."""
 
 
 def start(device: str, deadline: Deadline) -> None:
