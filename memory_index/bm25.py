@@ -1,16 +1,19 @@
 """BM25 over passages and over whole notes, for a query whose terms carry weights."""
 
 import math
+import os
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from memory_index.base.arrays import Floats, Ints
 from memory_index.corpus import Corpus
-from memory_index.terms import term_id
+from memory_index.terms import term_id, terms
 from memory_index.variants import Variants, find_variants
 
 # (k1, b, least average length). A whole note saturates late: repeating a term is how it shows its topic.
@@ -48,13 +51,13 @@ def keyword_scores(corpus: Corpus, weights: dict[str, float], text: str = "") ->
     forms, passages, notes = variants.forms, len(corpus.notes), len(corpus.files)
     given = np.array([weights[term] for term in forms])  # (terms,), as are the frequency and both weights
     passage, term, counts = _matches(corpus, forms)  # (matches,)
-    frequency = np.bincount(term, minlength=len(forms))
-    weight = given * _idf(frequency, passages)
+    is_own = ~_by_folder(corpus, list(forms), passage, term) | (counts > 1)
+    weight = given * _idf(np.bincount(term[is_own], minlength=len(forms)), passages)
     added = weight[term] * _saturated(counts, passage, corpus.lengths, *_PASSAGE_BM25)
 
     pairs, pair = np.unique(corpus.notes[passage] * len(forms) + term, return_inverse=True)
     note, note_term = np.divmod(pairs, max(1, len(forms)))
-    note_weight = given * _idf(np.bincount(note_term, minlength=len(forms)), notes)
+    note_weight = given * _idf(np.bincount(note_term[np.bincount(pair, is_own) > 0], minlength=len(forms)), notes)
     in_notes = _saturated(np.bincount(pair, counts), note, np.bincount(corpus.notes, corpus.lengths), *_NOTE_BM25)
     return KeywordScores(
         passages=np.bincount(passage, added, passages).astype(float),
@@ -62,8 +65,17 @@ def keyword_scores(corpus: Corpus, weights: dict[str, float], text: str = "") ->
         coverage=np.bincount(passage, (given * weight)[term], passages) / max(given @ weight, 1e-9),
         weights=dict(zip(forms, weight.tolist(), strict=True)),
         variants=variants,
-        known=float(given[frequency > 0].sum() / max(given.sum(), 1e-9)),
+        known=float(given[np.bincount(term, minlength=len(forms)) > 0].sum() / max(given.sum(), 1e-9)),
     )
+
+
+def _by_folder(corpus: Corpus, wanted: list[str], passage: Ints, term: Ints) -> NDArray[np.bool_]:
+    """Mark the matches of a word in their note's folder's name. It is no commoner for the many notes in there."""
+    folders: dict[str, int] = {}
+    folder = np.array([folders.setdefault(os.path.split(file.name)[0], len(folders)) for file in corpus.files], int)
+    names = (set(terms(re.sub(r"[-_/\\]", " ", name))) for name in folders)
+    holds = np.array([[one in name for one in wanted] for name in names], bool).reshape(len(folders), len(wanted))
+    return np.asarray(holds[folder[corpus.notes[passage]], term])
 
 
 def _idf(frequency: Ints, texts: int) -> Floats:
