@@ -1,9 +1,10 @@
-"""Write a GGUF with random weights in the shape of Qwen3-0.6B or of the hybrid 27B, to time without a download.
+"""Write a GGUF with random weights in the shape of a real judge, to time it without a download.
 
-    python benchmarks/random_model.py 0.6b|27b FILE [--layers N]
+    python benchmarks/random_model.py reranker|0.6b|27b FILE [--layers N] [--kind Q4_0]
     python benchmarks/judge_speed.py --judge FILE
 
-The matrices are Q4_K (27B) or Q8_0 (0.6B). The tokeniser is SmolLM2's, padded to the real vocabulary's size.
+`reranker` is the default judge: Qwen3-0.6B with a ranking head. The matrices are Q8_0, or Q4_K for the hybrid 27B.
+The tokeniser is SmolLM2's, padded to the real vocabulary's size.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from ranker.hub.fetch import fetch
 from ranker.hub.spec import local_model, parse_spec
 
 STATE, KEY_HEADS, VALUE_HEADS, CONV = 128, 16, 48, 4
+SCALES = {Kind.Q8_0: [2e-4], Kind.Q4_0: [3e-3], Kind.Q4_K: [6e-5, 4.5e-4]}
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,11 @@ class Shape:
     kv_heads: int
     head: int
     vocabulary: int
+    ranks: bool = False
 
 
 SHAPES = {
+    "reranker": Shape("qwen3", Kind.Q8_0, 28, 1024, 3072, 16, 8, 128, 151_669, ranks=True),
     "0.6b": Shape("qwen3", Kind.Q8_0, 28, 1024, 3072, 16, 8, 128, 151_936),
     "27b": Shape("qwen35", Kind.Q4_K, 64, 5120, 17408, 24, 4, 256, 248_320),
 }
@@ -46,6 +50,8 @@ def tensor_shapes(shape: Shape) -> Iterator[tuple[str, tuple[int, ...]]]:
     yield from (("token_embd.weight", (shape.vocabulary, width)), ("output_norm.weight", (width,)))
     if is_hybrid:
         yield "output.weight", (shape.vocabulary, width)
+    if shape.ranks:
+        yield "cls.output.weight", (2, width)
     for layer in range(shape.layers):
         own: dict[str, tuple[int, ...]] = {"attn_norm": (width,), "ffn_down": (width, shape.feed)}
         own |= dict.fromkeys(("ffn_gate", "ffn_up"), (shape.feed, width))
@@ -68,7 +74,7 @@ def quantised_blocks(size: tuple[int, ...], kind: Kind, chance: np.random.Genera
     """Random bytes are valid blocks, once each block's leading scales are set to small numbers."""
     values, block_bytes = gguf.GGML_QUANT_SIZES[kind]
     blocks = chance.integers(0, 256, (size[0] * size[1] // values, block_bytes), np.uint8)
-    scales = np.array([2e-4] if kind == Kind.Q8_0 else [6e-5, 4.5e-4], np.float16).view(np.uint8)
+    scales = np.array(SCALES[kind], np.float16).view(np.uint8)
     blocks[:, : len(scales)] = scales
     return blocks.reshape(size[0], -1)
 
@@ -83,6 +89,9 @@ def write_header(writer: gguf.GGUFWriter, shape: Shape) -> None:
     writer.add_key_length(shape.head)
     writer.add_value_length(shape.head)
     writer.add_layer_norm_rms_eps(1e-6)
+    if shape.ranks:
+        writer.add_pooling_type(gguf.PoolingType.RANK)
+        writer.add_classifier_output_labels(["yes", "no"])
     if shape.family == "qwen35":
         writer.add_rope_dimension_count(64)
         writer.add_rope_dimension_sections([11, 11, 10, 0])
@@ -91,10 +100,12 @@ def write_header(writer: gguf.GGUFWriter, shape: Shape) -> None:
         writer.add_ssm_state_size(STATE)
         writer.add_ssm_time_step_rank(VALUE_HEADS)
         writer.add_ssm_group_count(KEY_HEADS)
+    markers = ["<think>", "</think>"]  # which Qwen has as one token each
     for name, field in gguf.GGUFReader(fetch(local_model(parse_spec("smollm2-135m")), "always")).fields.items():
         if name.startswith("tokenizer."):
             value = field.contents()
             if name.endswith((".tokens", ".token_type")):
+                value += markers if name.endswith(".tokens") else [int(gguf.TokenType.USER_DEFINED)] * len(markers)
                 spare = range(len(value), shape.vocabulary)
                 value += [f"[PAD{at}]" if name.endswith(".tokens") else int(gguf.TokenType.UNUSED) for at in spare]
             writer.add_key_value(name, value, field.types[0], field.types[-1] if len(field.types) > 1 else None)
@@ -121,9 +132,11 @@ def main() -> None:
     parser.add_argument("shape", choices=SHAPES)
     parser.add_argument("file", type=Path)
     parser.add_argument("--layers", type=int, help="fewer, to try the script on a small machine")
+    parser.add_argument("--kind", choices=[kind.name for kind in SCALES], help="another quantisation")
     options = parser.parse_args()
     shape = SHAPES[options.shape]
-    write(options.file, replace(shape, layers=options.layers or shape.layers))
+    kind = Kind[options.kind] if options.kind else shape.kind
+    write(options.file, replace(shape, layers=options.layers or shape.layers, kind=kind))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from ranker.encoder import LocalEmbedder
 from ranker.errors import ModelError
 from ranker.hub.fetch import Downloads, judges_on_disk
 from ranker.hub.spec import Agent, Keyword, ModelSource, ModelSpec, Server, local_model, parse_spec, redacted
-from ranker.judges import Judge, checks
+from ranker.judges import Judge, checks, trial
 from ranker.judges.checks import CheckedJudge
 from ranker.judges.policy import PATIENT, Caller, Choice, choose_judge
 from ranker.settings.config import Config
@@ -81,13 +81,19 @@ class Workspace(Closing):
         try:
             if isinstance(spec, ModelSource | Path):
                 checks.require_on(spec.name, off)  # before the model is loaded
+            default = spec if isinstance(spec, ModelSource) and not choice.is_named else None
             if spec not in self._judges:
+                if default:
+                    trial.require_time(default, self.config, run)
                 self._judges[spec] = self.open_judge(choice, self.config.device, run)
             judge = self._judges[spec]
             checks.require_on(judge.name, off)
             if isinstance(spec, Agent):  # each canary would be one more request on the user's account
                 return CheckedJudge(judge, judge.profile.is_capable, is_named=True)
-            return checks.admit(judge, run, choice.is_named)
+            checked = checks.admit(judge, run, choice.is_named)
+            if default and run.deadline.remaining > trial.UNHURRIED_SECONDS:
+                trial.time_once(judge, self.config)
+            return checked
         except ModelError as error:
             checks.report_failure(error, run, choice.is_named)
             return None

@@ -22,7 +22,7 @@ from ranker.hosts import HOSTS
 from ranker.hosts.host import Finding, Outcome
 from ranker.hosts.installed import check_hosts, is_installed
 from ranker.hub.spec import Agent, Server
-from ranker.judges import Judge, checks
+from ranker.judges import Judge, checks, trial
 from ranker.judges.checks import CheckedJudge
 from ranker.judges.local import LocalJudge
 from ranker.judges.policy import Caller
@@ -120,6 +120,8 @@ def _judge(judge: CheckedJudge | None, settings: Settings, run: Run) -> Iterator
             yield Finding("server", "problem", f"{error} Start it, or {_ANOTHER}")
     if judge:
         yield _canaries(judge.judge)
+        if not judge.is_named and (slow := trial.shortfall(config)):
+            yield Finding("judge", "note", f"{slow[0]}. You may {_ANOTHER}")
     elif config.judge_is_shared:
         pass  # the hooks ask the server, so nobody needs the local judge that could stand in for it
     elif failure := next((notice for notice in run.notices if notice.code is not Code.OTHER), None):

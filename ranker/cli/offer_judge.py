@@ -14,7 +14,7 @@ from ranker.cli.work import for_opening, relay_for, working
 from ranker.hosts import HOSTS
 from ranker.hosts.host import Host
 from ranker.hub.spec import AGENT, Agent, Keyword, Server, catalogue
-from ranker.judges import FEWEST_JUDGED
+from ranker.judges import FEWEST_JUDGED, trial
 from ranker.judges.checks import PAIRS, CheckedJudge
 from ranker.judges.policy import AS_A_HOOK, PATIENT, choose_judge
 from ranker.settings.config import Settings, Strategy
@@ -75,6 +75,11 @@ def try_judge(settings: Settings, host: Host) -> bool:
         choice = choose_judge(config, replace(AS_A_HOOK, context_is_new=True, relay=relay), on_disk=())
         if not (judge := workspace.load_judge(replace(choice, downloads=PATIENT.downloads), for_opening(config, run))):
             return False
+        if not choice.is_named and (slow := trial.shortfall(config)):
+            tell(f"{slow[0]}.")
+            tell(f"For one that arrives in time: memhint install {host.name} --judge {_recommended(host) or 'URL'}")
+            if not slow[1]:
+                return False
         seconds = settings.default_deadline(Kind.COMPACTION)
         if not _time_a_hint(judge, seconds, run):
             return False

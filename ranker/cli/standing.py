@@ -20,6 +20,7 @@ from ranker.hosts.host import Finding, Outcome
 from ranker.hosts.installed import check_hosts, is_installed
 from ranker.hub.fetch import fetch, judges_on_disk
 from ranker.hub.spec import Agent, Keyword, ModelSource, Server, catalogue, local_model
+from ranker.judges import trial
 from ranker.judges.policy import Caller, choose_judge
 from ranker.judges.remote import THROUGH_THE_AGENT
 from ranker.records import history
@@ -155,7 +156,11 @@ def _look_at_judge(settings: Settings, tuning: Tuning, found: Standing) -> Proof
     proof = tuning.proofs[fitting[-1]] if fitting else None
     measured = f"{proof.outcome} on your sessions" if proof else "not measured on your sessions"
     found.judge_in_words = f"{found.judge}, {measured}" if found.judge else "none, so search alone ranks the notes"
-    if spec is not Keyword.NONE and not (proof.weights if proof else is_capable):  # `none` is the user's own choice
+    if found.judge and spec is Keyword.DEFAULT and (slow := trial.shortfall(config)):
+        found.judge_in_words, runs_at_all = slow
+        found.judge = found.judge if runs_at_all else None
+        found.steps.append(_judge_step(settings, is_too_slow=True))
+    elif spec is not Keyword.NONE and not (proof.weights if proof else is_capable):  # `none` is the user's own choice
         found.steps.append(_judge_step(settings))
     return proof
 
@@ -173,7 +178,7 @@ def _judge_of(config: Config) -> tuple[str | None, bool]:
     return source.name, profile.is_capable if profile else True
 
 
-def _judge_step(settings: Settings) -> Step:
+def _judge_step(settings: Settings, is_too_slow: bool = False) -> Step:
     message, spec = "Choose a strong judge, which weeds out notes that only look relevant.", settings.config.judge_spec
     default = catalogue().default_judge
     lend = all(host.lends_model for host in HOSTS.values() if is_installed(host, settings))
@@ -183,7 +188,8 @@ def _judge_step(settings: Settings) -> Step:
     if spec is Keyword.DEFAULT and default not in judges_on_disk():
         size = f"The default is a download of {catalogue().judges[default].megabytes} MB, and runs on this machine."
         return Step("choose_judge", f"{message} {size}", f"memhint models pull {default}")
-    return Step("choose_judge", f"{message} Try a chat model of 4B or more.", "memhint config set judge URL_OR_FILE")
+    advice = f"Try a chat model of 4B or more{', on a server with a GPU' * is_too_slow}."
+    return Step("choose_judge", f"{message} {advice}", "memhint config set judge URL_OR_FILE")
 
 
 def _run_steps(config: Config, runs: list[HookRun], tuning: Tuning) -> Iterator[Step]:

@@ -81,8 +81,8 @@ def work(job: Job, settings: Settings, run: Run, relay: Relay | None) -> Answer:
     elif task.state.source.strip():
         background.stop(sources)  # it may hold the index, or the memory that the judge needs
         answer = _hint(job, task, settings, sources, caller, run)
-        if run.noticed(Code.NOTES_PENDING, Code.PAST_PENDING, Code.VECTORS_PENDING):
-            background.start(settings, sources)
+        if run.noticed(Code.NOTES_PENDING, Code.PAST_PENDING, Code.VECTORS_PENDING, Code.JUDGE_UNTIMED):
+            background.start(settings, sources, readies_judge=run.noticed(Code.JUDGE_UNTIMED))
         return answer
     return Answer(Outcome.SILENT)
 
@@ -118,10 +118,13 @@ def _hint(job: Job, task: HintTask, settings: Settings, sources: Sources, caller
 def _open_in_turn(
     turn: ExitStack, open_judge: Callable[[Choice, str, Run], Judge], choice: Choice, device: str, run: Run
 ) -> Judge:
-    """Subagents start together. They queue for a local judge, of which the memory may not hold one for each."""
+    """Subagents start together. They queue for a local judge, of which the memory may not hold one for each.
+
+    None waits for the default one, which its holder uses until the deadline.
+    """
     if isinstance(spec := choice.spec, Path) or (isinstance(spec, ModelSource) and on_disk(spec)):
         try:
-            wait = run.deadline.share(Share.WAIT_FOR_MODELS).lock_timeout
+            wait = run.deadline.share(Share.WAIT_FOR_MODELS).lock_timeout if choice.is_named else 0
             turn.enter_context(storage.locked(storage.cache() / "judge", wait))
         except TimeoutError:
             raise OutOfTimeError("it was busy with another subagent.") from None

@@ -17,6 +17,7 @@ from ranker.llama.model import SLOT
 PROMPT_VERSION = 3
 # With fewer scores than this, a verdict says too little about the order to be used.
 FEWEST_JUDGED = 3
+WORTH_WAITING_FOR = 5  # as many as a hint can name
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from ranker.judges import (
     seam,
     too_slow,
 )
-from ranker.llama.fork import Forker
+from ranker.llama.fork import Forker, SavedState
 from ranker.llama.model import SLOT, Model, render_chat
 from ranker.llama.readouts import UNDECIDED, LabelOdds, Likelihood, RankHead, Readout
 
@@ -143,7 +143,7 @@ class LocalJudge:
     def _fit(self, state: str, candidates: Sequence[str], deadline: Deadline) -> tuple[Tokens, bool, list[Tokens]]:
         """Cut the state and the candidates to what this machine has shown that it can decode in the time."""
         frame = len(self.prompt.head) + len(self.prompt.question)
-        affordable = pace.affordable_tokens(self.forker.tokens_per_second, deadline) - frame
+        affordable = pace.affordable_tokens(self.forker.tokens_per_second, deadline) + self._saved_tokens - frame
         passes = 2 if self.prompt.needs_prior else 1
         lengths = [passes * len(self.branch(candidate)) for candidate in candidates]
         prefix, was_cut = self.prefix(state, pace.state_tokens(self._state_tokens, lengths, affordable))
@@ -154,7 +154,12 @@ class LocalJudge:
 
     def _seconds_needed(self, prefix: Tokens, branches: list[Tokens]) -> float:
         tokens = len(prefix) + sum(map(len, branches[:FEWEST_JUDGED])) * (2 if self.prompt.needs_prior else 1)
-        return tokens / (self.forker.tokens_per_second or math.inf)
+        return (tokens - self._saved_tokens) / (self.forker.tokens_per_second or math.inf)
+
+    @property
+    def _saved_tokens(self) -> int:
+        """Count those of the instruction, if its state is on disk."""
+        return len(self.prompt.head) * SavedState(self.model, self.forker.layout, self.prompt.head).exists()
 
     def _decoded_since(self, before: int) -> int:
         """Count the tokens of this call, and store the speed if they have measured it anew."""

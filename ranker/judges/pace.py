@@ -7,21 +7,22 @@ from typing import NamedTuple
 
 from memory_index.base import Deadline
 from ranker import storage
-from ranker.judges import FEWEST_JUDGED
+from ranker.judges import FEWEST_JUDGED, WORTH_WAITING_FOR
 
 FEWEST_STATE_TOKENS = 32
 SPEED_HOLDS_SECONDS = 7 * 24 * 3600  # it may have been measured while the machine was busy
 _STATE_SHARE = 0.35
-_PLANNED_SHARE = 0.85
+PLANNED_SHARE = 0.85
 
 
 def affordable_tokens(tokens_per_second: float | None, deadline: Deadline) -> float:
-    return _PLANNED_SHARE * tokens_per_second * deadline.remaining if tokens_per_second else math.inf
+    return PLANNED_SHARE * tokens_per_second * deadline.remaining if tokens_per_second else math.inf
 
 
 def state_tokens(wanted: int, candidates: Sequence[int], affordable: float) -> int:
-    """Give the state what the candidates leave, and at least its share."""
-    return int(min(wanted, max(FEWEST_STATE_TOKENS, _STATE_SHARE * affordable, affordable - sum(candidates))))
+    """Give the state what the candidates leave, and its share unless the leading ones need that."""
+    share = min(_STATE_SHARE * affordable, affordable - sum(candidates[:WORTH_WAITING_FOR]))
+    return int(min(wanted, max(FEWEST_STATE_TOKENS, share, affordable - sum(candidates))))
 
 
 def candidates_within(candidates: Sequence[int], tokens: float) -> int:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -117,13 +118,13 @@ class Forker:
                 del self._cached[shared:]
 
     def _start_with(self, context: Context, instruction: list[int], deadline: Deadline) -> None:
-        saved = SavedState(context, instruction)
+        saved = SavedState(self.model, self.layout, instruction)
         self.forget()
-        if saved.restore(_PREFIX):
+        if saved.restore(context):
             self._cached = list(instruction)
         else:
             self._extend(context, instruction, deadline)
-            saved.save(_PREFIX)
+            saved.save(context)
 
     def _extend(self, context: Context, prefix: list[int], deadline: Deadline) -> None:
         pending = (BatchToken(prefix[at], at, _PREFIX, False) for at in range(len(self._cached), len(prefix)))
@@ -194,23 +195,24 @@ def _lay_out(branches: list[list[int]], offsets: list[range], start: int, lockst
 class SavedState:
     """An instruction's KV state on disk. llama.cpp checks neither whose state it is given nor that it is whole."""
 
-    def __init__(self, context: Context, tokens: list[int]) -> None:
-        model = context.model
-        key = (fingerprint(model.path), library().__version__, model.on_gpu, context.layout.flash_attention, tokens)
+    def __init__(self, model: Model, layout: Layout, tokens: list[int]) -> None:
+        key = (fingerprint(model.path), library().__version__, model.on_gpu, layout.flash_attention, tokens)
         self._key = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
         self._path = storage.cache() / "instructions" / f"{self._key}.kv"
-        self._context = context
 
-    def restore(self, sequence: int) -> bool:
+    def exists(self) -> bool:
+        return os.access(self._path, os.R_OK)
+
+    def restore(self, context: Context) -> bool:
         with suppress(OSError):
             stored = self._path.read_bytes()
             state = stored[_DIGEST_BYTES:]
-            return stored[:_DIGEST_BYTES] == self._digest(state) and self._context.restore(sequence, state)
+            return stored[:_DIGEST_BYTES] == self._digest(state) and context.restore(_PREFIX, state)
         return False
 
-    def save(self, sequence: int) -> None:
-        if self._context.state_size(sequence) <= _MAX_BYTES:
-            state = self._context.state(sequence)
+    def save(self, context: Context) -> None:
+        if context.state_size(_PREFIX) <= _MAX_BYTES:
+            state = context.state(_PREFIX)
             with suppress(OSError):
                 storage.write_atomically(self._path, self._digest(state) + state, durable=False)
                 storage.keep_newest(self._path.parent, _KEPT_FILES)

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
@@ -22,7 +23,7 @@ _ANSWER = "\ue001"
 
 class Model(Closing):
     def __init__(self, path: Path, gpu: bool = False, deadline: Deadline = NO_DEADLINE) -> None:
-        self.path = path
+        self.path, began = path, time.perf_counter()
         self._llama = llama = library()
         self.on_gpu: bool = gpu and llama.llama_supports_gpu_offload()
         in_time = llama.llama_progress_callback(lambda *_: not deadline.passed)
@@ -35,6 +36,7 @@ class Model(Closing):
         self.handle = llama.llama_model_load_from_file(os.fsencode(path), params)
         if not self.handle:
             raise self._load_error(deadline)
+        self.load_seconds = time.perf_counter() - began
         self._vocabulary = llama.llama_model_get_vocab(self.handle)
         if llama.llama_vocab_type(self._vocabulary) == llama.LLAMA_VOCAB_TYPE_NONE:
             self.close()
