@@ -1,7 +1,6 @@
 """BM25 over passages and over whole notes, for a query whose terms carry weights."""
 
 import math
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -72,8 +71,8 @@ def keyword_scores(corpus: Corpus, weights: dict[str, float], text: str = "") ->
 def _by_folder(corpus: Corpus, wanted: list[str], passage: Ints, term: Ints) -> NDArray[np.bool_]:
     """Mark the matches of a word in their note's folder's name. It is no commoner for the many notes in there."""
     folders: dict[str, int] = {}
-    folder = np.array([folders.setdefault(os.path.split(file.name)[0], len(folders)) for file in corpus.files], int)
-    names = (set(terms(re.sub(r"[-_/\\]", " ", name))) for name in folders)
+    folder = np.array([folders.setdefault(file.name.rpartition("/")[0], len(folders)) for file in corpus.files], int)
+    names = (set(terms(re.sub(r"[-_/]", " ", name))) for name in folders)
     holds = np.array([[one in name for one in wanted] for name in names], bool).reshape(len(folders), len(wanted))
     return np.asarray(holds[folder[corpus.notes[passage]], term])
 

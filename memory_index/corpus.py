@@ -9,7 +9,7 @@ import numpy as np
 
 from memory_index.base import Deadline
 from memory_index.base.arrays import Floats, Ints
-from memory_index.parse.notes import Note
+from memory_index.note import Note
 from memory_index.sources import NoteFile
 from memory_index.terms import aliases, term_id, terms
 from memory_index.vectors import Vectors

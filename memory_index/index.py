@@ -18,7 +18,7 @@ from memory_index.base.arrays import Ints
 from memory_index.corpus import Corpus
 from memory_index.database import delete_outdated, delete_unused, record_origin
 from memory_index.model_descriptions import ModelDescriptions
-from memory_index.parse.notes import Block, Note, Overrides
+from memory_index.note import Block, Note, Overrides
 from memory_index.refresh import Changes, Refresh
 from memory_index.sources import NoteFile, Sources, base_of, scan
 from memory_index.store import Store

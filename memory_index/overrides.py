@@ -1,26 +1,42 @@
 """Descriptions that the user wrote, in a JSON file of the form that `memhint index --json` prints."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
-from pydantic import BaseModel, Field, ValidationError
-
-from memory_index.base import MemhintError, Run, first_fault
+from memory_index.base import MemhintError, Run
 from memory_index.base.text import WRONG_ENCODING, decode, expand_home, normalise, one_line, path_key
-from memory_index.parse.notes import Block, Overrides
+from memory_index.note import Block, Overrides
 from memory_index.redaction import redact
 from memory_index.sources import NoteFile
 
 VERSION = 1
 
 
-class _Block(BaseModel):
+class _Block(NamedTuple):
     path: str
-    heading: str | None = None
-    part: int | None = None
-    description: str = Field(min_length=1)
+    heading: str | None
+    part: int | None
+    description: str
+
+
+def _checked(block: object) -> _Block:
+    """Check it by hand: every hook reads the file, and importing pydantic would be a third of its time."""
+    if not isinstance(block, dict):
+        raise ValueError("each block must be an object")
+    path, heading, part, description = map(block.get, _Block._fields)
+    if not isinstance(path, str):
+        raise ValueError("each block needs a `path`")
+    if not (isinstance(description, str) and description):
+        raise ValueError(f"a block of {path} needs a `description`")
+    if not isinstance(heading, str | None):
+        raise ValueError(f"a `heading` of {path} is not text")
+    if part is not None and not re.fullmatch(r"-?\d+(?:\.0*)?", str(part).strip()):
+        raise ValueError(f"a `part` of {path} is not a whole number")
+    return _Block(path, heading, None if part is None else int(float(part)), description)
 
 
 def read_overrides(path: Path) -> Overrides:
@@ -31,14 +47,12 @@ def read_overrides(path: Path) -> Overrides:
             if data.get("version", VERSION) not in (VERSION, str(VERSION)):
                 raise MemhintError(f"Ignored {path}: its format version is {data['version']}. Upgrade memhint.")
             data = data["blocks"]
-        blocks = [_Block.model_validate(block) for block in data]
-    except ValidationError as error:
-        raise MemhintError(f"Ignored {path}: {first_fault(error)}.") from error
+        blocks = list(map(_checked, data))
     except (KeyError, TypeError) as error:
         raise MemhintError(f'Ignored {path}: it needs a list called "blocks".') from error
     except UnicodeError as error:
         raise MemhintError(f"Ignored {path}: {WRONG_ENCODING}") from error
-    except (OSError, ValueError, RecursionError) as error:
+    except (OSError, ValueError, OverflowError, RecursionError) as error:
         raise MemhintError(f"Ignored {path}: {error}.") from error
     overrides: Overrides = {}
     for block in blocks:

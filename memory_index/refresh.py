@@ -13,8 +13,8 @@ import numpy as np
 from memory_index.base import Code, Deadline, MemhintError, Run, Share
 from memory_index.base.text import path_key
 from memory_index.model_descriptions import ModelDescriptions
+from memory_index.note import NoteContext, Overrides
 from memory_index.parse.hint_text import strip_hints
-from memory_index.parse.notes import NoteContext, Overrides, build_note
 from memory_index.parse.references import Names
 from memory_index.parse.toc import dangling, entries, is_toc_name
 from memory_index.redaction import redact, secrets_in
@@ -124,6 +124,8 @@ class Refresh:
         seconds = file.size * _BYTE_SECONDS + (text.count("\n") + text.count("[")) * _LINE_SECONDS
         if seconds + headings * _HEADING_SECONDS > deadline.remaining:
             return False
+        from memory_index.parse.notes import build_note  # most runs find no note changed
+
         lines, secrets = redact(text := strip_hints(text)).split("\n"), " ".join(secrets_in(text))
         context = self._contexts.get(file.path, NoteContext())
         parsed = build_note(Path(file.name), lines, context, self._written if self._descriptions else None)

@@ -3,17 +3,14 @@
 import json
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 from memory_index.base import Deadline, Run
 from memory_index.corpus import Corpus, content_key, pack_note, postings_by_key
 from memory_index.database import Database, decoding
-from memory_index.parse.notes import Block, Note, Parsed, Passage
-from memory_index.parse.references import Reference
-from memory_index.parse.retired import Status, Succession
-from memory_index.parse.toc import Entry
+from memory_index.note import Block, Entry, Note, Parsed, Passage, Reference, Status, Succession
 from memory_index.sources import NoteFile
 
 # Raise this whenever the schema changes, or the blocks, passages or terms that a note gives.
@@ -75,7 +72,7 @@ class Store(Database):
         passages, postings, is_whole = pack_note(note, secrets, known, deadline)
         self.delete(file.path)
         scope = [parsed.globs, list(parsed.folders.items())] if parsed.globs or parsed.folders else None
-        facts = (json.dumps(one) if one else None for one in (list(map(astuple, entries)), parsed.successions, scope))
+        facts = (json.dumps(one) if one else None for one in (entries, parsed.successions, scope))
         body = json.dumps(note, default=lambda part: list(vars(part).values()))
         note_id = content_key(file.path + body)
         row = (

@@ -14,9 +14,9 @@ from memory_index.base.text import expand_home, path_key, real_path
 from memory_index.copies import near_copies
 from memory_index.hiding import Hiding
 from memory_index.index import Snapshot
+from memory_index.note import Note, Reference
 from memory_index.obsidian import is_vault
-from memory_index.parse.notes import Note
-from memory_index.parse.references import Names, Reference
+from memory_index.parse.references import Names
 from memory_index.sources import Sources, is_note_name, scan
 from ranker import context
 from ranker.context.deleted import DeletedFiles

@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stand_ins import StandInJudge, report_on
 
-from memory_index.parse.notes import NoteContext, build_note
+from memory_index.note import NoteContext
+from memory_index.parse.notes import build_note
 from ranker.llama.model import Model
 from ranker.settings.edit import set_value
 from ranker.state import Kind, State

@@ -13,7 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transcripts import ClaudeTranscript
 
-from memory_index.parse.notes import NoteContext, build_note
+from memory_index.note import NoteContext
+from memory_index.parse.notes import build_note
 from ranker.context import deleted
 from ranker.settings.edit import set_value
 

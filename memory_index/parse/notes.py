@@ -1,110 +1,36 @@
 """One note's text to its blocks (what a hint points at), their descriptions, and passages (what search matches)."""
 
-import hashlib
 import math
 import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from datetime import date
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import Literal
 
-from memory_index.base import MemhintError, Split
+from memory_index.base import MemhintError
 from memory_index.base.text import one_line
+from memory_index.note import Block, DescribedBy, Entry, Note, NoteContext, Parsed, Passage, block_digest
 from memory_index.parse import descriptions
 from memory_index.parse.descriptions import shorten
 from memory_index.parse.forms import is_blank, searched_value, without_ids
 from memory_index.parse.frontmatter import Fields, split_front_matter
 from memory_index.parse.markdown import BLOCK_BYTES, Outline, Section, outline, pieces, plain_text
 from memory_index.parse.prose import Heading, Prose, read_prose
-from memory_index.parse.references import Reference, references_in
-from memory_index.parse.retired import Status, Succession, status_of, successions
+from memory_index.parse.references import references_in
+from memory_index.parse.retired import status_of, successions
 from memory_index.parse.scope import folders_of, globs_in
-from memory_index.parse.toc import Entry
-
-DescribedBy = Literal["user", "author", "model", "extract"]
 
 PASSAGE_BYTES = 800
 _CARD_FIELDS = ("title", "name", "description", "summary", *descriptions.OCCASION_FIELDS, "tags")
 
 DescriptionLookup = Callable[[str], str | None]
-Override = tuple[str | None, int | None, str]  # heading, part, description; no heading means the whole note
-Overrides = dict[str, list[Override]]  # by the note's path_key
 _ABOUT_CHARACTERS = 800
 _REMARK_CHARACTERS = 60
 _LISTINGS_ON_A_CARD = 3
 MAX_NOTE_HEADINGS = 50_000
-
-
-@dataclass(frozen=True)
-class Block:
-    heading: str  # the heading path, outermost first
-    part: int  # counts the blocks of a note that share a heading, from 1
-    start_line: int
-    end_line: int
-    description: str
-    described_by: DescribedBy
-    text: str
-
-    @property
-    def digest(self) -> str:
-        return _digest(self.heading, self.text)
-
-
-@dataclass(frozen=True)
-class Passage:
-    block: int
-    text: str
-
-
-@dataclass(frozen=True)
-class Note:
-    blocks: list[Block]
-    passages: list[Passage]  # the first is the note's card: its name and what its author says of it
-    whole: Block | None = None  # the note as one block, with only the opening of its text; None if it has no blocks
-    about: str = ""  # that block's description at more length, for a judge
-    status: Status = field(default_factory=Status)
-    # Fields, captions and outer headings, which a block's range may leave out: the nearest block, a line, the text.
-    asides: list[tuple[int, int, str]] = field(default_factory=list)
-    occasions: list[str] = field(default_factory=list)  # on which its author says to read it
-    title: str = ""
-    aliases: list[str] = field(default_factory=list)
-    references: list[Reference] = field(default_factory=list)
-    has_prose: bool = False  # near its top
-    is_blank: bool = False  # a form that nobody has filled in
-
-    @property
-    def retired(self) -> str:
-        """Give the word for why it no longer holds, or nothing for a current note."""
-        is_past = self.status.expires and self.status.expires < date.today().isoformat()
-        return self.status.word or ("superseded" if self.status.successor else "expired" if is_past else "")
-
-    def split_into(self, split: Split) -> list[Block]:
-        return [self.whole] if self.whole and split is Split.NOTES else self.blocks
-
-
-@dataclass
-class NoteContext:
-    """What shapes a note's blocks besides its own text."""
-
-    listed_as: list[Entry] = field(default_factory=list)  # its lines in tables of contents
-    listing_lines: list[int] = field(default_factory=list)  # its own lines that list another note
-    overrides: list[Override] = field(default_factory=list)
-    successor: str = ""  # the path of the note that replaces it, whichever of the two says so
-
-
-@dataclass(frozen=True)
-class Parsed:
-    """A note, with what a ranking must know of it without loading it."""
-
-    note: Note
-    successions: list[Succession] = field(default_factory=list)
-    globs: list[str] = field(default_factory=list)  # of the files that it governs
-    folders: dict[int, list[str]] = field(default_factory=dict)  # by passage: the projects that it is for, if not all
 
 
 @dataclass(frozen=True)
@@ -143,7 +69,7 @@ def build_note(
             return edited[-1] if edited else by_user, "user"
         if authored:
             return authored, "author"
-        by_model = described and described(_digest(heading, text))
+        by_model = described and described(block_digest(heading, text))
         return (by_model, "model") if by_model else (extract(), "extract")
 
     heading, text = _as_one(sections)
@@ -276,7 +202,3 @@ def _card(name: Path, title: str, fields: Fields, listed_as: list[Entry], by_use
 
 def _words(name: Path) -> str:
     return re.sub(r"[-_/\\]+", " ", str(name.with_suffix("")))
-
-
-def _digest(heading: str, text: str) -> str:
-    return hashlib.sha256(f"{heading}\n{text}".encode()).hexdigest()

@@ -5,10 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 from itertools import islice
-from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
 from memory_index.base.text import NOTE_EXTENSION, path_key
+from memory_index.note import Reference
 
 _MOST = 2000  # of one note
 _LINE_CHARACTERS = 2000
@@ -29,12 +29,6 @@ _TELLS_OF_ITS_END = re.compile(
     re.IGNORECASE,
 )
 _HEADS_WHAT_IS_GONE = re.compile(r"(?:^#+|:|\bfiles) (?:deleted|removed|renamed)\b", re.IGNORECASE)
-
-
-class Reference(NamedTuple):
-    kind: Literal["file", "link", "wikilink"]  # a link is to a note
-    target: str
-    line: int  # from 1
 
 
 def references_in(lines: list[str], code: Container[int]) -> list[Reference]:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Container, Iterator
 from contextlib import suppress
 from datetime import date
-from typing import NamedTuple
 
 from memory_index.base.text import NOTE_EXTENSION
+from memory_index.note import Status, Succession
 from memory_index.parse.frontmatter import Fields
 from memory_index.parse.references import LINK, WIKILINK, target_of
 
@@ -61,18 +61,6 @@ _IN_PART = re.compile(
 )
 _AND = re.compile(r",? and |, ")
 _SEARCHED_LINES = 300
-
-
-class Status(NamedTuple):
-    word: str = ""  # with which it is retired, such as `superseded`
-    line: int = 1
-    expires: str = ""  # the last day on which it holds
-    successor: str = ""  # the path of the note that replaces it
-
-
-class Succession(NamedTuple):
-    other: str  # a note, as this one names it
-    replaces: bool  # this one replaces the other, and not the other this one
 
 
 def status_of(fields: Fields, lines: list[str], body_start: int) -> Status:

@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
 from memory_index.base.text import NOTE_EXTENSION, path_key
+from memory_index.note import Entry
 
 _NAMES = {"memory", "index", "_index", "readme", "contents", "toc"}
 _SET_OFF = re.compile(r"\s*(?:$|[|:—–(-])")  # a remark, as opposed to the rest of a sentence
@@ -22,15 +22,6 @@ _ENTRY = re.compile(
     )[*_]{{0,2}}(?P<rest>.*)""",
     re.IGNORECASE | re.VERBOSE,
 )
-
-
-@dataclass(frozen=True)
-class Entry:
-    line: int  # 0-based
-    target: str  # as path_key gives it
-    label: str
-    remark: str
-    is_link: bool = False  # as opposed to a bare file name
 
 
 def is_toc_name(name: str) -> bool:

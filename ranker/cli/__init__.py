@@ -36,16 +36,29 @@ def main() -> None:
 
 
 def _run(words: list[str]) -> None:
-    if len(words) == 2 and words[0] == "hook" and not words[1].startswith("-"):  # as installed: nothing to parse
+    if words[:1] == ["hook"] and (given := _hook_arguments(words[1:])):
         from ranker.hook.entry import respond
 
-        respond(words[1])
+        respond(*given)
     else:
         from ranker.cli.app import build_app
 
         if words and not {"hook", "--dry-run", "--help", "-h", "--version"} & set(words):
             _migrate(is_in_a_hurry=words[0] in ("rank", "hint", "mcp"))
         build_app("".join(words[:1]))(prog_name="memhint")
+
+
+def _hook_arguments(words: list[str]) -> tuple[str, list[str], str | None] | None:
+    """Read a well-formed line, since typer would take six times as long as a prompt that needs no hint."""
+    given: dict[str, list[str]] = {"": [], "--memory": [], "--judge": []}
+    rest = iter(words)
+    for word in rest:
+        flag, is_joined, value = word.partition("=") if word.startswith("-") else ("", "=", word)
+        if flag not in given or not (value := value if is_joined else next(rest, "")):
+            return None
+        given[flag].append(value)
+    hosts, memory, judges = given.values()
+    return (hosts[0], memory, judges[-1] if judges else None) if len(hosts) == 1 else None
 
 
 def _migrate(is_in_a_hurry: bool) -> None:

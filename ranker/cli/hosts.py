@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from memory_index.base.text import expand_home
 from ranker.cli.options import JudgeSpec, Memory
 from ranker.hook.entry import respond
 from ranker.hosts import HOSTS
@@ -26,11 +25,11 @@ def hook(host: HostName, memory: Memory = None, judge: JudgeSpec = None) -> None
     \b
       memhint hook claude-code < event.json
     """
-    respond(host, [expand_home(folder).absolute() for folder in memory or []], judge)
+    respond(host, memory or [], judge)
 
 
 def mcp(memory: Memory = None, judge: JudgeSpec = None) -> None:
-    """Serve the tool `rank_memory` over MCP, on stdin and stdout.
+    """Serve the tools `rank_memory` and `notes_like` over MCP, on stdin and stdout.
 
     \b
       claude mcp add memhint -- memhint mcp

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from memory_index.base import Closing, Code, Run
 from memory_index.database import Database
-from memory_index.parse.notes import Note
-from memory_index.parse.references import Reference
+from memory_index.note import Note, Reference
 from ranker.context.git import ask_git
 
 VERSION = 1

@@ -14,7 +14,7 @@ from ranker.stdin import read_stdin
 _STDIN_SECONDS = 2
 
 
-def respond(name: str, memory: Iterable[Path] = (), judge: str | None = None) -> None:
+def respond(name: str, memory: Iterable[str | Path] = (), judge: str | None = None) -> None:
     """Read one event of the host of this name, and print its reply."""
     event = _parse(read_stdin(_STDIN_SECONDS, is_whole=lambda data: _parse(data) is not None))
     if event is None:
@@ -34,13 +34,15 @@ def respond(name: str, memory: Iterable[Path] = (), judge: str | None = None) ->
             worker.process()  # now, so that it does its imports while this process does its own
 
         from memory_index.base import UsageError
+        from memory_index.base.text import expand_home
         from ranker.hook.policy import handle
         from ranker.hosts import HOSTS
 
         if not (host := HOSTS.get(name)):
             raise UsageError(f"There is no host '{name}'. The hosts are: {', '.join(HOSTS)}.")
         if trigger := host.parse(event):
-            answer = handle(host, trigger, list(memory), judge, ranker._PROCESS_STARTED, worker)
+            folders = [expand_home(folder).absolute() for folder in memory]
+            answer = handle(host, trigger, folders, judge, ranker._PROCESS_STARTED, worker)
             if reply := host.render(event, answer):
                 print(json.dumps(reply), flush=True)
 

@@ -81,7 +81,8 @@ def _settings_for(job: Job) -> Settings:
         return settings
     spec = parse_spec(job.judge)
     is_shared = config.judge_shared and (spec == config.judge_spec or same_server(spec, config.judge_spec))
-    return settings.overridden(judge=job.judge, judge_shared=is_shared)
+    is_in_a_hurry = True
+    return settings.overridden(is_in_a_hurry, judge=job.judge, judge_shared=is_shared)
 
 
 def _failed(job: Job, cause: str, last_words: str = "") -> Answer:

@@ -128,7 +128,7 @@ def _records(kind: type[Record], run: Run) -> Iterator[Record]:
     misdated = []
     for path in _files(kind):
         try:
-            found = versioned.read(path, kind, Format.RECORD)
+            found = (versioned.read_often if kind is Feedback else versioned.read)(path, kind, Format.RECORD)
         except MemhintError as error:
             if path.exists():
                 run.notify(str(error))

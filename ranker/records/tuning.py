@@ -72,14 +72,14 @@ def _is_damaged(path: Path) -> bool:
 def _find(sources: Sources) -> _Stored:
     """Read the file for these folders. Without one, read that for most of them, here or in the main checkout."""
     if (path := path_for(sources)).exists():
-        return versioned.read(path, _Stored, Format.TUNING)
+        return versioned.read_often(path, _Stored, Format.TUNING)
     found, folders = _Stored(folders=[], adopted=[]), set(sources.identity)
     if sources.project and (main := find_checkout(sources.project).main) != sources.project:
         own = (Path(folder) for folder in sources.identity if sources.project in Path(folder).parents)
         folders |= {str(main / folder.relative_to(sources.project)) for folder in own}
     for other in sorted(path.parent.glob("*.json")) if len(folders) > 1 else ():
         with suppress(MemhintError):
-            stored = versioned.read(other, _Stored, Format.TUNING)
+            stored = versioned.read_often(other, _Stored, Format.TUNING)
             if len(stored.folders) > len(found.folders) and set(stored.folders) <= folders:
                 found = stored
     return found

@@ -8,7 +8,7 @@ from pathlib import PurePath
 import numpy as np
 
 from memory_index.base.arrays import Floats
-from memory_index.parse.notes import Note
+from memory_index.note import Note
 from memory_index.terms import terms
 from ranker.scoring.context import HABITS, MIXED
 from ranker.scoring.pool import Pool

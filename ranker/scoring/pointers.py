@@ -10,7 +10,7 @@ import numpy as np
 
 from memory_index.base import Split
 from memory_index.base.arrays import Floats
-from memory_index.parse.notes import Note
+from memory_index.note import Note
 from ranker.hint import Pointer, compose
 from ranker.results import Result
 from ranker.scoring.model import Table

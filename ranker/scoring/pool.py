@@ -9,7 +9,7 @@ from memory_index.base.arrays import Floats, Ints, standardise
 from memory_index.base.text import path_key, real_path
 from memory_index.copies import SHORTEST_COPY, words_of
 from memory_index.index import Snapshot
-from memory_index.parse.notes import Note
+from memory_index.note import Note
 from ranker.scoring.context import SIGNALS, Situation, Votes
 from ranker.search.retrieve import POOL_NOTES, Search
 

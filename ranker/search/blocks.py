@@ -8,9 +8,9 @@ import numpy as np
 
 from memory_index.base.arrays import Floats
 from memory_index.base.text import one_line, printable
+from memory_index.note import Block, Note
 from memory_index.parse.descriptions import statements
 from memory_index.parse.markdown import pieces
-from memory_index.parse.notes import Block, Note
 from memory_index.sources import NoteFile
 from memory_index.terms import terms
 from ranker.search.retrieve import Search

@@ -127,14 +127,14 @@ class Settings:
             for origin, own in self.layers.items()
         )
 
-    def overridden(self, **given: object) -> "Settings":
+    def overridden(self, is_in_a_hurry: bool = False, /, **given: object) -> "Settings":
         """Apply the values that a flag or an argument gives; None stands for not given."""
         given = {key: value for key, value in given.items() if value is not None}
         # Whoever names a judge for one run means it to run, even on the agent's own server.
         forced = {"judge_shared": False} if "judge" in given else {}
         values = self.config.values(only_set=True) | forced | given
         try:
-            return replace(self, config=validate(values, "Wrong argument"))
+            return replace(self, config=(_validate_once if is_in_a_hurry else validate)(values, "Wrong argument"))
         except MemhintError as error:
             raise UsageError(str(error)) from None
 

@@ -6,9 +6,10 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from enum import Enum
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 
 from memory_index.base import NO_DEADLINE, Deadline, MemhintError, first_fault
 from ranker import storage
@@ -55,12 +56,43 @@ class NewerError(MemhintError):
 
 
 def read(path: Path, kind: type[D], form: Format) -> D:
+    return _validated(read_document(path, form), kind, path)
+
+
+def read_often(path: Path, kind: type[D], form: Format) -> D:
+    """Read one that hooks need. pydantic sees each content once, since its import would be a third of their time."""
+    document = read_document(path, form)
+    memo, key = storage.Memo(storage.cache(), "valid"), [kind.__name__, document]
+    with suppress(*_DAMAGE):
+        plain: D = _built(kind, document)
+        if memo.get(key):
+            return plain
+        if plain == _validated(document, kind, path):  # else pydantic has converted something
+            memo.set(key, True)
+            return plain
+    return _validated(document, kind, path)
+
+
+def _validated(document: Document, kind: type[D], path: Path) -> D:
     from pydantic import TypeAdapter, ValidationError
 
     try:
-        return TypeAdapter(kind).validate_python(read_document(path, form))
+        return TypeAdapter(kind).validate_python(document)
     except ValidationError as error:
         raise MemhintError(f"{path} is damaged: {first_fault(error)}.") from None
+
+
+def _built(kind: Any, value: Any) -> Any:
+    """Make the dataclasses in a value, unchecked."""
+    if is_dataclass(kind) and isinstance(kind, type):
+        return kind(**{one.name: _built(one.type, value[one.name]) for one in fields(kind) if one.name in value})
+    if value is None or not (inner := get_args(kind)):
+        return value
+    if get_origin(kind) is list:
+        return [_built(inner[0], one) for one in value]
+    if get_origin(kind) is dict:
+        return {key: _built(inner[1], one) for key, one in value.items()}
+    return _built(inner[0], value)  # that, or None
 
 
 def read_document(path: Path, form: Format) -> Document:
@@ -138,6 +170,6 @@ def _steps(path: Path, document: Document, form: Format) -> list[Migration]:
     return [step for step in MIGRATIONS if step.form is form][version - 1 :]
 
 
-def _save(path: Path, fields: Document, form: Format) -> None:
-    document = {"version": form.version} | {key: fields[key] for key in fields if key != "version"}
+def _save(path: Path, content: Document, form: Format) -> None:
+    document = {"version": form.version} | {key: content[key] for key in content if key != "version"}
     storage.write_atomically(path, json.dumps(document, indent=1, default=sorted) + "\n")  # a set, sorted
