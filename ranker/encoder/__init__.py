@@ -97,6 +97,8 @@ def open_graph(model: Path, run: Run, anew: bool = False) -> Any:
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL  # it is written as it should run
+    if run.deadline.is_set:  # for a few texts, packing the weights takes longer than it saves
+        options.add_session_config_entry("session.disable_prepacking", "1")
     fault = None
     for again in (anew, True):
         if again or not graph.exists():

@@ -1,22 +1,85 @@
-"""The worker's process, as its hook holds it."""
+"""The worker's process, as its hook holds it. Its stdin stays open: when that closes, for any reason, it ends."""
 
-import subprocess
+import os
+import signal
 import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO, Protocol
+
+# A fork inherits the hook's imports, which are a third of its own. On macOS the system's libraries do not survive one.
+MAY_FORK = sys.platform == "linux"
+
+
+class Process(Protocol):
+    stdin: IO[bytes] | None
+    stdout: IO[bytes] | None  # with its stderr
+
+    def kill(self) -> None: ...
+
+    def wait(self) -> int: ...
 
 
 class Child:
-    def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
+    def __init__(self, forked: Callable[[], None] | None = None) -> None:
+        """Given the worker's `main`, run that in a fork. Else start a new Python."""
+        self._forked = forked
+        self._process: Process | None = None
 
-    def process(self) -> "subprocess.Popen[bytes]":
-        """Start it, unless it runs. Its stdin stays open: when that closes, for whatever reason, it ends itself."""
-        command, pipe = [sys.executable, "-X", "utf8", "-P", "-m", "ranker.hook.worker"], subprocess.PIPE
-        self._process = self._process or subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, bufsize=0
-        )
+    def process(self) -> Process:
+        """Start it, unless it runs."""
+        self._process = self._process or (_Fork(self._forked) if self._forked else _spawn())
         return self._process
 
     def close(self) -> None:
         if self._process:
-            with self._process:
-                self._process.kill()
+            self._process.kill()
+            self._process.wait()
+            for pipe in filter(None, (self._process.stdin, self._process.stdout)):
+                pipe.close()
+
+
+def _spawn() -> Process:
+    import subprocess
+
+    command, pipe = [sys.executable, "-X", "utf8", "-P", "-m", "ranker.hook.worker"], subprocess.PIPE
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, bufsize=0)
+
+
+class _Fork:
+    def __init__(self, main: Callable[[], None]) -> None:
+        assert sys.platform != "win32"
+        (its_stdin, to_it), (from_it, its_stdout) = os.pipe(), os.pipe()
+        self._id = os.fork()
+        self._exit_code: int | None = None
+        if not self._id:
+            _become_the_worker(main, its_stdin, its_stdout, unused=(to_it, from_it))
+        os.close(its_stdin)
+        os.close(its_stdout)
+        self.stdin: IO[bytes] | None = os.fdopen(to_it, "wb", 0)
+        self.stdout: IO[bytes] | None = os.fdopen(from_it, "rb")
+
+    def kill(self) -> None:
+        assert sys.platform != "win32"
+        with suppress(ProcessLookupError):
+            if self._exit_code is None:  # else its id may be another's by now
+                os.kill(self._id, signal.SIGKILL)
+
+    def wait(self) -> int:
+        with suppress(ChildProcessError):
+            self._exit_code = os.waitstatus_to_exitcode(os.waitpid(self._id, 0)[1])
+        self._exit_code = self._exit_code or 0
+        return self._exit_code
+
+
+def _become_the_worker(main: Callable[[], None], stdin: int, stdout: int, unused: tuple[int, int]) -> None:
+    try:
+        for source, target in ((stdin, 0), (stdout, 1), (stdout, 2)):
+            os.dup2(source, target)
+        for descriptor in (stdin, stdout, *unused):
+            os.close(descriptor)
+        main()
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(1)  # never back into the hook's code

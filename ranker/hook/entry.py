@@ -27,16 +27,20 @@ def respond(name: str, memory: Iterable[str | Path] = (), judge: str | None = No
     if what == "UserPromptSubmit" and Mark(session, str(event.get("agent_id") or "")).get() == 0:
         return  # as nearly every prompt does
 
-    from ranker.hook.child import Child
+    from ranker.hook import compiled
+    from ranker.hook.child import MAY_FORK, Child
+    from ranker.hook.worker import main
 
-    with closing(worker := Child()):
-        with suppress(OSError):  # the supervisor tries again, and tells the user
-            worker.process()  # now, so that it does its imports while this process does its own
+    with closing(worker := Child(main if MAY_FORK else None)):
+        if not MAY_FORK:
+            with suppress(OSError):  # the supervisor tries again, and tells the user
+                worker.process()  # now, so that it does its imports while this process does its own
 
-        from memory_index.base import UsageError
-        from memory_index.base.text import expand_home
-        from ranker.hook.policy import handle
-        from ranker.hosts import HOSTS
+        with compiled.kept("hook"):
+            from memory_index.base import UsageError
+            from memory_index.base.text import expand_home
+            from ranker.hook.policy import handle
+            from ranker.hosts import HOSTS
 
         if not (host := HOSTS.get(name)):
             raise UsageError(f"There is no host '{name}'. The hosts are: {', '.join(HOSTS)}.")

@@ -15,7 +15,7 @@ _KEPT_FILES = 3000  # three for each session or subagent
 class Mark:
     def __init__(self, session: str | None, subagent: str = "", is_kept: bool = True) -> None:
         name = hashlib.sha256((ascii(session) + subagent).encode(errors="replace")).hexdigest()[:24]
-        self._path = _cache() / "sessions" / f"{name}.v1" if is_kept else None
+        self._path = cache_folder() / "sessions" / f"{name}.v1" if is_kept else None
 
     def get(self) -> int | None:
         with suppress(ValueError):
@@ -86,7 +86,7 @@ def _lock(path: Path) -> Iterator[bool]:
         yield is_free
 
 
-def _cache() -> Path:
+def cache_folder() -> Path:
     """Find `storage.cache()` without platformdirs, whose import would cost more than all else that a prompt needs."""
     if home := os.environ.get("MEMHINT_HOME"):
         place = f"{home}/cache"

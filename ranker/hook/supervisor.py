@@ -4,7 +4,6 @@ import json
 import os
 import pickle
 import select
-import subprocess
 import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -14,7 +13,7 @@ from pathlib import Path
 
 from memory_index.base import Deadline, MemhintError
 from ranker.backends.relay import AgentModel
-from ranker.hook.child import Child
+from ranker.hook.child import Child, Process
 from ranker.hosts.host import Answer, Outcome
 from ranker.hub.spec import parse_spec, same_server
 from ranker.occasions import Occasion
@@ -90,9 +89,7 @@ def _failed(job: Job, cause: str, last_words: str = "") -> Answer:
     return Answer(Outcome.FAILED, problem=problem, is_mystery=True, warnings=[last_words] if last_words else [])
 
 
-def _run_worker(
-    worker: "subprocess.Popen[bytes]", job: Job, settings: Settings, deadline: Deadline, seconds: float
-) -> Answer:
+def _run_worker(worker: Process, job: Job, settings: Settings, deadline: Deadline, seconds: float) -> Answer:
     order = pickle.dumps((job, settings, Deadline(deadline.ends_at - min(_SECONDS_TO_ANSWER, seconds / 5))))
     with ThreadPoolExecutor(1) as thread:
         reply: Future[Answer] = thread.submit(_exchange, worker, job, order)
@@ -108,7 +105,7 @@ def _run_worker(
     return replace(_failed(job, f"ranking took over {seconds:g} s"), is_late=True)
 
 
-def _exchange(worker: "subprocess.Popen[bytes]", job: Job, order: bytes) -> Answer:
+def _exchange(worker: Process, job: Job, order: bytes) -> Answer:
     assert worker.stdout
     _send(worker, b"%d\n%s" % (len(order), order))
     last_words = ""
@@ -125,7 +122,7 @@ def _exchange(worker: "subprocess.Popen[bytes]", job: Job, order: bytes) -> Answ
     return _failed(job, f"the ranker crashed (exit {worker.wait()})", last_words)
 
 
-def _send(worker: "subprocess.Popen[bytes]", data: bytes) -> None:
+def _send(worker: Process, data: bytes) -> None:
     assert worker.stdin
     unsent = memoryview(data)
     with suppress(OSError, ValueError):  # it has ended
@@ -133,7 +130,7 @@ def _send(worker: "subprocess.Popen[bytes]", data: bytes) -> None:
             unsent = unsent[worker.stdin.write(unsent) :]
 
 
-def _pass_on_replies(worker: "subprocess.Popen[bytes]") -> None:
+def _pass_on_replies(worker: Process) -> None:
     with suppress(OSError):
         replies = take_stdin()
         while chunk := os.read(replies, 2**16):

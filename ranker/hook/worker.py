@@ -6,6 +6,7 @@ import sys
 import threading
 from queue import SimpleQueue
 
+from ranker.hook import compiled
 from ranker.stdin import take_stdin
 
 
@@ -25,7 +26,8 @@ def main() -> None:
     threading.Thread(target=_listen, args=(take_stdin(), heard := SimpleQueue[bytes]()), daemon=True).start()
     # The binding's package imports its high-level API, which memhint does not use, and which takes most of its time.
     sys.modules["llama_cpp.llama"] = type(sys)("llama_cpp.llama")
-    from ranker.hook.jobs import serve
+    with compiled.kept("worker"):
+        from ranker.hook.jobs import serve
 
     serve(heard)
 
