@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from memory_index.base.arrays import Floats, Ints
 from memory_index.corpus import Corpus
+from memory_index.dictionary import Dictionary
 from memory_index.terms import term_id, terms
 from memory_index.variants import Variants, find_variants
 
@@ -44,9 +45,11 @@ class KeywordScores:
         return np.bincount(text.astype(int), added, len(fields)).astype(float)
 
 
-def keyword_scores(corpus: Corpus, weights: dict[str, float], text: str = "") -> KeywordScores:
+def keyword_scores(
+    corpus: Corpus, weights: dict[str, float], text: str = "", english: Dictionary | None = None
+) -> KeywordScores:
     """Score the weighted terms. Given the text that they came from, other forms of its words match too."""
-    variants = find_variants(text, weights, partial(_held, corpus))
+    variants = find_variants(text, weights, partial(_held, corpus), english or Dictionary())
     forms, passages, notes = variants.forms, len(corpus.notes), len(corpus.files)
     given = np.array([weights[term] for term in forms])  # (terms,), as are the frequency and both weights
     passage, term, counts = _matches(corpus, forms)  # (matches,)

@@ -109,7 +109,7 @@ class Snapshot:
         if embedder.identity not in self.corpus.vectors:
             known, missing = self._known_vectors(embedder), bytes(embedder.width)
             rows = [known.get(key, missing) for key in self.corpus.keys.tolist()]
-            self.corpus.vectors[embedder.identity] = Vectors(vectors.unpack(rows, embedder.width))
+            self.corpus.vectors[embedder.identity] = Vectors(rows, embedder.width)
         return self.corpus.vectors[embedder.identity]
 
     def embed(

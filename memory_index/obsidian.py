@@ -18,8 +18,10 @@ class Vaults:
         self._known: dict[str, tuple[str, list[re.Pattern[str]]]] = {}
 
     def exclude(self, path: str) -> bool:
-        vault, filters = self._around(os.path.split(path)[0])
-        inner = normalise(path[len(vault) + 1 :].replace(os.sep, "/")) if filters else ""
+        vault, filters = self._around(path.rpartition(os.sep)[0])
+        if not filters:
+            return False
+        inner = normalise(path[len(vault) + 1 :].replace(os.sep, "/"))
         return any(pattern.search(inner) for pattern in filters)
 
     def _around(self, folder: str) -> tuple[str, list[re.Pattern[str]]]:

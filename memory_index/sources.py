@@ -78,8 +78,7 @@ class Sources:
         return sorted(f"{folder.resolve()}{os.sep}" for folder in self.folders)
 
 
-@dataclass(frozen=True)
-class NoteFile:
+class NoteFile(NamedTuple):
     path: str
     name: str  # inside its folder, after the prefix
     real: str  # the path without links
@@ -99,7 +98,7 @@ def is_skipped_folder(path: str) -> bool:
 
 def is_stale_copy(path: str) -> bool:
     """Tell a backup or a sync tool's copy. One whose note is gone is all that is left of it, and counts."""
-    folder, name = os.path.split(path)
+    folder, _, name = path.rpartition(os.sep)
     live = _MARK_OF_A_COPY.sub("", name)
     return live != name and os.path.exists(f"{folder}/{live}")  # noqa: PTH110 - as in require_folders
 

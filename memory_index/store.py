@@ -3,9 +3,9 @@
 import json
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from memory_index.base import Deadline, Run
 from memory_index.corpus import Corpus, content_key, pack_note, postings_by_key
@@ -30,8 +30,7 @@ CREATE TABLE terms (note INTEGER PRIMARY KEY REFERENCES notes ON DELETE CASCADE,
 """
 
 
-@dataclass(frozen=True)
-class Stored:
+class Stored(NamedTuple):
     signature: str
     digest: str
     context: str

@@ -1,15 +1,13 @@
 """The other forms in which the notes hold a state's words: inflected in their language, or spelled a little apart."""
 
-import gzip
-import pkgutil
 import re
 import string
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cache
 
 from breame.spelling import get_american_spelling, get_british_spelling
 
+from memory_index.dictionary import Dictionary
 from memory_index.languages import LATIN, function_words, languages_of, latin_languages
 from memory_index.terms import language_mark, plain_words, stem_in, word_stem
 
@@ -37,7 +35,7 @@ class Variants:
         return re.sub(r"[^\W\d_]+", lambda word: self.corrections.get(word[0].lower(), word[0]), text)
 
 
-def find_variants(text: str, weights: dict[str, float], held: Held) -> Variants:
+def find_variants(text: str, weights: dict[str, float], held: Held, english: Dictionary) -> Variants:
     """Look for the text's weightiest words in the notes. The work is bounded, however long the text."""
     if not text:
         return Variants({term: set() for term in weights})
@@ -58,10 +56,10 @@ def find_variants(text: str, weights: dict[str, float], held: Held) -> Variants:
     trusted = len(others) - len(unknown) + (len(others) <= 2)
     shortest = _LONG if spoken or languages_of(text[-1000:]) else _SHORTEST
     candidates = [word for word in unknown if shortest <= len(word) <= _LONGEST] if trusted else []
-    respelled = dict(list(_near_spellings(candidates[:_MAX_RESPELLED], held).items())[:trusted])
+    respelled = dict(list(_near_spellings(candidates[:_MAX_RESPELLED], held, english).items())[:trusted])
     for word in others:
         forms[stems[word]] |= others[word] & known | set(map(word_stem, respelled.get(word, [])))
-    return Variants(forms, {word: near[0] for word, near in respelled.items() if not _is_english(word)})
+    return Variants(forms, {word: near[0] for word, near in respelled.items() if word not in english})
 
 
 def _other_forms(word: str, languages: list[str]) -> set[str]:
@@ -73,23 +71,24 @@ def _other_forms(word: str, languages: list[str]) -> set[str]:
     return {*map(word_stem, spellings - {word}), *(stem_in(language, word) for language in languages)}
 
 
-def _near_spellings(words: list[str], held: Held) -> dict[str, list[str]]:
+def _near_spellings(words: list[str], held: Held, english: Dictionary) -> dict[str, list[str]]:
     """Find the held words one slip of the hand away, English ones first."""
     nearby = {word: {slip: word_stem(slip) for slip in _slips(word)} for word in words}
     known = held(stem for stems in nearby.values() for stem in stems.values() if len(stem) >= _SHORTEST - 1)
     found = {}
     for word, stems in nearby.items():
-        if near := [slip for slip, stem in stems.items() if stem in known and _is_plausible(word, slip, stem)]:
-            found[word] = sorted(near, key=lambda slip: (not _is_english(slip), len(slip), slip))
+        slips = (slip for slip, stem in stems.items() if stem in known)
+        if near := [slip for slip in slips if _is_plausible(word, slip, stems[slip], english)]:
+            found[word] = sorted(near, key=lambda slip: (slip not in english, len(slip), slip))
     return found
 
 
-def _is_plausible(word: str, held: str, stem: str) -> bool:
+def _is_plausible(word: str, held: str, stem: str, english: Dictionary) -> bool:
     """Two English words are not each other's typo, nor does short nonsense stand for a word with its stem."""
-    is_jargon = not _opens_english(stem.removesuffix("i"))  # or the note's own typo
-    if _is_english(word):
+    is_jargon = not english.has_a_word_from(stem.removesuffix("i"))  # or the note's own typo
+    if word in english:
         return is_jargon and len(word) >= _LONG
-    return is_jargon or len(word) > _LONG or held.removesuffix("s") == stem or _is_english(held)
+    return is_jargon or len(word) > _LONG or held.removesuffix("s") == stem or held in english
 
 
 def _slips(word: str) -> set[str]:
@@ -102,17 +101,3 @@ def _slips(word: str) -> set[str]:
         slips |= {head + letter + tail[1:] for head, tail in cuts for letter in ("", *letters)}
         slips |= {form for ending in _PLURAL_ENDINGS for form in (word + ending, word.removesuffix(ending))}
     return slips
-
-
-def _is_english(word: str) -> bool:
-    return _opens_english(f'{get_american_spelling(word)}"')
-
-
-def _opens_english(letters: str) -> bool:
-    return letters.isascii() and f'"{letters}'.encode() in _dictionary()
-
-
-@cache
-def _dictionary() -> bytes:
-    """Read pyspellchecker's English words as raw JSON: searching that is ten times quicker than loading it."""
-    return gzip.decompress(pkgutil.get_data("spellchecker", "resources/en.json.gz") or b"")

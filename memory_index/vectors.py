@@ -3,14 +3,14 @@
 import hashlib
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, Protocol
 
 import numpy as np
 
 from memory_index.base import Run
-from memory_index.base.arrays import Floats, unit
+from memory_index.base.arrays import Floats
 from memory_index.database import UNUSED_SECONDS, Database, decoding
 
 VERSION = 1
@@ -19,6 +19,7 @@ _WANTED = "passage IN (SELECT value FROM json_each(?))"
 _MARK_SECONDS = 7 * 24 * 3600  # between two marks of use, so that most queries write nothing
 _MOST_VECTORS = 250_000  # about 100 MB
 _CENTRE_PRIOR_PASSAGES = 8
+_CHUNK_ROWS = 256
 
 Role = Literal["state", "passage"]
 
@@ -41,20 +42,30 @@ def pack(vector: Floats) -> bytes:
     return scaled.astype(np.int8).tobytes()
 
 
-def unpack(rows: list[bytes], width: int) -> Floats:
-    return unit(np.frombuffer(b"".join(rows), np.int8).reshape(len(rows), width).astype(np.float32))
-
-
 class Vectors:
-    """Those of a corpus, with what follows from them whatever the query."""
+    """Those of a corpus, with what follows from them whatever the query. Each counts as a unit vector."""
 
-    def __init__(self, rows: Floats) -> None:
-        self.rows = rows  # (passages, width): unit rows, or zeros
-        self.unknown = np.where(rows.any(axis=1), 0, np.nan)  # (passages,): NaN for one that is not embedded yet
-        self.missing = int(np.isnan(self.unknown).sum())
-        self.centre = rows.sum(axis=0) / np.float32(len(rows) - self.missing + _CENTRE_PRIOR_PASSAGES)  # (width,)
+    def __init__(self, packed: list[bytes], width: int) -> None:
+        self._rows = np.frombuffer(b"".join(packed), np.int8).reshape(len(packed), width)  # zeros: not embedded yet
+        lengths = np.sqrt(np.concatenate([np.vecdot(rows, rows) for _, rows in self._chunks()]))
+        self._scales = 1 / np.maximum(lengths, 1)  # (passages,)
+        self.unknown = np.where(lengths > 0, 0, np.nan)  # (passages,)
+        self.count, self.missing = len(packed), int((lengths == 0).sum())
+        total = np.sum([self._scales[span] @ rows for span, rows in self._chunks()], axis=0)
+        self.centre = total / np.float32(self.count - self.missing + _CENTRE_PRIOR_PASSAGES)  # (width,)
         # The length of each row less the centre, without making that matrix.
-        self.distances = np.sqrt(np.maximum(1 - 2 * (rows @ self.centre) + self.centre @ self.centre, 1e-9))
+        self.distances = np.sqrt(np.maximum(1 - 2 * self.dot(self.centre) + self.centre @ self.centre, 1e-9))
+
+    def dot(self, vector: Floats) -> Floats:
+        """Multiply each with this one: (passages,)."""
+        vector = vector.astype(np.float32)
+        return np.asarray(self._scales * np.concatenate([rows @ vector for _, rows in self._chunks()]))
+
+    def _chunks(self) -> Iterator[tuple[slice, Floats]]:
+        """Yield a few rows at a time as floats. At 10,000 notes, room for all takes longer than the sums."""
+        for start in range(0, max(len(self._rows), 1), _CHUNK_ROWS):
+            span = slice(start, start + _CHUNK_ROWS)
+            yield span, self._rows[span].astype(np.float32)
 
 
 class VectorStore(Database):
@@ -67,9 +78,10 @@ class VectorStore(Database):
         """Read those of the vectors that exist, and mark them as in use."""
 
         def read() -> dict[int, bytes]:
-            rows = self.sql.execute(f"SELECT * FROM vectors WHERE {_WANTED}", (json.dumps(keys),)).fetchall()
+            rows = self.sql.execute(f"SELECT * FROM vectors WHERE {_WANTED}", (json.dumps(sorted(keys)),)).fetchall()
             with decoding():
-                if unmarked := [key for key, _, used_at in rows if time.time() - used_at > _MARK_SECONDS]:
+                lately = time.time() - _MARK_SECONDS
+                if unmarked := [key for key, _, used_at in rows if used_at < lately]:
                     marks = (int(time.time()), json.dumps(unmarked))
                     self.sql.execute(f"UPDATE vectors SET used_at = ? WHERE {_WANTED}", marks)
                 return {key: bytes(vector) for key, vector, _ in rows if len(vector) == self._embedder.width}

@@ -65,7 +65,7 @@ def test_a_real_converted_judge_matches_the_reference(real_models):
 @pytest.mark.parametrize("width", [384, 100])
 def test_stored_vectors_keep_their_direction(width):
     vector = np.random.default_rng(0).normal(size=width)
-    assert vectors.unpack([vectors.pack(vector)], width)[0] @ unit(vector) > 0.999
+    assert vectors.Vectors([vectors.pack(vector)] * 600, width).dot(unit(vector)) == pytest.approx([1] * 600, abs=0.001)
 
 
 def test_real_search_finds_a_note_that_shares_no_word(real_models, notes):

@@ -182,7 +182,7 @@ def _bm25_and_embeddings(pinned: Pinned, case: Case) -> Floats | None:
     if not (embedder := pinned.cached_embedder) or not case.state.text:
         return None
     state = embed_windows(Query(case.state), embedder).mean(axis=0)
-    cosines = pinned.notes.vectors(embedder).rows @ state  # (passages,)
+    cosines = pinned.notes.vectors(embedder).dot(state)  # (passages,)
     return standardise(_bm25(pinned, case)) + standardise(pinned.notes.corpus.best_per_note(cosines))
 
 

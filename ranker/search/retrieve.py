@@ -10,10 +10,12 @@ from memory_index.base import NO_DEADLINE, Code, Deadline, Run, Share
 from memory_index.base.arrays import Floats, Ints, standardise, unit
 from memory_index.bm25 import KeywordScores, keyword_scores
 from memory_index.corpus import Corpus
+from memory_index.dictionary import Dictionary
 from memory_index.index import Snapshot
 from memory_index.languages import languages_of
 from memory_index.terms import term_id, terms
 from memory_index.vectors import Embedder
+from ranker import storage
 from ranker.errors import ModelError
 from ranker.hub.spec import ModelSource, catalogue
 from ranker.search.mentions import Mentions
@@ -65,7 +67,7 @@ def retrieve(snapshot: Snapshot, query: Query, embedder: Embedder | None, run: R
     query = query.with_quotes(_like_the_paste(snapshot, query)) if query.pasted else query
     elsewhere = for_other_projects(snapshot, query)
     corpus = snapshot.corpus.without(elsewhere)
-    keywords = keyword_scores(corpus, query.term_weights, query.text)
+    keywords = keyword_scores(corpus, query.term_weights, query.text, Dictionary(storage.cache() / "english-v1.json"))
     search = _first_pass(snapshot, corpus, query, keywords, None)
     try:
         dense = _by_meaning(search, embedder, run, embeds_all) if embedder else None
@@ -110,20 +112,20 @@ def _by_meaning(search: Search, embedder: Embedder, run: Run, embeds_all: bool) 
     vectors = search.snapshot.vectors(embedder)
     if vectors.missing:
         run.notify(
-            f"Only {len(vectors.rows) - vectors.missing} of {len(vectors.rows)} passages are embedded so far, the best "
+            f"Only {vectors.count - vectors.missing} of {vectors.count} passages are embedded so far, the best "
             "keyword matches first. `memhint index` finishes.",
             Code.VECTORS_PENDING,
         )
     elif query.windows and not len(windows):
         run.notify("There was no time to embed the state, so the ranking rests on keywords alone.", Code.CUT_SHORT)
-    if vectors.missing == len(vectors.rows) or not len(windows):
+    if vectors.missing == vectors.count or not len(windows):
         return None
 
     weights = np.array([window.weight for window in query.windows[: len(windows)]])  # (windows,)
     weights /= weights.sum()
-    direction = (weights @ unit(windows - vectors.centre)).astype(np.float32)  # (width,)
-    closeness = (vectors.rows @ direction - vectors.centre @ direction) / vectors.distances + vectors.unknown
-    cosines = vectors.rows @ (weights @ windows).astype(np.float32) + vectors.unknown
+    direction = weights @ unit(windows - vectors.centre)  # (width,)
+    closeness = (vectors.dot(direction) - vectors.centre @ direction) / vectors.distances + vectors.unknown
+    cosines = vectors.dot(weights @ windows) + vectors.unknown
     return Dense(closeness, cosines)
 
 
