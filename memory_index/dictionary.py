@@ -1,7 +1,5 @@
 """The words of English, by which a typo is told from a word that the notes merely lack."""
 
-import gzip
-import pkgutil
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,6 +25,9 @@ class Dictionary:
         with suppress(OSError):
             if self.unpacked and (kept := self.unpacked.read_bytes()).rstrip().endswith(b"}"):  # so it is whole
                 return kept
+        import gzip
+        import pkgutil
+
         words = gzip.decompress(pkgutil.get_data("spellchecker", "resources/en.json.gz") or b"")
         with suppress(OSError):
             if self.unpacked:

@@ -40,6 +40,7 @@ def _run(words: list[str]) -> None:
         from ranker.hook.entry import respond
 
         respond(*given)
+        os._exit(0)  # it has flushed its reply, and the host should not wait while Python tidies up
     else:
         from ranker.cli.app import build_app
 

@@ -6,7 +6,6 @@ import pickle
 import select
 import sys
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -91,15 +90,16 @@ def _failed(job: Job, cause: str, last_words: str = "") -> Answer:
 
 def _run_worker(worker: Process, job: Job, settings: Settings, deadline: Deadline, seconds: float) -> Answer:
     order = pickle.dumps((job, settings, Deadline(deadline.ends_at - min(_SECONDS_TO_ANSWER, seconds / 5))))
-    with ThreadPoolExecutor(1) as thread:
-        reply: Future[Answer] = thread.submit(_exchange, worker, job, order)
-        try:
-            while not reply.done() and not deadline.passed and not _host_is_gone():
-                wait([reply], min(_POLL_SECONDS, deadline.remaining))
-            if reply.done():
-                return reply.result()
-        finally:
-            worker.kill()
+    answers: list[Answer] = []
+    (exchange := threading.Thread(target=lambda: answers.append(_exchange(worker, job, order)))).start()
+    try:
+        while exchange.is_alive() and not deadline.passed and not _host_is_gone():
+            exchange.join(min(_POLL_SECONDS, deadline.remaining))
+        if not exchange.is_alive():
+            return answers[0] if answers else _failed(job, "the ranker's answer was lost")
+    finally:
+        worker.kill()
+        exchange.join()
     if not deadline.passed:
         return Answer(Outcome.FAILED, is_late=True, warnings=["The host stopped waiting."])
     return replace(_failed(job, f"ranking took over {seconds:g} s"), is_late=True)

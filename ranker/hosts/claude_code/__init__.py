@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 from ranker.backends.relay import AgentModel
 from ranker.hosts.borrowing import Lender
@@ -33,7 +32,7 @@ def parse(event: dict[str, Any]) -> Trigger | None:
     if name == "PreToolUse" and (task := _task_in(event)):
         # `SubagentStart` tells neither the task nor the call, so among several it could not be told whose it is.
         is_fork = event["tool_input"].get("subagent_type") == "fork"
-        subagent = Subagent(str(event.get("tool_use_id") or uuid4()), session, path, is_fork)
+        subagent = Subagent(str(event.get("tool_use_id") or os.urandom(16).hex()), session, path, is_fork)
         moment, latest = Moment.MESSAGE, Said("user", task)
     elif event.get("agent_id"):
         return None
