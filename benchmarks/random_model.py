@@ -19,6 +19,8 @@ from numpy.typing import NDArray
 
 from ranker.hub.fetch import fetch
 from ranker.hub.spec import local_model, parse_spec
+from ranker.judges import NOTES
+from ranker.llama.model import SLOT
 
 STATE, KEY_HEADS, VALUE_HEADS, CONV = 128, 16, 48, 4
 SCALES = {Kind.Q8_0: [2e-4], Kind.Q4_0: [3e-3], Kind.Q4_K: [6e-5, 4.5e-4]}
@@ -92,6 +94,8 @@ def write_header(writer: gguf.GGUFWriter, shape: Shape) -> None:
     if shape.ranks:
         writer.add_pooling_type(gguf.PoolingType.RANK)
         writer.add_classifier_output_labels(["yes", "no"])
+        template = NOTES.reranker.replace(SLOT, " {query}", 1).replace(SLOT, " {document}")
+        writer.add_string("tokenizer.chat_template.rerank", template)  # for llama-server
     if shape.family == "qwen35":
         writer.add_rope_dimension_count(64)
         writer.add_rope_dimension_sections([11, 11, 10, 0])

@@ -1,4 +1,4 @@
-"""All that a user waits for but the judge, as ratios from one run. Needs a quiet POSIX machine.
+"""All that a user waits for, as ratios from one run. Needs a quiet POSIX machine.
 
     git worktree add /tmp/before COMMIT
     python benchmarks/waiting.py NOTES --before /tmp/before [--only NAME]...
@@ -21,7 +21,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from scale import STATE, run, write_notes
+from scale import STATE, hint, run, write_notes
 from workload import EXAMPLES, side_by_side
 
 from ranker import Ranker, storage
@@ -30,6 +30,7 @@ ROOT = Path(__file__).resolve().parents[1]
 QUICK_ROUNDS, SLOW_ROUNDS = 31, 3
 PROMPT = "The payment webhook fires twice when the provider retries"
 TASK = f"{PROMPT}. Find out why, and report the files and lines that matter. " * 20  # as long as real ones
+FLAGS = ("--memory", EXAMPLES.resolve(), "--judge", "none")
 Row = tuple[str, float, float, float]  # what is compared, the two times, and the target for their ratio
 numbers = count()
 
@@ -41,9 +42,9 @@ def python(*arguments: object, given: str = "", **environment: str) -> str:
     ).stdout
 
 
-def hook(session: object) -> str:
-    event = {"hook_event_name": "UserPromptSubmit", "session_id": session, "cwd": str(Path.cwd()), "prompt": PROMPT}
-    return python("-m", "ranker", "hook", "claude-code", given=json.dumps(event))
+def hook(session: object, *flags: object, prompt: str = PROMPT) -> str:
+    event = {"hook_event_name": "UserPromptSubmit", "session_id": session, "cwd": str(Path.cwd()), "prompt": prompt}
+    return python("-m", "ranker", "hook", "claude-code", *flags, given=json.dumps(event))
 
 
 def index(notes: Path, home: Path | None = None, **environment: str) -> None:
@@ -57,18 +58,20 @@ def compared(rounds: int, one: Callable[[], object], other: Callable[[], object]
 
 
 def hooks(notes: Path, before: Path) -> Iterator[Row]:
-    def first() -> None:
-        assert "webhook-idempotency.md" in hook(next(numbers))
+    def first(*flags: object) -> None:
+        assert "webhook-idempotency.md" in hook(next(numbers), *flags)
 
-    def later() -> None:
-        assert not hook("old")
+    def later(*flags: object) -> None:
+        assert not hook("old", *flags)
 
     python("-m", "ranker", "index")
-    hook("old")
+    hook("old", *FLAGS)
     floor = partial(python, "-c", "import json, hashlib, pathlib")
-    yield "A prompt that needs no hint, over three imports", *compared(QUICK_ROUNDS, later, floor), 1.5
+    seconds = compared(QUICK_ROUNDS, partial(later, *FLAGS), floor)
+    yield "A prompt that needs no hint, with flags, over three imports", *seconds, 1.5
     floor = partial(python, "-c", "import numpy, llama_cpp")
-    yield "A first prompt's hook, over importing numpy and llama_cpp", *compared(QUICK_ROUNDS, first, floor), 1.7
+    yield "A first prompt's hook, over importing numpy and llama_cpp", *compared(QUICK_ROUNDS, first, floor), 1.4
+    yield "The same with flags, over without", *compared(QUICK_ROUNDS, partial(first, *FLAGS), first), 1.1
     print(f"A hint's peak memory: {run('-m', 'ranker', 'hint', PROMPT, '--json')[1]:.0f} MB")
 
 
@@ -88,7 +91,7 @@ def burst(notes: Path, before: Path) -> Iterator[Row]:
 
 def indexing(notes: Path, before: Path) -> Iterator[Row]:
     earlier = partial(index, notes, PYTHONPATH=str(before))
-    yield "Indexing before, over now", *compared(SLOW_ROUNDS, earlier, partial(index, notes)), 2.5
+    yield "Indexing before, over now", *compared(SLOW_ROUNDS, earlier, partial(index, notes)), 2
     index(notes, storage.home())
     copies = [shutil.copytree(notes, Path(f"copy-{at}")) for at in range(SLOW_ROUNDS)]
     seconds = compared(SLOW_ROUNDS, lambda: index(copies.pop(), storage.home()), partial(index, notes))
@@ -103,8 +106,17 @@ def busy(notes: Path, before: Path) -> Iterator[Row]:
     yield "Indexing beside two busy loops a core, over one thread there", *seconds, 1.3
 
 
-def resident(notes: Path, before: Path) -> Iterator[Row]:
-    large, small = (write_notes(Path(str(size)), size) for size in (10_000, 1000))
+def sizes(notes: Path, before: Path) -> Iterator[Row]:
+    def by_hook(folder: Path) -> None:
+        assert "planted.md" in hook(next(numbers), "--memory", folder, prompt=STATE)
+
+    large, small, tiny = (write_notes(Path(str(size)), size) for size in (10_000, 1000, 100))
+    for folder in (large, tiny):
+        index(folder, storage.home())
+    for name, way in (("`hint`", hint), ("A hook", by_hook)):
+        seconds = compared(QUICK_ROUNDS, partial(way, large), partial(way, tiny))
+        yield f"{name}, 10,000 notes over 100", *seconds, 1.5
+    print(f"A hint's peak memory at 10,000 notes: {hint(large)[1]:.0f} MB")
     with Ranker(large) as one, Ranker(small) as other:
         for ranker in (one, other, one, other):
             assert "planted.md" in (ranker.rank(STATE).hint or "")
@@ -112,7 +124,7 @@ def resident(notes: Path, before: Path) -> Iterator[Row]:
     yield "A resident query, 10,000 notes over 1,000", *seconds, 2
 
 
-PARTS = {part.__name__: part for part in (hooks, burst, indexing, busy, resident)}
+PARTS = {part.__name__: part for part in (hooks, burst, indexing, busy, sizes)}
 
 
 def main() -> None:

@@ -26,7 +26,7 @@ from ranker.tuning import Tuning
 from ranker.workspace import Workspace
 
 SURE = 0.5  # the score of a note that clearly fits
-LATER_BAR = 0.55  # for a pointer in mid-task; docs/evaluation.md has the precision that it gives
+LATER_BAR = 0.6  # for a pointer in mid-task; docs/evaluation.md has the precision that it gives
 
 
 def rank(workspace: Workspace, request: Request, run: Run) -> Report:

@@ -10,7 +10,7 @@ class Result:
     start_line: int  # 1-based and inclusive, as is end_line
     end_line: int
     description: str
-    score: float  # from 0 to 1; it orders blocks, and is no probability of usefulness
+    score: float  # from 0 to 1: the estimated chance that it helps
     hinted: bool = False
 
 

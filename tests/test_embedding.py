@@ -8,51 +8,72 @@ from contextlib import closing, suppress
 
 import numpy as np
 import pytest
-from helpers import EXAMPLES, ROOT, best, hinted_names, index, names, rank, write
+from helpers import EXAMPLES, ROOT, best, hinted_names, index, memhint, names, rank, write
 from hub import encoder_checkpoint
-from ranker.llama.bert import Bert
-from ranker.llama.tensors import float_tensors
+from hypothesis import given
+from hypothesis import strategies as st
 from stand_ins import StandInEmbedder, report_on, workspace_with
-from tiny_models import make_tensors
 
 from memory_index import vectors
-from memory_index.base import Deadline, Run
+from memory_index.base import Code, Deadline, Run
 from memory_index.base.arrays import unit
 from memory_index.sources import Sources
-from ranker.encoder import LocalEmbedder
+from ranker.encoder import LocalEmbedder, graph_of
+from ranker.encoder.word_pieces import WordPieces
+from ranker.errors import OutOfTimeError
+from ranker.hub.fetch import fetch
 from ranker.hub.spec import Keyword, ModelSource
 from ranker.indexing import build_index
 from ranker.llama.context import BatchToken, Context
 from ranker.llama.fork import Forker
 from ranker.llama.model import Model
 from ranker.llama.readouts import Likelihood
+from ranker.llama.runtime import library
 from ranker.settings.edit import set_value
 
 # Written by benchmarks/check_conversion.py from sentence-transformers and Transformers.
 REFERENCE = json.loads((ROOT / "tests/data/reference.json").read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("copies", [1, 16])
-def test_real_vectors_match_the_reference_alone_and_in_bulk(real_models, copies):
-    with closing(LocalEmbedder(Keyword.DEFAULT, "cpu", "never", Run())) as embedder:
-        ours = unit(embedder.embed(REFERENCE["texts"] * copies, "passage"))[:, :8]
-    assert ours == pytest.approx(np.array(REFERENCE["minilm-l6"] * copies), abs=0.002)
+@pytest.fixture
+def embedder(real_models):
+    with closing(LocalEmbedder(Keyword.DEFAULT, "never", Run())) as opened:
+        yield opened
 
 
-def test_in_bulk_each_text_gets_the_vector_that_llama_cpp_gives_it_alone(real_models, monkeypatch):
+def by_llama_cpp(path, tokens):
+    """Its vector of each token."""
+    with Model(path) as model, Context(model, 512, 1, embeddings=True) as context:
+        context.decode([BatchToken(token, at, 0, True) for at, token in enumerate(tokens)])
+        rows = context._view(library().llama_get_embeddings(context._handle), len(tokens) * model.width)
+        return rows.reshape(len(tokens), -1).copy()
+
+
+def test_real_vectors_match_the_reference(embedder):
+    ours = unit(embedder.embed(REFERENCE["texts"], "passage"))[:, :8]
+    assert ours == pytest.approx(np.array(REFERENCE["minilm-l6"]), abs=0.015)  # which is 8 bits' rounding
+
+
+def test_each_text_gets_the_vector_that_llama_cpp_gives_it_whatever_is_embedded_with_it(embedder, real_models):
     texts = ["", "🐘", "word " * 900, *(path.read_text()[:300] for path in sorted(EXAMPLES.rglob("*.md"))[:15])]
-    with closing(LocalEmbedder(Keyword.DEFAULT, "cpu", "never", Run())) as embedder:
-        alone = np.concatenate([embedder.embed([text], "passage") for text in texts])
-        monkeypatch.setattr(Context, "decode", None)
-        together = embedder.embed(texts, "passage")
-    assert np.vecdot(unit(alone), unit(together)).min() > 0.9999
+    together = embedder.embed(texts, "passage")
+    assert (together == np.concatenate([embedder.embed([text], "passage") for text in texts])).all()
+    theirs = [by_llama_cpp(real_models["minilm-l6"], embedder.tokens(text, "passage")).mean(axis=0) for text in texts]
+    assert np.vecdot(unit(np.array(theirs)), unit(together)).min() > 0.99
 
 
-def test_a_quantised_file_or_another_architecture_is_left_to_llama_cpp(real_models, tiny):
-    assert float_tensors(real_models["smollm2-135m"]) is None
-    assert float_tensors(tiny())["output_norm.weight"] == pytest.approx(make_tensors("llama")["output_norm.weight"])
-    with Model(tiny()) as model:
-        assert Bert.of(model) is None
+def test_the_tokens_are_those_of_llama_cpp(embedder, real_models):
+    odd = ["Café ÜBER naïve", "数据库迁移 done", "a\tb\u00a0c\u200bd", "[CLS] [SEP]", "x→y “so”—🐘", "snake_case.py:12"]
+    lines = [line for path in sorted(EXAMPLES.rglob("*.md")) for line in path.read_text().split("\n")]
+    with Model(real_models["minilm-l6"]) as model:
+        assert [embedder.tokens(text, "state")[1:-1] for text in odd + lines] == list(map(model.tokenise, odd + lines))
+
+
+@given(st.text())
+def test_any_text_is_split_into_pieces_of_the_vocabulary(text):
+    pieces = WordPieces(["[UNK]", "▁a", "a", "▁,", "▁ab"], unknown=0)
+    assert set(pieces.tokenise(text)) <= {0, 1, 2, 3, 4}
+    assert pieces.tokenise(f"{text} ÁBa,a abc")[-5:] == [4, 2, 3, 1, 0]
 
 
 def test_a_real_converted_judge_matches_the_reference(real_models):
@@ -168,16 +189,56 @@ def test_a_judge_named_as_embedder_gives_a_stated_fallback(notes, tiny):
         ({"pooling_mode_lasttoken": True}, slice(-1, None)),
     ],
 )
-def test_an_embedder_is_pooled_as_it_was_trained_alone_and_in_bulk(hub, pooling, rows):
+def test_an_embedder_is_pooled_as_it_was_trained(hub, pooling, rows):
     declared = {"1_Pooling/config.json": json.dumps(pooling).encode()} if pooling else {}
     hub.repositories["lab/bert"] = encoder_checkpoint() | declared
     source = ModelSource("bert", "lab/bert", quantisation="F32")
-    with closing(LocalEmbedder(source, "cpu", "always", Run())) as embedder:
-        tokens = embedder.tokens("a b c", "passage")
-        with Context(embedder.model, 64, 1, embeddings=True) as context:
-            context.decode([BatchToken(token, at, 0, True) for at, token in enumerate(tokens)])
-            expected = context.token_vectors(len(tokens))[rows].mean(axis=0)
-        for others in ([], ["d e"] * 20):
-            assert embedder.embed([*others, "a b c"], "passage")[-1] == pytest.approx(expected, abs=0.01)
-        # Under the bare name, an earlier release stored means.
-        assert (embedder.identity == embedder.model.path.stem) is (rows == slice(None))
+    with closing(LocalEmbedder(source, "always", Run())) as embedder:
+        expected = by_llama_cpp(fetch(source, "never"), embedder.tokens("a b c", "passage"))[rows].mean(axis=0)
+        assert unit(embedder.embed(["a b c"], "passage")[0]) @ unit(expected) > 0.999
+
+
+@pytest.fixture
+def bert(tmp_path):
+    """A quantised GGUF, which is the user's embedder."""
+    path = fetch(write(tmp_path / "bert", encoder_checkpoint()), "always")
+    set_value("embedder", [str(path)])
+    return path
+
+
+def vector_by(path, run=None):
+    with closing(LocalEmbedder(path, "never", run or Run())) as embedder:
+        return embedder.embed(["a b c"], "state").tolist()
+
+
+def test_the_graph_is_made_once_and_never_past_a_deadline(bert):
+    with pytest.raises(OutOfTimeError):
+        vector_by(bert, run := Run(Deadline(0.001, lambda: 0)))
+    assert run.noticed(Code.VECTORS_PENDING)
+    assert vector_by(bert) == vector_by(bert, Run(Deadline(0.001, lambda: 0)))
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".weights"])
+@pytest.mark.parametrize("kept", [None, 0, 500])
+def test_a_graph_that_is_lost_or_cut_short_is_made_again(bert, suffix, kept):
+    before, file = vector_by(bert), graph_of(bert).with_suffix(suffix)
+    file.unlink() if kept is None else os.truncate(file, kept)
+    assert vector_by(bert) == before
+
+
+def test_pull_mends_a_graph_with_wrong_weights(bert):
+    before, file = vector_by(bert), graph_of(bert).with_suffix(".weights")
+    file.write_bytes(b"\1" * file.stat().st_size)
+    assert vector_by(bert) != before
+    memhint("models", "pull", bert)
+    assert vector_by(bert) == before
+
+
+def test_onnxruntime_keeps_no_telemetry_and_llama_cpp_is_not_needed(bert, notes, tmp_path):
+    """With its telemetry on, it writes a device id and a queue of events to the user's cache folder."""
+    broken = write(tmp_path / "broken", {"llama_cpp/__init__.py": "raise OSError"})
+    (user := tmp_path / "user").mkdir(exist_ok=True)
+    # It stays quiet by itself where it sees a CI.
+    env = {"PYTHONPATH": str(broken), "ORT_DISABLE_TELEMETRY": "0", "CI": ""}
+    assert json.loads(memhint("index", "--memory", notes, "--json", env=env).stdout)["embedded"] == 6
+    assert not list(user.iterdir())

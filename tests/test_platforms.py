@@ -14,14 +14,11 @@ from types import SimpleNamespace
 import pytest
 from agents import AIR, Claude, Codex, hinted
 from helpers import COMMAND, ROOT, hook_event, hook_prompt, memhint, memhint_json, recorded, worker_id, write
-from hub import encoder_checkpoint
 from stand_ins import digits_for
 from transcripts import TODAY, CodexTranscript, keep
 
-from memory_index.base import Code, Deadline, Run
+from memory_index.base import Run
 from ranker.context import reads_of
-from ranker.encoder import LocalEmbedder
-from ranker.errors import OutOfTimeError
 from ranker.hook.child import Child
 from ranker.hosts.discovery import read_transcript
 from ranker.llama import devices, loading, runtime
@@ -328,17 +325,6 @@ def test_metal_is_not_started_for_the_cpu(metal, tiny):
     loading.open_model(tiny(), "cpu").close()
     assert metal.devices == ["0"]
     assert "GGML_METAL_DEVICES" not in os.environ
-
-
-def test_cold_shaders_cost_the_embedder_and_are_left_to_the_background(metal, tmp_path):
-    folder = write(tmp_path / "bert", encoder_checkpoint())
-    metal.compiled.set()
-    LocalEmbedder(folder, "auto", "always", Run()).close()  # as `install` does
-    metal.compiled.clear()
-    runtime.library.cache_clear()
-    with pytest.raises(OutOfTimeError, match="start of llama"):
-        LocalEmbedder(folder, "auto", "never", run := Run(Deadline.after(0.01)))
-    assert run.noticed(Code.VECTORS_PENDING)
 
 
 @pytest.mark.parametrize(("library", "advice"), [("libggml-cuda.so", "cuBLAS"), ("libggml-cpu.so", "prebuilt wheels")])

@@ -5,30 +5,44 @@ import subprocess
 import sys
 
 import pytest
+import typer.main
 from agents import AIR, SEA
 from helpers import EXAMPLES, hook_event, hook_prompt, memhint, write
 
 from ranker import storage
+from ranker.cli import _hook_arguments
+from ranker.cli.app import build_app
+from ranker.folders import find_sources
+from ranker.hook.child import MAY_FORK
 from ranker.hook.marks import Mark
+from ranker.records.tuning import adopt
+from ranker.settings.config import load_settings
+from ranker.tuning import JudgeWeights, Proof, Tuning
 
 # Notes what each Python process imports from its start, since a worker is killed before its end.
 SPY = """
 import os, sys
-log = open(os.path.join(os.path.dirname(__file__), "worker" if "ranker.hook.worker" in sys.orig_argv else "hook"), "w")
-sys.addaudithook(lambda event, about: event == "import" and print(about[0], file=log, flush=True))
+first = os.environ.setdefault("FIRST_PROCESS", str(os.getpid()))
+logs = {name: open(os.path.join(os.path.dirname(__file__), name), "a") for name in ("hook", "worker")}
+def note(event, about):
+    if event == "import":
+        print(about[0], file=logs["hook" if str(os.getpid()) == first else "worker"], flush=True)
+sys.addaudithook(note)
 """
 
 
-def imported(tmp_path, prompt):
+def imported(tmp_path, prompt, *flags, session="s"):
     spy = write(tmp_path / "spy", {"sitecustomize.py": SPY, "hook": "", "worker": ""})
-    reply = hook_prompt(prompt, env={"PYTHONPATH": str(spy)})
+    event = hook_event("UserPromptSubmit", prompt=prompt, session_id=session)
+    reply = memhint("hook", "claude-code", *flags, stdin=event, env={"PYTHONPATH": str(spy)}).stdout
     return reply, *(set((spy / name).read_text().split()) for name in ("hook", "worker"))
 
 
-def test_a_prompt_that_needs_no_hint_imports_only_a_little_of_the_standard_library(memory, tmp_path):
-    assert hook_prompt(AIR)
-    reply, hook, worker = imported(tmp_path, SEA)
-    assert (reply, worker) == ({}, set())
+@pytest.mark.parametrize("flags", [(), ("--memory", "notes", "--judge=none")])
+def test_a_prompt_that_needs_no_hint_imports_only_a_little_of_the_standard_library(memory, tmp_path, flags):
+    assert hook_prompt(AIR, session_id="s")
+    reply, hook, worker = imported(tmp_path, SEA, *flags)
+    assert (reply, worker) == ("", set())
     own = {name for name in hook if name.partition(".")[0] not in (*sys.stdlib_module_names, "org")}
     assert own - {"ranker", "usercustomize"} == {
         *("ranker.cli", "ranker.stdin", "ranker.hook", "ranker.hook.entry", "ranker.hook.marks")
@@ -36,14 +50,76 @@ def test_a_prompt_that_needs_no_hint_imports_only_a_little_of_the_standard_libra
     assert not hook & {"typing", "dataclasses", "subprocess", "tempfile", "sqlite3", "logging"}
 
 
-def test_a_hint_imports_each_heavy_library_in_one_process_or_in_none(examples, tmp_path):
+@pytest.mark.parametrize("has_flags", [False, True])
+def test_a_hint_imports_only_what_it_needs_whatever_the_user_has_stored(examples, home, tmp_path, has_flags):
+    prompt = (EXAMPLES / "first-message.txt").read_text()
+    flags = ("--memory", examples, "--judge", "none") * has_flags
+    write(home, {"descriptions.json": '[{"path": "deploys.md", "description": "How to ship"}]'})
+    adopt(find_sources(load_settings()), Tuning(often=1, proofs={"big": Proof(JudgeWeights(1, 1, 1, 1), 0, 0, 0, 9)}))
     memhint("index")
-    hook_prompt("hi", session_id="earlier")  # which has checked the settings
-    reply, hook, worker = imported(tmp_path, (EXAMPLES / "first-message.txt").read_text())
-    assert "<memhint>" in str(reply)
+    hook_prompt(prompt, session_id="first")
+    memhint("feedback", "--wrong", "deploys.md")
+    imported(tmp_path, prompt, *flags, session="earlier")  # which has checked all that
+    reply, hook, worker = imported(tmp_path, prompt, *flags)
+    assert "<memhint>" in reply
     assert "numpy" in worker - hook
-    unused = {"typer", "rich", "httpx2", "jinja2", "filelock", "yaml", "markdown_it", "watchdog", "numpy.ma"}
-    assert not (hook | worker) & {*unused, "pydantic", "ranker.judges.local"}
+    assert ("ranker.hosts" in worker) is not MAY_FORK
+    unused = {"typer", "rich", "httpx2", "jinja2", "filelock", "yaml", "markdown_it", "watchdog", "numpy.ma", "gzip"}
+    unused |= {"pydantic", "llama_cpp", "onnx", "ranker.judges.local", "memory_index.parse.notes"}
+    assert not (hook | worker) & unused
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["pi"],
+        ["pi", "--memory", "a b", "--memory=c=d", "--judge", "none"],
+        ["--judge=a", "--judge", "http://127.0.0.1:9#b", "pi"],
+        ["pi", "--memory", "--judge"],
+    ],
+)
+def test_a_hooks_flags_are_read_as_typer_reads_them(words):
+    command = typer.main.get_command(build_app("hook")).commands["hook"]
+    read = command.make_context("hook", [*words]).params
+    assert _hook_arguments(words) == (read["host"], list(map(str, read["memory"] or [])), read["judge"])
+
+
+@pytest.mark.parametrize("words", [[], ["pi", "codex"], ["pi", "--memory"], ["pi", "--jduge", "none"], ["pi", "-h"]])
+def test_any_other_line_is_left_to_typer(words):
+    assert _hook_arguments(words) is None
+
+
+KEEPING = """
+import dataclasses, re, sys
+from ranker.hook.compiled import kept
+translated = []
+parse = re._parser.parse
+re._parser.parse = lambda text, *more: translated.append(text) or parse(text, *more)
+sys.addaudithook(lambda event, about: event == "compile" and translated.append(about[0]))
+with kept("test"):
+    pattern = re.compile(r"(?P<word>[a-zé]+) (\\d)", re.IGNORECASE)
+    @dataclasses.dataclass(frozen=True)
+    class Point:
+        "Of a plane."
+        x: int
+        y: int = int(sys.argv[1])
+    work = len(translated)
+assert pattern.match("CAFÉ 1")["word"] == "CAFÉ" and re.compile("private").match("private")
+print(bool(work), Point(1), Point(1) == Point(1, 2))
+"""
+
+
+def test_what_imports_compile_is_kept_and_made_again_if_that_is_damaged(home):
+    def run(default):
+        return subprocess.check_output([sys.executable, "-c", KEEPING, default], text=True).strip()
+
+    assert [run("2"), run("3")] == ["True Point(x=1, y=2) True", "False Point(x=1, y=3) False"]
+    (file,) = (home / "cache/compiled").iterdir()
+    whole = file.read_bytes()
+    assert b"private" not in whole
+    for damaged in (b"", whole[:50], whole.replace(b"word", b"ward")):
+        file.write_bytes(damaged)
+        assert run("2") == "True Point(x=1, y=2) True"
 
 
 @pytest.mark.parametrize("variables", [{}, {"XDG_CACHE_HOME": "/var/tmp/x"}, {"MEMHINT_HOME": "~/moved"}])
