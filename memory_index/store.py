@@ -14,7 +14,7 @@ from memory_index.note import Block, Entry, Note, Parsed, Passage, Reference, St
 from memory_index.sources import NoteFile
 
 # Raise this whenever the schema changes, or the blocks, passages or terms that a note gives.
-VERSION = 10
+VERSION = 11
 _STALE = "stale"
 T = TypeVar("T")
 

@@ -37,25 +37,25 @@ def without_llama_cpp(tmp_path):
 
 
 def test_install_times_it_and_a_fast_one_judges_a_hook(judge):
-    assert "on this machine, so" not in memhint("install", "claude-code").stdout
+    assert "for 5 notes" not in memhint("install", "claude-code").stdout
     assert timed(judge) > 0
     take_for(judge, 0.1)
     memhint("config", "set", "deadline_cold", "50")
     assert hook_prompt(AIR)
-    assert recorded()[0].judge == DEFAULT.name
+    assert recorded()[-1].judge == DEFAULT.name
 
 
 @pytest.mark.parametrize(
     ("seconds", "said", "asked"),
-    [(6, "ask it only after a compaction", DEFAULT.name), (40, "do not load it", None)],
+    [(6, f"ask {DEFAULT.name} only after a compaction", DEFAULT.name), (40, f"do not load {DEFAULT.name}", None)],
 )
 def test_a_slow_one_is_not_loaded_and_install_and_status_name_another(judge, tmp_path, seconds, said, asked):
     take_for(judge, seconds)
     installed = " ".join(memhint("install", "claude-code").stdout.split())
-    assert f"needs {seconds}.0 s for 5 notes on this machine, so hooks {said}" in installed
+    assert f"Hooks {said}: it needs {seconds}.0 s for 5 notes on this machine" in installed
     assert "arrives in time: memhint install claude-code --judge agent" in installed
     reply = hook_prompt(AIR, env=without_llama_cpp(tmp_path))
-    assert ("air.md" in str(reply), "systemMessage" in reply, recorded()[0].judge) == (True, False, None)
+    assert ("air.md" in str(reply), "systemMessage" in reply, recorded()[-1].judge) == (True, False, None)
     status = memhint_json("status")
     assert (status["judge"], status["next"]["command"]) == (asked, "memhint config set judge agent")
     assert said in " ".join(memhint("status").stdout.split())
@@ -70,12 +70,12 @@ def test_a_large_one_that_was_never_timed_is_left_to_the_background(judge):
     with judge.open("ab") as file:
         file.truncate(640 * 10**6)
     assert "air.md" in str(hook_prompt(AIR))
-    assert recorded()[0].judge is None
+    assert recorded()[-1].judge is None
     eventually(lambda: timed(judge))
     take_for(judge, 0.1)
     memhint("config", "set", "deadline_cold", "50")
     assert hook_prompt(SEA, session_id="next")
-    assert recorded()[0].judge == DEFAULT.name
+    assert recorded()[-1].judge == DEFAULT.name
 
 
 def test_only_a_slow_one_is_timed_again_after_a_day(judge, monkeypatch):

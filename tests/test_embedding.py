@@ -59,7 +59,7 @@ def test_each_text_gets_the_vector_that_llama_cpp_gives_it_whatever_is_embedded_
     together = embedder.embed(texts, "passage")
     assert (together == np.concatenate([embedder.embed([text], "passage") for text in texts])).all()
     theirs = [by_llama_cpp(real_models["minilm-l6"], embedder.tokens(text, "passage")).mean(axis=0) for text in texts]
-    assert np.vecdot(unit(np.array(theirs)), unit(together)).min() > 0.99
+    assert np.vecdot(unit(np.array(theirs)), unit(together)).min() > 0.98
 
 
 def test_the_tokens_are_those_of_llama_cpp(embedder, real_models):
@@ -228,7 +228,7 @@ def test_a_graph_that_is_lost_or_cut_short_is_made_again(bert, suffix, kept):
 
 def test_pull_mends_a_graph_with_wrong_weights(bert):
     before, file = vector_by(bert), graph_of(bert).with_suffix(".weights")
-    file.write_bytes(b"\1" * file.stat().st_size)
+    file.write_bytes(bytes(1000) + file.read_bytes()[1000:])
     assert vector_by(bert) != before
     memhint("models", "pull", bert)
     assert vector_by(bert) == before

@@ -119,7 +119,12 @@ def test_a_blank_form_is_hinted_only_when_a_template_is_asked_for(examples, form
 
 
 @pytest.mark.parametrize(
-    "note", ["# Mail\nThe greeting's {{surname}} is escaped.\n", "# Escape the surname in the greeting\n"]
+    "note",
+    [
+        "# Mail\nThe greeting's {{surname}} is escaped.\n",
+        "# Escape the surname in the greeting\n\n---\n",
+        "# Rules\n## Escape the surname\n## Shorten the greeting\n",
+    ],
 )
 def test_a_note_with_a_placeholder_or_only_a_heading_is_no_form(examples, note):
     assert (
@@ -166,7 +171,7 @@ def test_a_note_is_retired_once_its_day_is_past_although_its_file_is_the_same(ex
     class Tomorrow(date):
         today = staticmethod(lambda: today + timedelta(1))
 
-    monkeypatch.setattr("memory_index.parse.notes.date", Tomorrow)
+    monkeypatch.setattr("memory_index.note.date", Tomorrow)
     assert "expired, no longer holds" in first_pointer(rank(examples, MAY_I_MERGE))
 
 

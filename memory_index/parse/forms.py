@@ -10,7 +10,8 @@ _PLACEHOLDER = re.compile(
 # A list's or a table's signs, and a label with nothing after it.
 _EMPTY = re.compile(r"(?:[\W_]|\d+[.)])*(?:\w[\w /()-]{0,40}[*_]*:[\W_]*)?")
 _TABLE_RULE = re.compile(r"\|[ :|-]+")
-_LONGEST_LABEL, _LONGEST_FORM = 3, 200  # words of a heading; lines
+_USUAL_LABEL, _LONGEST_LABEL = 2.4, 3  # words of a heading, in the mean and at most
+_LONGEST_FORM = 200  # lines
 _ID_KEY = re.compile(r"(?:\b|_)(?:id|key|uuid|guid|hash|session|thread|run|trace)\Z|(?-i:[a-z]I[dD])\Z", re.IGNORECASE)
 _FIELD_LINE = re.compile(r"^([-* ]*(\w[\w -]{0,30}?)[*_]*:[*_]* +)`?(\S{1,200}?)`?$", re.MULTILINE)
 
@@ -24,9 +25,11 @@ def is_blank(prose: Prose) -> bool:
     body = [line.strip() for at, line in enumerate(prose.lines) if at not in headed and line.strip()]
     if not all(len(line) <= 200 and _EMPTY.fullmatch(_PLACEHOLDER.sub("", line)) for line in body):
         return False
-    labels = [len(_PLACEHOLDER.sub("", one.source).split()) <= _LONGEST_LABEL for one in prose.headings[1:]]
-    has_blanks = bool(body) or any(_PLACEHOLDER.search(heading.source) for heading in prose.headings)
-    return bool(labels or body) and (has_blanks or (len(labels) > 1 and all(labels)))
+    sizes = [len(_PLACEHOLDER.sub("", one.source).split()) for one in prose.headings[1:]]
+    are_labels = len(sizes) > 1 and max(sizes) <= _LONGEST_LABEL and sum(sizes) <= _USUAL_LABEL * len(sizes)
+    has_blanks = any(line.strip("-*_ ") or len(line) < 3 for line in body)  # more than a rule across the page
+    has_blanks |= any(_PLACEHOLDER.search(heading.source) for heading in prose.headings)
+    return bool(sizes or body) and (has_blanks or are_labels)
 
 
 def searched_value(key: str, value: str) -> str:

@@ -1,7 +1,7 @@
 """How memhint stands in this project, and what would help most, as far as files alone can tell."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from memory_index.base import Code, Deadline, MemhintError, NoMemoryError, Run, Share
@@ -157,9 +157,11 @@ def _look_at_judge(settings: Settings, tuning: Tuning, found: Standing) -> Proof
     measured = f"{proof.outcome} on your sessions" if proof else "not measured on your sessions"
     found.judge_in_words = f"{found.judge}, {measured}" if found.judge else "none, so search alone ranks the notes"
     if found.judge and spec is Keyword.DEFAULT and (slow := trial.shortfall(config)):
-        found.judge_in_words, runs_at_all = slow
+        why, runs_at_all = slow
+        found.judge_in_words = f"{found.judge}, too slow here{' for a first message' * runs_at_all}"
         found.judge = found.judge if runs_at_all else None
-        found.steps.append(_judge_step(settings, is_too_slow=True))
+        faster = _judge_step(settings, is_too_slow=True)
+        found.steps.append(replace(faster, message=f"{why}. {faster.message}"))
     elif spec is not Keyword.NONE and not (proof.weights if proof else is_capable):  # `none` is the user's own choice
         found.steps.append(_judge_step(settings))
     return proof

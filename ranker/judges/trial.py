@@ -51,8 +51,8 @@ def shortfall(config: Config) -> tuple[str, bool] | None:
     at_first, after_compaction = (_fits(timed or 0, Deadline.after(limit - _BEFORE_THE_JUDGE)) for limit in limits)
     if at_first or not timed:
         return None
-    when = "ask it only after a compaction" if after_compaction else "do not load it"
-    return f"{source.name} {_needs(timed)}, so hooks {when}", after_compaction
+    when = f"ask {source.name} only after a compaction" if after_compaction else f"do not load {source.name}"
+    return f"Hooks {when}: it {_needs(timed)}", after_compaction
 
 
 def _needs(seconds: float) -> str:

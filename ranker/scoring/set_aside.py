@@ -30,11 +30,17 @@ def set_aside(pool: Pool, totals: Floats) -> tuple[Floats, Floats]:
             if heir is not None:
                 inherited[heir] = max(inherited[heir], totals[row] - totals[heir])
         elif note.is_blank:
-            marks[row] = not wants_a_form and number not in pool.votes["cited"]
+            marks[row] = not (wants_a_form or number in pool.votes["cited"] or _is_the_only_match(pool, row))
         else:
             marks[row] = pool.copy_keys[row] in seen and not any(number in pool.votes[name] for name in MIXED)
             seen.add(pool.copy_keys[row])
     return marks, inherited
+
+
+def _is_the_only_match(pool: Pool, row: int) -> bool:
+    """Tell whether it holds every word of the state, and no other note holds any."""
+    keywords = pool.search.keywords
+    return keywords.known == 1 and np.flatnonzero(keywords.notes).tolist() == [pool.numbers[row]]
 
 
 def _likely_successor(pool: Pool, retired: int, order: list[int]) -> int | None:
