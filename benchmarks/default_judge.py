@@ -31,7 +31,7 @@ from ranker.llama.loading import open_model
 from ranker.records import history
 
 SUMMARY = (EXAMPLES.parent / "compaction-state.md").read_text()
-ROUNDS, CARDS, CARD_CHARACTERS = 7, 5, 180
+ROUNDS, CARDS, CARD_CHARACTERS = 5, 5, 180
 
 
 def hook(kind: str, *flags: str) -> None:
@@ -53,7 +53,7 @@ def hooks() -> None:
 
 
 def beside_the_server(model: Path, program: str) -> None:
-    """Each round has another state, so that both have only the instruction cached."""
+    """Each round has another state, so that neither has it cached."""
     cards = [path.read_text()[:CARD_CHARACTERS] for path in sorted(EXAMPLES.glob("*.md"))[:CARDS]]
     flags = ("--rerank", "-np", "1", "-c", "2048", "-t", str(thread_count()), "--cache-ram", "0")
     with (

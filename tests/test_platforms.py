@@ -17,15 +17,18 @@ from helpers import COMMAND, ROOT, hook_event, hook_prompt, memhint, memhint_jso
 from stand_ins import digits_for
 from transcripts import TODAY, CodexTranscript, keep
 
-from memory_index.base import Run
+from memory_index.base import Code, Deadline, Run
 from ranker.context import reads_of
 from ranker.hook.child import Child
 from ranker.hosts.discovery import read_transcript
+from ranker.judges.policy import Caller
 from ranker.llama import devices, loading, runtime
 from ranker.llama.context import Layout, choose_layout
 from ranker.llama.model import Model
+from ranker.settings.config import Config
 from ranker.state import Kind
 from ranker.transcripts.conversation import Conversation
+from ranker.workspace import Workspace
 
 GB = 2**30
 # On Windows, loading a library can wait behind a thread that reads the pipe at descriptor 0. This notes each import
@@ -325,6 +328,18 @@ def test_metal_is_not_started_for_the_cpu(metal, tiny):
     loading.open_model(tiny(), "cpu").close()
     assert metal.devices == ["0"]
     assert "GGML_METAL_DEVICES" not in os.environ
+
+
+def test_cold_shaders_cost_the_judge_and_are_left_to_the_background(metal, tiny):
+    metal.compiled.set()
+    loading.open_model(tiny()).close()  # as `install` does
+    metal.compiled.clear()
+    runtime.library.cache_clear()
+    run = Run(Deadline(0.01, lambda: 0))
+    with Workspace(Config(judge=str(tiny()))) as workspace:
+        assert not workspace.judge(Caller(is_waiting=True), run)
+    assert "start of llama" in run.problem
+    assert run.noticed(Code.JUDGE_PENDING)
 
 
 @pytest.mark.parametrize(("library", "advice"), [("libggml-cuda.so", "cuBLAS"), ("libggml-cpu.so", "prebuilt wheels")])

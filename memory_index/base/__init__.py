@@ -115,7 +115,7 @@ class Code(Enum):
     VECTORS_PENDING = auto()  # some passages are not embedded yet
     CUT_SHORT = auto()  # the deadline came before the state was embedded, or the judge was done
     NO_JUDGE = auto()
-    JUDGE_UNTIMED = auto()  # the default one, on this machine
+    JUDGE_PENDING = auto()  # it has to start, or to be timed, once without a deadline
     TO_MEND = auto()  # a note or a setting is passed over until the user mends it, so even a hook says so once
     NOT_SAVED = auto()  # the disk refused this run's work
 

@@ -81,8 +81,8 @@ def work(job: Job, settings: Settings, run: Run, relay: Relay | None) -> Answer:
     elif task.state.source.strip():
         background.stop(sources)  # it may hold the index, or the memory that the judge needs
         answer = _hint(job, task, settings, sources, caller, run)
-        if run.noticed(Code.NOTES_PENDING, Code.PAST_PENDING, Code.VECTORS_PENDING, Code.JUDGE_UNTIMED):
-            background.start(settings, sources, readies_judge=run.noticed(Code.JUDGE_UNTIMED))
+        if run.noticed(Code.NOTES_PENDING, Code.PAST_PENDING, Code.VECTORS_PENDING, Code.JUDGE_PENDING):
+            background.start(settings, sources, readies_judge=run.noticed(Code.JUDGE_PENDING))
         return answer
     return Answer(Outcome.SILENT)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from memory_index.base import NO_DEADLINE, Code, Deadline, Run, Share
 from ranker import storage
-from ranker.errors import ModelError, OutOfTimeError
+from ranker.errors import ModelError, OutOfTimeError, SlowStartError
 from ranker.hub.spec import catalogue
 from ranker.judges import FEWEST_JUDGED, NOTES, Judge, Task, Verdict, too_slow
 
@@ -153,3 +153,5 @@ def require_on(name: str, off: Container[str]) -> None:
 def report_failure(error: ModelError, run: Run, tell_user: bool) -> None:
     code = Code.CUT_SHORT if isinstance(error, OutOfTimeError) else Code.NO_JUDGE
     run.notify(f"No judge ran: {error}", code, tell_user or isinstance(error, SwitchedOffError))
+    if isinstance(error, SlowStartError):
+        run.notify("The judge has to start once without a deadline, as in `memhint doctor`.", Code.JUDGE_PENDING)

@@ -3,9 +3,9 @@
 import time
 from pathlib import Path
 
-from memory_index.base import NO_DEADLINE, Code, Deadline, Run
+from memory_index.base import NO_DEADLINE, Deadline, Run
 from ranker import storage
-from ranker.errors import OutOfTimeError
+from ranker.errors import OutOfTimeError, SlowStartError
 from ranker.hub.fetch import on_disk
 from ranker.hub.spec import ModelSource, catalogue
 from ranker.judges import NOTES, WORTH_WAITING_FOR, Judge
@@ -38,9 +38,8 @@ def require_time(source: ModelSource, config: Config, run: Run) -> None:
     timed = _seconds(path, config)
     if _fits(timed or path.stat().st_size * _SECONDS_PER_BYTE, run.deadline):
         return
-    if _is_due(path, config):
-        run.notify(f"{source.name} has to be timed without a deadline, as in `memhint doctor`.", Code.JUDGE_UNTIMED)
-    raise OutOfTimeError(f"{source.name} {_needs(timed) if timed else 'may be too slow for the deadline'}.")
+    refusal = SlowStartError if _is_due(path, config) else OutOfTimeError
+    raise refusal(f"{source.name} {_needs(timed) if timed else 'has not been timed on this machine'}.")
 
 
 def shortfall(config: Config) -> tuple[str, bool] | None:
