@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from memory_index.base import Run
 from memory_index.base.arrays import Floats
-from memory_index.database import UNUSED_SECONDS, Database, decoding
+from memory_index.database import UNUSED_SECONDS, Database
 
 VERSION = 1
 _SCHEMA = "CREATE TABLE vectors (passage INTEGER PRIMARY KEY, vector BLOB, used_at INTEGER)"
@@ -77,14 +77,17 @@ class VectorStore(Database):
     def get(self, keys: list[int]) -> dict[int, bytes]:
         """Read those of the vectors that exist, and mark them as in use."""
 
+        def select(wanted: Iterable[int], used_since: float) -> dict[int, bytes]:
+            whole = "typeof(vector) = 'blob' AND length(vector) = ?"
+            query = f"SELECT passage, vector FROM vectors WHERE {_WANTED} AND {whole} AND used_at >= ?"
+            return dict(self.sql.execute(query, (json.dumps(sorted(wanted)), self._embedder.width, used_since)))
+
         def read() -> dict[int, bytes]:
-            rows = self.sql.execute(f"SELECT * FROM vectors WHERE {_WANTED}", (json.dumps(sorted(keys)),)).fetchall()
-            with decoding():
-                lately = time.time() - _MARK_SECONDS
-                if unmarked := [key for key, _, used_at in rows if used_at < lately]:
-                    marks = (int(time.time()), json.dumps(unmarked))
-                    self.sql.execute(f"UPDATE vectors SET used_at = ? WHERE {_WANTED}", marks)
-                return {key: bytes(vector) for key, vector, _ in rows if len(vector) == self._embedder.width}
+            found = select(keys, time.time() - _MARK_SECONDS)
+            if unmarked := select(set(keys).difference(found), 0) if len(found) < len(keys) else {}:
+                marks = (int(time.time()), json.dumps(list(unmarked)))
+                self.sql.execute(f"UPDATE vectors SET used_at = ? WHERE {_WANTED}", marks)
+            return found | unmarked
 
         return self.guarded(read)
 

@@ -330,11 +330,8 @@ def test_metal_is_not_started_for_the_cpu(metal, tiny):
     assert "GGML_METAL_DEVICES" not in os.environ
 
 
-def test_cold_shaders_cost_the_judge_and_are_left_to_the_background(metal, tiny):
-    metal.compiled.set()
-    loading.open_model(tiny()).close()  # as `install` does
-    metal.compiled.clear()
-    runtime.library.cache_clear()
+def test_cold_shaders_cost_the_judge_and_are_left_to_the_background(metal, tiny, monkeypatch):
+    monkeypatch.setattr(loading, "_require_smoke_test", lambda *_: None)
     run = Run(Deadline(0.01, lambda: 0))
     with Workspace(Config(judge=str(tiny()))) as workspace:
         assert not workspace.judge(Caller(is_waiting=True), run)

@@ -31,6 +31,10 @@ class Child:
         self._process = self._process or (_Fork(self._forked) if self._forked else _spawn())
         return self._process
 
+    def start_early(self) -> None:
+        with suppress(OSError):  # the supervisor tries again, and tells the user
+            self.process()
+
     def close(self) -> None:
         if self._process:
             self._process.kill()

@@ -33,8 +33,7 @@ def respond(name: str, memory: Iterable[str | Path] = (), judge: str | None = No
 
     with closing(worker := Child(main if MAY_FORK else None)):
         if not MAY_FORK:
-            with suppress(OSError):  # the supervisor tries again, and tells the user
-                worker.process()  # now, so that it does its imports while this process does its own
+            worker.start_early()  # so that it does its imports while this process does its own
 
         with compiled.kept("hook"):
             from memory_index.base import UsageError
@@ -42,6 +41,7 @@ def respond(name: str, memory: Iterable[str | Path] = (), judge: str | None = No
             from ranker.hook.policy import handle
             from ranker.hosts import HOSTS
 
+        worker.start_early()
         if not (host := HOSTS.get(name)):
             raise UsageError(f"There is no host '{name}'. The hosts are: {', '.join(HOSTS)}.")
         if trigger := host.parse(event):
