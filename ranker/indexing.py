@@ -6,7 +6,7 @@ from typing import Any
 from memory_index.base import Code, Deadline, MemhintError, Run, Split
 from memory_index.overrides import VERSION, unmatched
 from memory_index.sources import Sources, idle_patterns
-from ranker.context import deleted_files, gather
+from ranker.context import catch_up
 from ranker.hub.spec import Agent, Server
 from ranker.judges.policy import PATIENT, Caller
 from ranker.judges.servers.judge import ServerJudge
@@ -65,10 +65,7 @@ def require_saved(run: Run) -> None:
 def finish(settings: Settings, sources: Sources, readies_judge: bool, run: Run) -> None:
     """Do what the next hook would have to do first. Nothing is downloaded, and no note is sent anywhere."""
     with Workspace(settings.config) as workspace:
-        gather(settings.project, settings.config, run)
-        if settings.config.uses_context:
-            with deleted_files(settings.project, run) as deleted:
-                deleted.catch_up()
+        catch_up(settings.project, settings.config, run)
         with workspace.snapshot(sources, run) as snapshot:
             if readies_judge and snapshot.corpus.files:
                 _ready_judge(settings.config, stored_tuning(sources, run).switched_off, run)

@@ -129,6 +129,15 @@ def test_git_is_asked_about_each_commit_once(project, monkeypatch):
     assert len(logs) <= 2
 
 
+def test_index_reads_the_history_so_that_no_ranking_has_to(project, monkeypatch):
+    write(project / "docs", {"air.md": f"# Mooring\n{AIR} See `src/gone.py`.\n"})
+    memhint("index")
+    asked, ask = [], deleted.ask_git
+    monkeypatch.setattr(deleted, "ask_git", lambda *given: asked.append(given[1][0]) or ask(*given))
+    assert "cites missing file" in rank(project / "docs", AIR).hint
+    assert asked == ["rev-parse"]
+
+
 def test_without_git_in_a_shallow_clone_and_in_a_worktree(project, tmp_path):
     commit({"docs/a.md": "# Glaze\nSee `src/gone.py`, and [the plan](nowhere.md).\n"})
     git("worktree", "add", tmp_path / "tree")

@@ -64,7 +64,7 @@ class Share:
     EMBED_NOTES = 0.85
     CANARIES = 0.5
     JUDGE_PRIORS = 0.45
-    DELETED_FILES = 0.2
+    DELETED_FILES = 0.05
     EVIDENCE_JUDGE = 0.8
 
 

@@ -11,7 +11,7 @@ from memory_index.base import MemhintError, Run
 from ranker.cli.options import Json, Memory, SplitName, durable_spec
 from ranker.cli.streams import ProgressDisplay, print_json, say, warn
 from ranker.cli.work import working
-from ranker.context import gather
+from ranker.context import catch_up
 from ranker.folders import find_sources
 from ranker.hook import background
 from ranker.hub.spec import Keyword
@@ -46,7 +46,7 @@ def index(memory: Memory = None, describe: _Describe = None, split: SplitName = 
                 workspace.describe("Backups\nThe database is dumped every night.", run)  # or it is not saved
             # Saved before the long part, so that a plain `memhint index` resumes an interrupted run.
             set_value("describer", [settings.config.describer], settings.checkout)
-        gather(settings.project, settings.config, run)
+        catch_up(settings.project, settings.config, run)
         report = build_index(workspace, sources, run)
         require_saved(run)
     if as_json:

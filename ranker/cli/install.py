@@ -18,7 +18,7 @@ from ranker.cli.offer_judge import offer_judge, try_judge, what_goes_where
 from ranker.cli.options import DryRun, JudgeSpec, Memory, SplitName, StrategyName, durable_spec
 from ranker.cli.streams import print_table, print_text, say, tell, terminal_width, warn
 from ranker.cli.work import working
-from ranker.context import gather
+from ranker.context import catch_up
 from ranker.folders import Finder, find_sources
 from ranker.hook import background
 from ranker.hook.child import Child
@@ -202,7 +202,7 @@ def _foreign_share(settings: Settings) -> float:
 def _index_notes(hosts: list[Host], workspace: Workspace, settings: Settings, run: Run) -> str | None:
     """Build the index, and return a text to try the hook on if there are notes."""
     try:
-        gather(settings.project, settings.config, run)
+        catch_up(settings.project, settings.config, run)
         sources = (finder := Finder(settings)).sources(folders := finder.folders(), only_existing=True)
         background.stop(sources)
         report = build_index(workspace, sources, run, _EMBEDDING_SECONDS if settings.config.background else None)

@@ -28,6 +28,14 @@ def gather(project: Path, config: Config, run: Run) -> Past:
     return past
 
 
+def catch_up(project: Path, config: Config, run: Run) -> None:
+    """Read all of the past that a hook might need, so that none has to."""
+    gather(project, config, run)
+    if config.uses_context:
+        with deleted_files(project, run) as deleted:
+            deleted.catch_up()
+
+
 def reads_of(project: Path, run: Run) -> tuple[PastRead, ...]:
     """List them, oldest first. A worktree has the main checkout's too, as reads of its own copies."""
     checkout = find_checkout(project)
