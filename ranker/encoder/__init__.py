@@ -32,8 +32,7 @@ class LocalEmbedder:
         source = catalogue().embedders[catalogue().default_embedder] if spec is Keyword.DEFAULT else local_model(spec)
         require_gguf(path := fetch(source, downloads, run.progress))
         try:
-            self._session = open_graph(path, run)
-            about = json.loads(self._session.get_modelmeta().description)
+            self._session, about = open_graph(path, run)
             self._tokeniser = _tokeniser(about["pieces"], about["unknown"], path, run)
         except SlowStartError:
             # For this code a hook starts the background process, which has the time.
@@ -91,8 +90,8 @@ def _tokeniser(pieces: str, unknown: int, path: Path, run: Run) -> "WordPieces |
     return open_model(path, "cpu", run.deadline)
 
 
-def open_graph(model: Path, run: Run, anew: bool = False) -> Any:
-    """Load the graph that was made from this GGUF. Make it first, if it is missing or damaged."""
+def open_graph(model: Path, run: Run, anew: bool = False) -> tuple[Any, dict[str, Any]]:
+    """Load the graph of this GGUF, and what that says of itself. Make it first, if it is missing or damaged."""
     graph, runtime = graph_of(model), _runtime()
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
@@ -104,7 +103,8 @@ def open_graph(model: Path, run: Run, anew: bool = False) -> Any:
         if again or not graph.exists():
             _export(model, graph, run, again)
         try:
-            return runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+            session = runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+            return session, json.loads(session.get_modelmeta().description)
         except Exception as error:
             fault = error
     raise ModelError(advised(f"onnxruntime cannot run {model}: {fault}", model))
