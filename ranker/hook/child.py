@@ -51,22 +51,26 @@ def _spawn() -> Process:
 
 
 class _Fork:
+    stdin: IO[bytes] | None
+    stdout: IO[bytes] | None
+    _id: int
+    _exit_code: int | None = None
+
     def __init__(self, main: Callable[[], None]) -> None:
-        assert sys.platform != "win32"
+        if sys.platform == "win32":
+            raise OSError("Windows cannot fork.")
         (its_stdin, to_it), (from_it, its_stdout) = os.pipe(), os.pipe()
         self._id = os.fork()
-        self._exit_code: int | None = None
         if not self._id:
             _become_the_worker(main, its_stdin, its_stdout, unused=(to_it, from_it))
         os.close(its_stdin)
         os.close(its_stdout)
-        self.stdin: IO[bytes] | None = os.fdopen(to_it, "wb", 0)
-        self.stdout: IO[bytes] | None = os.fdopen(from_it, "rb")
+        self.stdin = os.fdopen(to_it, "wb", 0)
+        self.stdout = os.fdopen(from_it, "rb")
 
     def kill(self) -> None:
-        assert sys.platform != "win32"
         with suppress(ProcessLookupError):
-            if self._exit_code is None:  # else its id may be another's by now
+            if sys.platform != "win32" and self._exit_code is None:  # else its id may be another's by now
                 os.kill(self._id, signal.SIGKILL)
 
     def wait(self) -> int:
