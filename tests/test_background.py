@@ -47,7 +47,7 @@ def test_a_hook_embeds_the_likeliest_passages_and_leaves_the_rest_to_it(unembedd
 
 
 def test_install_leaves_it_what_takes_over_a_few_seconds(unembedded):
-    write(unembedded, {f"long{at}.md": f"Part {at}. " * 2000 for at in range(12)})
+    write(unembedded, {f"long{at}.md": " ".join(f"Part {at}.{step}." for step in range(1000)) for at in range(24)})
     said = memhint("install", "claude-code").stdout
     assert "embedded in the background" in said
     assert "<memhint>" in said
