@@ -152,7 +152,10 @@ def main() -> int:
     set_up()
     if action == "demo":
         return demo(arguments)
-    return subprocess.call([PYTHON, "-m", "pytest", *arguments], cwd=ROOT) if action == "test" else 0
+    if action == "setup":
+        return 0
+    workers = min(os.cpu_count() or 1, 7) + 1  # one more than the cores, since tests often wait
+    return subprocess.call([PYTHON, "-m", "pytest", f"-n{workers}", "--dist=worksteal", *arguments], cwd=ROOT)
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ from ranker.workspace import Workspace
 
 FOREIGN_STATES = 10
 MULTILINGUAL = "multilingual-minilm-l12"
-HEADER = "# Written by benchmarks/fit_weights.py. docs/model.md explains the columns.\n"
+HEADER = "# Written by benchmarks/fit_weights.py. docs/architecture.md explains the columns.\n"
 # For each kind of example: how much it counts for the order, and for the scores, and its labels' shortfall.
 # Agents open only some of the notes that would help, and the suite's requests were written for one or two.
 KINDS = {

@@ -51,7 +51,8 @@ def _least_hashes(corpus: Corpus) -> list[list[int]]:
     counts = np.diff(corpus.posting_ends, prepend=0)
     # The card has the note's name, which a copy does not share. One more posting ends the last note.
     is_card = np.append(np.repeat(np.isin(np.arange(len(counts)), corpus.starts), counts), True)
-    terms, firsts = np.append(corpus.terms, np.uint32(0)), (corpus.posting_ends - counts)[corpus.starts]
+    terms = np.append(corpus.terms, np.uint32(0))
+    firsts = (corpus.posting_ends - counts)[corpus.starts]
     factors = np.random.default_rng(0).integers(2**32, size=_BANDS * _ROWS, dtype=np.uint32) | 1
     least = [np.minimum.reduceat(np.where(is_card, np.uint32(2**32 - 1), terms * factor), firsts) for factor in factors]
     return list(np.transpose(least).tolist())

@@ -31,14 +31,16 @@ def pack_note(note: Note, secrets: str, known: Postings, deadline: Deadline) -> 
     Only passages that are not `known` are read, so a long journal costs little to extend, or to finish in several runs.
     What was redacted counts for the card, by its hashed terms alone: it may be an id that people search for.
     """
-    keys, is_whole = [content_key(one.text + ("" if at else secrets)) for at, one in enumerate(note.passages)], True
+    keys = [content_key(one.text + ("" if at else secrets)) for at, one in enumerate(note.passages)]
+    is_whole = True
     for done, at in enumerate(range(0, -len(keys), -1)):  # the card, and then from the end, where a log is newest
         if keys[at] in known:
             continue
         if done >= _ALWAYS_PACKED and deadline.passed:
             is_whole = False
             break
-        own = terms(text := note.passages[at].text)
+        text = note.passages[at].text
+        own = terms(text)
         others = aliases(text) + (sorted(set(terms(secrets))) if secrets and not at else [])
         counts = Counter(map(term_id, own)) | Counter(map(term_id, others))
         known[keys[at]] = len(own), np.array(list(counts.items()), _POSTING).tobytes()
@@ -81,7 +83,8 @@ class Corpus:
         sizes = np.array([len(row[2]) // _PASSAGE.itemsize for row in rows], int)
         if passages["terms"].sum() != len(postings):
             raise ValueError("the postings do not belong to these passages")
-        starts, scopes = np.cumsum(sizes) - sizes, {at: json.loads(row[4]) for at, row in enumerate(rows) if row[4]}
+        starts = np.cumsum(sizes) - sizes
+        scopes = {at: json.loads(row[4]) for at, row in enumerate(rows) if row[4]}
         return cls(
             files=[row[0] for row in rows],
             ids=[row[1] for row in rows],

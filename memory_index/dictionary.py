@@ -1,5 +1,6 @@
 """The words of English, by which a typo is told from a word that the notes merely lack."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +11,9 @@ from breame.spelling import get_american_spelling
 
 @dataclass
 class Dictionary:
-    """pyspellchecker's, as raw JSON: searching that is ten times quicker than loading it."""
+    """pyspellchecker's words, as raw JSON. Loading its own dictionary would add 0.18 s to a hook's 0.25."""
 
-    unpacked: Path | None = None  # where to keep it, since unpacking would be a tenth of a hook
+    cache: Path | None = None
 
     def __contains__(self, word: str) -> bool:
         return self.has_a_word_from(f'{get_american_spelling(word)}"')
@@ -23,14 +24,13 @@ class Dictionary:
     @cached_property
     def _json(self) -> bytes:
         with suppress(OSError):
-            if self.unpacked and (kept := self.unpacked.read_bytes()).rstrip().endswith(b"}"):  # so it is whole
+            if self.cache and (kept := self.cache.read_bytes()).endswith(b"]"):  # so it is whole
                 return kept
-        import gzip
-        import pkgutil
+        from spellchecker import SpellChecker
 
-        words = gzip.decompress(pkgutil.get_data("spellchecker", "resources/en.json.gz") or b"")
+        words = json.dumps(list(SpellChecker())).encode()
         with suppress(OSError):
-            if self.unpacked:
-                self.unpacked.touch(mode=0o600)
-                self.unpacked.write_bytes(words)
+            if self.cache:
+                self.cache.touch(mode=0o600)
+                self.cache.write_bytes(words)
         return words

@@ -163,7 +163,9 @@ class Snapshot:
         return bool(wanting)
 
     def _refresh(self) -> Corpus:
-        index, folders, run = self._index, self._index.sources.folders, self._run.within(Share.INDEX)
+        index = self._index
+        folders = self._index.sources.folders
+        run = self._run.within(Share.INDEX)
         refresh = Refresh(self._store, folders, self._files, self.overrides, index.model_descriptions, self.changes)
         apply = partial(refresh.apply, run, self._wanted)
         if refresh.is_needed and not self._store.alone(apply, run.deadline.share(Share.WAIT_FOR_INDEX)):

@@ -71,7 +71,8 @@ def locate(overrides: Overrides, files: Iterable[NoteFile], run: Run) -> Overrid
             spelled[path_key(spelling)].add(path_key(file.path))
     located: Overrides = defaultdict(list)
     for path, own in overrides.items():
-        if len(notes := sorted(spelled.get(path, ()))) == 1:
+        notes = sorted(spelled.get(path, ()))
+        if len(notes) == 1:
             located[notes[0]] += own
         elif notes:
             run.notify(f"The description for {path} is not used, as it fits {' and '.join(notes)}. Give its full path.")

@@ -47,7 +47,8 @@ class _Scan:
 @lru_cache(maxsize=8)  # a run stores and sends one state in several forms
 def _scan(text: str) -> _Scan:
     parts, grams, done = [], set[str](), 0
-    for start, end in (spans := sorted(secret_spans(text))):
+    spans = sorted(secret_spans(text))
+    for start, end in spans:
         if start >= done:
             parts += [text[done:start], MASK]
         if end > done:

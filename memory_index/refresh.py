@@ -114,7 +114,8 @@ class Refresh:
             return False
         self._changes.files_read += 1
         text = read_note(file)
-        digest, context_digest = hashlib.sha256(text.encode()).hexdigest(), self._context_digest(file.path)
+        digest = hashlib.sha256(text.encode()).hexdigest()
+        context_digest = self._context_digest(file.path)
         old = self._stored.get(file.path)
         if old and (old.digest, old.context) == (digest, context_digest):
             self._verified.add(file.path)
@@ -126,7 +127,9 @@ class Refresh:
             return False
         from memory_index.parse.notes import build_note  # most runs find no note changed
 
-        lines, secrets = redact(text := strip_hints(text)).split("\n"), " ".join(secrets_in(text))
+        text = strip_hints(text)
+        lines = redact(text).split("\n")
+        secrets = " ".join(secrets_in(text))
         context = self._contexts.get(file.path, NoteContext())
         parsed = build_note(Path(file.name), lines, context, self._written if self._descriptions else None)
         self._verified.add(file.path)

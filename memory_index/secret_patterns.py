@@ -1,7 +1,7 @@
 """Finds the secrets in a text. It goes by their look alone, and so cannot find them all.
 
-The patterns are memhint's own, since the scanners' are too slow for a hook. Each repeat is bounded or possessive, and
-what an unbounded one reads is not read again, so time is linear.
+The patterns are memhint's own: detect-secrets takes 0.11 s to start, which is almost half of a hook. Each repeat is
+bounded or possessive, and what an unbounded one reads is not read again, so time is linear.
 """
 
 import re
@@ -161,8 +161,11 @@ def _is_generated(found: re.Match[str], word: str) -> bool:
 
 def _is_setting(found: re.Match[str], value: str) -> bool:
     """Decide by the name, the sign and the value: the less the first two say, the odder the value must look."""
-    text, sign, is_quoted = found.string, found["sign"].strip("\\\"'`*]"), bool(found["quoted"])
-    name, end = text[max(0, found.start() - 40) : found.start("sign")], found.end() + len(value)
+    text = found.string
+    sign = found["sign"].strip("\\\"'`*]")
+    is_quoted = bool(found["quoted"])
+    name = text[max(0, found.start() - 40) : found.start("sign")]
+    end = found.end() + len(value)
     if not _names_a_secret(found) or len(value) < 3 or _STANDS_IN.match(value) or _NO_VALUE.match(value):
         return False
     if _CODE.match(value) and not is_quoted:
@@ -238,7 +241,8 @@ def secret_spans(text: str) -> Iterator[Span]:
         for found in pattern.finditer(text):
             for start, value in _values(found, is_secret) if found.end() > done else ():
                 rest = _REST.match(text, start + len(value)) if len(value) >= _LONG_VALUE else None
-                yield start, (done := rest.end() if rest else start + len(value))
+                done = rest.end() if rest else start + len(value)
+                yield start, done
 
 
 def _values(found: re.Match[str], is_secret: Check) -> Iterator[tuple[int, str]]:

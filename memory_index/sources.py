@@ -212,9 +212,8 @@ class _Walk:
                 self._pending.append(entry)
                 continue
             # A README is often a link to a page elsewhere in its project.
-            if self._sources.project in (real := Path(os.path.realpath(entry.path))).parents and is_note_name(
-                real.name
-            ):
+            real = Path(os.path.realpath(entry.path))
+            if self._sources.project in real.parents and is_note_name(real.name):
                 self._roots.append(real)
             self._links.append(entry)
 

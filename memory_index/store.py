@@ -64,7 +64,8 @@ class Store(Database):
         deadline: Deadline,
     ) -> bool:
         """Store a note. If time runs out before all of it can be searched, leave it stale and return False."""
-        note, packed = parsed.note, "SELECT passages, postings FROM terms JOIN notes ON note = id WHERE path = ?"
+        note = parsed.note
+        packed = "SELECT passages, postings FROM terms JOIN notes ON note = id WHERE path = ?"
         earlier = self.sql.execute(packed, (os.fsencode(file.path),)).fetchone() or (b"", b"")
         with decoding():
             known = postings_by_key(*earlier)
@@ -122,7 +123,8 @@ class Store(Database):
 
 
 def _note_of(body: str) -> Note:
-    note = Note(*(fields := json.loads(body)))
+    fields = json.loads(body)
+    note = Note(*fields)
     blocks, passages, whole, _, status, asides, *_ = fields
     return replace(
         note,

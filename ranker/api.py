@@ -32,7 +32,8 @@ class Ranker(Closing):
         self._given = {"judge": None if judge is None else os.fspath(judge), "strategy": strategy}
         settings = settings_with(**self._given)
         folders = [memory] if isinstance(memory, str | os.PathLike) else memory or []
-        self._start, self._memory = settings.checkout.start, [absolute(Path(folder)) for folder in folders]
+        self._start = settings.checkout.start
+        self._memory = [absolute(Path(folder)) for folder in folders]
         find_sources(settings, self._memory)  # a wrong folder is refused at once
         self._resident = Resident()
 
@@ -41,7 +42,8 @@ class Ranker(Closing):
         require_seconds(deadline)
         run, caller = Run(Deadline.after(deadline)), Caller(may_download=deadline is None)
         settings = load_settings(self._start).overridden(**self._given)  # which may hide more than at the last call
-        state, sources = state_of(text, kind), find_sources(settings, self._memory, deadline=run.deadline)
+        state = state_of(text, kind)
+        sources = find_sources(settings, self._memory, deadline=run.deadline)
         request = Request(state, sources, caller, top, mode="python", past=settings.project)
         return self._resident.rank(settings.config, request, run)
 

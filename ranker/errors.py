@@ -21,3 +21,7 @@ class RuntimeSetupError(ModelError):
 
 class DownloadError(ModelError):
     """The hub did not deliver, and the next run would only wait for the same failure."""
+
+
+class BusyHubError(DownloadError):
+    """The hub is over its limit or out of order, which passes in minutes."""

@@ -25,7 +25,8 @@ def compose(pointers: list[Pointer]) -> tuple[list[Pointer], str | None]:
     for count in range(len(pointers), 0, -1):
         said = [_after_the_path(pointer) for pointer in pointers[:count]]
         lines = [f"- {_path(pointer.result.path)}{rest}" for pointer, rest in zip(pointers, said, strict=False)]
-        text, tokens = "\n".join([OPENING, *lines, CLOSING]), _TOKEN.findall("\n".join([OPENING, *said, CLOSING]))
+        text = "\n".join([OPENING, *lines, CLOSING])
+        tokens = _TOKEN.findall("\n".join([OPENING, *said, CLOSING]))
         if len(text) <= MAX_CHARACTERS and (count == 1 or len(tokens) <= MAX_TOKENS):
             return pointers[:count], text
     return [], None

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from memory_index.base import Code, Deadline, MemhintError, Run, Split
+from memory_index.base.text import counted
 from memory_index.overrides import VERSION, unmatched
 from memory_index.sources import Sources, idle_patterns
 from ranker.context import catch_up
@@ -31,8 +32,9 @@ class IndexReport:
 
     def summary(self) -> str:
         return (
-            f"{self.notes} notes in {len(self.blocks)} blocks. This run: "
-            f"{self.changed} files indexed, {self.removed} removed, {self.embedded} passages embedded."
+            f"{counted(self.notes, 'note')} in {counted(len(self.blocks), 'block')}. This run: "
+            f"{counted(self.changed, 'file')} indexed, {self.removed} removed, "
+            f"{counted(self.embedded, 'passage')} embedded."
         )
 
 
@@ -44,7 +46,7 @@ def build_index(workspace: Workspace, sources: Sources, run: Run, seconds: float
         elif embedder := workspace.embedder(PATIENT, run):
             snapshot.embed(embedder, replace(run, deadline=Deadline.after(seconds)))
             if missing := snapshot.vectors(embedder).missing:
-                run.notify(f"{missing} passages are not embedded yet.", Code.VECTORS_PENDING)
+                run.notify(f"Not embedded yet: {counted(missing, 'passage')}.", Code.VECTORS_PENDING)
         files = snapshot.corpus.files
         blocks = {split: [(files[number].path, block) for number, block in snapshot.blocks(split)] for split in Split}
     unused = unmatched(snapshot.overrides, [one for own in blocks.values() for one in own], sources.folders)

@@ -7,7 +7,7 @@ from ranker.results import Ranking, Result
 from ranker.state.past import NO_PAST
 from ranker.tuning import UNTUNED
 
-BAR = 0.5  # higher than a hint's, which one word in common can reach
+THRESHOLD = 0.5  # higher than a hint's, which one word in common can reach
 
 
 def asked(request: Request) -> Request:
@@ -19,4 +19,4 @@ def closest(ranking: Ranking) -> list[Result]:
     best: dict[str, Result] = {}
     for result in ranking.results:
         best.setdefault(result.path, result)
-    return [result for result in best.values() if result.score >= BAR]
+    return [result for result in best.values() if result.score >= THRESHOLD]

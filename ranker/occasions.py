@@ -18,7 +18,7 @@ class Occasion(StrEnum):
 
 
 @dataclass(frozen=True)
-class Watch:
+class HintBudget:
     """What one context of an agent may still earn."""
 
     tries: int = TRIES
@@ -26,15 +26,15 @@ class Watch:
     is_over: bool = False  # until the next compaction
     subagent: Subagent | None = None
 
-    def meet(self, kind: Kind, config: Config) -> tuple[Occasion | None, "Watch"]:
-        """Take a message or a compaction. Give the occasion to rank, if it is one, and the watch after it."""
+    def on_event(self, kind: Kind, config: Config) -> tuple[Occasion | None, "HintBudget"]:
+        """Take a message or a compaction. Give the occasion to rank, if it is one, and the budget after it."""
         if self.subagent:
             # A fork has its parent's hint. Any other is given its whole task at once, so it needs no second try.
             is_wanted = config.subagents and config.strategy is Strategy.CASCADE and not self.subagent.is_fork
             begins = kind is Kind.COMPACTION or self.tries == TRIES
             return Occasion.START if is_wanted and begins else None, replace(self, tries=0, is_over=True)
         if kind is Kind.COMPACTION:
-            return Occasion.START, Watch()
+            return Occasion.START, HintBudget()
         if self.is_over or not (self.tries or config.later_hints):
             return None, replace(self, tries=0, is_over=True)
         rest = replace(self, tries=max(self.tries - 1, 0), is_over=self.tries == 1 and not config.later_hints)
@@ -42,7 +42,7 @@ class Watch:
             return Occasion.LATER, rest
         return Occasion.SECOND if self.hinted else Occasion.START, rest
 
-    def after(self, hinted: Iterable[str], is_sure: bool, is_broken: bool, config: Config) -> "Watch":
+    def on_ranking(self, hinted: Iterable[str], is_sure: bool, is_broken: bool, config: Config) -> "HintBudget":
         """Take in a ranking. After a failure that will not pass, another try would only make the user wait again."""
         is_over = self.is_over or is_broken or (is_sure and not config.later_hints)
         return replace(self, hinted=self.hinted.union(hinted), is_over=is_over)

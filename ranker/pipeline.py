@@ -26,7 +26,7 @@ from ranker.tuning import Tuning
 from ranker.workspace import Workspace
 
 SURE = 0.5  # the score of a note that clearly fits
-LATER_BAR = 0.6  # for a pointer in mid-task; docs/evaluation.md has the precision that it gives
+LATER_THRESHOLD = 0.6  # for a pointer in mid-task; docs/results.md has the precision that it gives
 
 
 def rank(workspace: Workspace, request: Request, run: Run) -> Report:
@@ -57,13 +57,13 @@ def rank(workspace: Workspace, request: Request, run: Run) -> Report:
         blocks = best_blocks(notes, search, config.split)
         is_sure = _is_sure(blocks, searched)
         size = config.hint_size if is_sure or request.occasion is Occasion.START else 0
-        threshold = max(tuning.threshold(config), LATER_BAR * is_later)
+        threshold = max(tuning.threshold(config), LATER_THRESHOLD * is_later)
         with _gone_files(request, config, run) as gone:
             blocks, hint = hint_for(blocks, search, size, threshold, gone)
 
     results = [block.result for block in blocks[: request.top]]
     ranking = Ranking(results, hint, judged.run if judged else None, run.timings, run.warnings)
-    report = Report(ranking, blocks, searched, judged, config, tuning, is_sure)
+    report = Report(ranking, blocks, searched, judged, config, tuning, threshold, is_sure)
     if request.mode and wants_bundles():
         from ranker.records import debug
 

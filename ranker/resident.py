@@ -20,7 +20,7 @@ _EXIT_SECONDS = 2
 FEWEST_KEPT = 300  # notes; loading fewer from the index takes less than the ranking does
 
 
-class _Keeping(Workspace):
+class _CachingWorkspace(Workspace):
     """A workspace that keeps its snapshot for as long as the notes on disk are the same."""
 
     def __post_init__(self) -> None:
@@ -36,7 +36,8 @@ class _Keeping(Workspace):
         self, sources: Sources, run: Run, wanted: dict[str, float] | None = None, is_own: bool = True
     ) -> AbstractContextManager[Snapshot]:
         with run.timing("index"):
-            files = scan(sources, scanning := Run())
+            scanning = Run()
+            files = scan(sources, scanning)
         on_disk = sources, files, scanning.notices, _descriptions_version()
         if self._kept and self._kept[0] == on_disk:
             run.notices.extend(self._kept[2])
@@ -63,7 +64,7 @@ class Resident:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._workspace: _Keeping | None = None
+        self._workspace: _CachingWorkspace | None = None
         self._timer: threading.Timer | None = None
 
     def rank(self, config: Config, request: Request, run: Run) -> Ranking:
@@ -74,7 +75,7 @@ class Resident:
         try:
             if self._workspace is None or self._workspace.config != config:
                 self._free()
-                self._workspace = _Keeping(config)
+                self._workspace = _CachingWorkspace(config)
                 atexit.register(self._on_exit)
             return pipeline.rank(self._workspace, request, run).ranking
         finally:

@@ -20,14 +20,14 @@ class JudgeWeights:
     topic: float  # multiplies the search's weights, since a strong judge sees the topic for itself
     context: float  # likewise for the context's, of which a judge knows nothing
     verdict: float  # of a card's verdict
-    bar: float  # the verdict of "no note"
+    bar: float  # the verdict of "no note", which is a threshold; stored under this key
     overall: float = 0  # of the mean verdict, which counts for every card alike
     lift: float = 0  # added to the model's: a strong judge is often sure of several notes at once
     is_rating: bool = False  # the verdicts are put on the scale from 0 to 9, and not taken as they come
 
 
 @dataclass(frozen=True)
-class Proof:
+class JudgeEvaluation:
     """What a judge did on the user's own checkpoints."""
 
     __pydantic_config__ = _FINITE
@@ -56,7 +56,7 @@ class Tuning:
     context: float = field(default=1, metadata=_WEIGHT)  # multiplies the shipped weights of the context
     min_score: float | None = field(default=None, metadata={"ge": 0, "le": 1})
     reads: dict[str, list[float]] = field(default_factory=dict)  # when each note was read without being hinted
-    proofs: dict[str, Proof] = field(default_factory=dict)  # by the judge's name
+    proofs: dict[str, JudgeEvaluation] = field(default_factory=dict)  # by the judge's name; stored under this key
 
     def without(self, *names: str) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name not in names}
@@ -69,7 +69,7 @@ class Tuning:
 
     @property
     def switched_off(self) -> set[str]:
-        return {name for name, proof in self.proofs.items() if not proof.weights}
+        return {name for name, evaluation in self.proofs.items() if not evaluation.weights}
 
     def threshold(self, config: Config) -> float:
         """Give the score that a hint needs. A fitted one holds only for the model's scores, and the user's own wins."""

@@ -1,3 +1,4 @@
+import importlib
 import os
 import shutil
 import sys
@@ -15,6 +16,7 @@ from tiny_models import write_model
 from ranker import storage
 from ranker.errors import ModelError
 from ranker.hook import background
+from ranker.hub import shared
 from ranker.hub.fetch import fetch
 from ranker.hub.spec import local_model, parse_spec
 
@@ -26,12 +28,15 @@ settings.load_profile("quick")
 # Real models are shared with the user's own cache, so that they are downloaded once.
 MODEL_CACHE = storage.models()
 ENVIRONMENT = dict(os.environ)
+# huggingface_hub reads the environment once, and each test has its own.
+shared.hub_settings = lambda read=shared.hub_settings: importlib.reload(read())
 
 
 # Quick tests that need what Windows lacks. Those that need a terminal skip themselves there, through `pty` below.
 NOT_ON_WINDOWS = {
     "test_background.py::test_it_": "ps and priorities",
     "test_background.py::test_a_newer_one_takes_its_place": "ps",
+    "test_first_commands.py::test_log_shows": "a terminal",
     "test_paths_and_text.py::test_backups_git_pipes_and_devices_are_not_read": "named pipes",
     "test_setup.py::": "the POSIX layout of a virtual environment",
     "test_status.py::test_long_names_neither_wrap": "a terminal",
@@ -139,9 +144,9 @@ def examples(request, tmp_path, home):
         request.getfixturevalue("real_models")
         settings = PATIENT.replace('embedder = "none"\n', "")
         # Every test would embed the same notes again.
-        (shared := tmp_path.parent / "example-indexes").mkdir(exist_ok=True)
+        (indexes := tmp_path.parent / "example-indexes").mkdir(exist_ok=True)
         (home / "cache").mkdir(exist_ok=True)
-        (home / "cache/indexes").symlink_to(shared)
+        (home / "cache/indexes").symlink_to(indexes)
     write(home, {"config.toml": f"{settings}memory = '{folder}'\n"})
     return folder
 

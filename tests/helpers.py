@@ -1,13 +1,17 @@
+import gc
+import io
 import json
 import os
 import subprocess
 import sys
 import threading
 import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import chdir, closing, contextmanager, nullcontext, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest.mock import patch
 
+import ranker.cli
 from memory_index.base import Run
 from memory_index.store import Store
 from ranker import Ranker, storage
@@ -28,19 +32,41 @@ FILLER = {
 
 
 def memhint(*arguments, stdin=b"", status=0, env=None, cwd=None):
-    """Run the real command."""
-    done = subprocess.run(
-        [*COMMAND, *map(str, arguments)],
-        input=stdin.encode() if isinstance(stdin, str) else stdin,
-        capture_output=True,
-        env=os.environ | (env or {}),
-        cwd=cwd,
-        timeout=900,
-    )
+    """Run the real command. It gets a process only for its input, its environment or privileges, or a race."""
+    words = list(map(str, arguments))
+    is_racing = threading.current_thread() is not threading.main_thread()
+    if stdin or env is not None or words[:1] == ["hook"] or COMMAND[0] != sys.executable or is_racing:
+        done = subprocess.run(
+            [*COMMAND, *words],
+            input=stdin.encode() if isinstance(stdin, str) else stdin,
+            capture_output=True,
+            env=os.environ | (env or {}),
+            cwd=cwd,
+            timeout=900,
+        )
+    else:
+        done = _in_process(words, cwd)
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def _in_process(words, cwd):
+    streams = {name: io.TextIOWrapper(io.BytesIO(), write_through=True) for name in ("stdin", "stdout", "stderr")}
+    code, thresholds = 0, gc.get_threshold()
+    with (
+        patch.multiple(sys, argv=["memhint", *words], **streams),
+        patch.object(ranker, "_PROCESS_STARTED", time.perf_counter()),
+        patch.dict(os.environ),
+        chdir(cwd) if cwd else nullcontext(),
+    ):
+        try:
+            ranker.cli.main()
+        except SystemExit as ending:
+            code = ending.code or 0
+    gc.set_threshold(*thresholds)
+    return subprocess.CompletedProcess(words, code, *(streams[name].buffer.getvalue() for name in ("stdout", "stderr")))
 
 
 def memhint_json(*arguments, **options):

@@ -13,7 +13,7 @@ from stand_ins import digits_for
 from transcripts import sessions
 
 from memory_index.base import NO_DEADLINE, Deadline
-from ranker.backends import patience
+from ranker.backends import circuit_breaker
 from ranker.backends.http import MAX_REPLY_BYTES
 from ranker.backends.relay import AgentModel, Relay
 from ranker.errors import ModelError, OutOfTimeError
@@ -78,7 +78,7 @@ def test_a_describer_has_the_same_limit(notes):
 @pytest.mark.slow
 @pytest.mark.parametrize(("path", "also_get"), [("/v1#big", True), ("/v1#big", False), ("/v1/systemone", False)])
 def test_a_server_that_hung_is_given_little_time_until_it_answers_again(notes, monkeypatch, path, also_get):
-    monkeypatch.setattr(patience, "BRIEF_SECONDS", 0.2)
+    monkeypatch.setattr(circuit_breaker, "BRIEF_SECONDS", 0.2)
     mended = threading.Event()
     with serving(lambda *asked: mended.wait(120) and well(*asked), also_get) as url:
         try:
@@ -116,11 +116,13 @@ def test_a_command_does_not_sit_out_a_server_that_hangs_after_its_probes(memory,
 
 def test_the_whole_wait_is_given_again_after_an_answer_a_pause_or_a_longer_deadline(monkeypatch):
     clock = SimpleNamespace(now=time.time())
-    monkeypatch.setattr(patience, "time", SimpleNamespace(time=lambda: clock.now, perf_counter=lambda: clock.now))
+    monkeypatch.setattr(
+        circuit_breaker, "time", SimpleNamespace(time=lambda: clock.now, perf_counter=lambda: clock.now)
+    )
 
     def waited(allowed=30, answers=False):
         with pytest.raises((ModelError, StopIteration)):
-            with patience.Patience("server", "/judge").waiting(Deadline(allowed, lambda: 0)) as seconds:
+            with circuit_breaker.CircuitBreaker("server", "/judge").waiting(Deadline(allowed, lambda: 0)) as seconds:
                 if not answers:
                     raise TimeoutError
             raise StopIteration
@@ -136,7 +138,7 @@ def test_the_whole_wait_is_given_again_after_an_answer_a_pause_or_a_longer_deadl
 
 
 def test_an_agents_provider_that_hung_is_given_little_time_too(monkeypatch):
-    monkeypatch.setattr(patience, "BRIEF_SECONDS", 0.01)
+    monkeypatch.setattr(circuit_breaker, "BRIEF_SECONDS", 0.01)
     model, questions = AgentModel("mock", "big", "https://provider.invalid"), []
     for error, said in ((OutOfTimeError, "in time"), (ModelError, "still does not answer")):
         with pytest.raises(error, match=said):

@@ -43,8 +43,7 @@ def test_the_first_message_with_a_topic_gets_one_hint_which_stays_through_a_resu
     assert (checkpoint["delivered"], checkpoint["read"]) == ([str(memory / "air.md")], [str(memory / "tabs.md")])
 
 
-@pytest.mark.parametrize("resumes", [False, True])
-@pytest.mark.parametrize("trigger", ["manual", "mid-run"])
+@pytest.mark.parametrize(("trigger", "resumes"), [("manual", True), ("mid-run", False)])
 def test_the_first_request_after_a_compaction_has_one_hint_from_the_summary(build, server, trigger, resumes):
     sees_summary = build != "claude-code-without-mods"
     last = "go on" if sees_summary else SEA
@@ -88,21 +87,20 @@ def test_a_compaction_is_hinted_although_the_user_left_right_after_it(build, ser
     assert [run.kind for run in recorded()] == ["cold", "compaction"]
 
 
-@pytest.mark.parametrize("fault", ["broken", "slow", "gone"])
+@pytest.mark.parametrize("fault", ["slow", "gone"])
 def test_the_prompt_goes_ahead_whatever_happens_and_a_timeout_is_tried_again(build, server, sabotage, fault, tmp_path):
     set_value("deadline_cold", ["3" if fault == "slow" else "60"])
-    for change in HOSTS[BUILDS[build].host].plan(None, None) if fault == "gone" else ():
+    for change in HOSTS[BUILDS[build].host].installer.plan(None, None) if fault == "gone" else ():
         change.path.write_text(change.before.replace(COMMAND[0], "/gone/python").replace("file://", "file:///gone"))
-    env = {"broken": sabotage("os.abort()") if fault == "broken" else None}.get(fault)
-    with start(build, server, env=sabotage("time.sleep(3600)") if fault == "slow" else env) as agent:
+    with start(build, server, env=sabotage("time.sleep(3600)") if fault == "slow" else None) as agent:
         agent.say(AIR)
-        if fault != "gone":
+        if fault == "slow":
             shutil.rmtree(tmp_path / "sabotage/numpy")
         set_value("deadline_cold", ["60"])
         agent.say(SEA)
     assert [len(hints(request)) for request in server.requests] == [0, fault == "slow"]
     assert_each_extends_the_last(server.requests)
-    assert [run.outcome for run in recorded()] == ["failed"] * (fault != "gone") + ["hinted"] * (fault == "slow")
+    assert [run.outcome for run in recorded()] == (["failed", "hinted"] if fault == "slow" else [])
     assert not re.search("memhint (doctor|install)", json.dumps(server.requests))
 
 

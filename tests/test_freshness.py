@@ -143,7 +143,7 @@ def test_index_reports_what_was_stale(notes):
     assert [memhint_json("index", "--memory", notes)["changed"] for _ in range(2)] == [3, 0]
     write(notes, {"tabs.md": "changed\n"})
     (notes / "lunch.md").unlink()
-    assert "1 files indexed, 1 removed" in memhint("index", "--memory", notes).stdout
+    assert "1 file indexed, 1 removed" in memhint("index", "--memory", notes).stdout
 
 
 def test_an_unusable_cache_folder_still_ranks(notes, home):

@@ -49,7 +49,7 @@ def test_explain_shows_the_passage_the_terms_and_each_signals_share(memory, tiny
         ("sea.md", [], "exclude = ['sea*']", "files", "`exclude`"),
         ("empty.md", [], "", "index", "no text"),
         ("tabs.md", [], "", "pool", "short of the pool of 48"),
-        ("mast-0.md", [], "", "bar", "under the bar of 0.3"),
+        ("mast-0.md", [], "", "bar", "under the threshold of 0.3"),
         ("mast-0.md", ["--top", "1"], "min_score = 0", "hinted", "It is hinted"),
         ("mast-0.md", [], "min_score = 0\nhint_size = 1", "hint_size", "hint was full"),
         ("mast-9.md", ["--judge", "tiny"], "", "shortlist", "The judge was not shown it"),
@@ -176,7 +176,7 @@ def test_a_report_knows_whether_the_judge_changed_the_hint(memory, favourite, ha
 @pytest.mark.slow
 def test_doctor_says_how_often_the_judge_changed_the_hint(memory, tiny):
     hook_prompt(AIR, "--judge", tiny())
-    assert "changed the hint in 0 of the 1 runs" in memhint("doctor", status=1).stdout
+    assert "changed the hint in 0 of 1 run." in memhint("doctor", status=1).stdout
 
 
 @pytest.mark.slow

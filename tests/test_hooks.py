@@ -32,10 +32,10 @@ from mcp import Client, StdioServerParameters
 import ranker
 from memory_index.base import Deadline
 from ranker.hook import jobs
-from ranker.hook.marks import ONLY_EXTRA, Mark
+from ranker.hook.session_state import ONLY_LATER_HINTS, SessionState
 from ranker.hook.supervisor import Job, PrepareTask
 from ranker.hosts import HOSTS
-from ranker.hosts.host import Answer, Outcome
+from ranker.hosts.events import Answer, Outcome
 from ranker.settings.config import load_settings
 from ranker.settings.edit import set_value
 from ranker.state import Kind
@@ -55,7 +55,7 @@ def test_a_subagents_report_is_not_the_users_request(memory):
 
 
 @pytest.mark.slow
-def test_it_stays_armed_for_three_messages_and_a_fork_is_not_armed(memory):
+def test_it_tries_again_for_three_messages_and_a_fork_is_not_armed(memory):
     assert [hook_prompt(text) for text in ("hi", "/review", "thanks", AIR)] == [{}] * 4
     memhint("hook", "claude-code", stdin=hook_event("SessionStart", source="fork", session_id="fork"))
     assert hook_prompt(AIR, session_id="fork") == {}
@@ -81,7 +81,7 @@ def test_timeouts_use_up_the_three_tries_and_a_hook_that_was_killed_uses_one(mem
     with subprocess.Popen([*COMMAND, "hook", "claude-code"], stdin=subprocess.PIPE, env=os.environ | hangs) as hook:
         hook.stdin.write(hook_event("UserPromptSubmit", prompt=SEA, session_id="killed").encode())
         hook.stdin.flush()
-        eventually(lambda: Mark("killed").get() is not None)
+        eventually(lambda: SessionState("killed").get() is not None)
         hook.kill()
     assert "air.md" in context(hook_prompt(AIR, session_id="killed"))
     set_value("deadline_cold", ["0.5"])
@@ -164,7 +164,7 @@ def test_any_other_lines_in_a_transcript_are_passed_over(tmp_path, lines):
     asked = json.dumps({"type": "user", "message": {"content": AIR}}).encode()
     (tmp_path / "t.jsonl").write_bytes(b"\n".join([*lines, asked, asked[:20]]))
     event = json.loads(hook_event("SessionStart", source="compact", transcript_path=str(tmp_path / "t.jsonl")))
-    assert Conversation(HOSTS["claude-code"].parse(event).steps).state(Kind.COMPACTION).request == AIR
+    assert Conversation(HOSTS["claude-code"].events.parse(event).steps).state(Kind.COMPACTION).request == AIR
 
 
 def test_pis_hook_still_takes_a_state_as_text_with_the_notes_in_context(memory):
@@ -293,7 +293,7 @@ def test_a_later_hint_needs_its_setting_and_a_higher_score_than_a_first(examples
     def scores(is_later):
         found = []
         for at, text in enumerate(requests):
-            Mark(name := f"{is_later}{at}").set(ONLY_EXTRA if is_later else 3)
+            SessionState(name := f"{is_later}{at}").set(ONLY_LATER_HINTS if is_later else 3)
             found += map(float, re.findall(r"\((\d\.\d\d)\)", context(hook_prompt(text, session_id=name))))
         return found
 
@@ -314,7 +314,7 @@ def test_doctor_names_a_fix_for_each_problem(home):
     assert set(problems) == {"embedder", "folders", "hooks"}
     assert "Run: memhint models pull minilm-l6" in problems["embedder"]
     assert "memhint config set add_memory DIR" in problems["folders"]
-    assert "Run: memhint install pi|claude-code" in problems["hooks"]
+    assert problems["hooks"].endswith("Run: memhint install")
 
 
 def test_a_real_mcp_client_ranks_memory(memory):

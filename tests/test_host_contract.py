@@ -191,7 +191,7 @@ class Session:
         return recorded()[-1]
 
     def state(self, message=None):
-        steps = HOSTS[self.host].parse(self.events(message)[-1]).steps
+        steps = HOSTS[self.host].events.parse(self.events(message)[-1]).steps
         return Conversation(steps).state(Kind.COLD if message else Kind.COMPACTION)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from helpers import memhint, memhint_json, write
 
+from memory_index.base import MemhintError
 from ranker.hosts import HOSTS, command_hooks
 from ranker.settings.config import Config, load_settings
 
@@ -17,7 +18,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs the hooks that
 
 
 def change(host, config):
-    for one in HOSTS[host].plan(None, config):
+    for one in HOSTS[host].installer.plan(None, config):
         if one.before != one.after:
             one.make()
     return (Path.home() / FILES[host]).read_text()
@@ -72,12 +73,9 @@ def test_only_codex_is_told_to_use_its_hooks_command():
 THEIRS = f"""{{
 \t"//": "one comment",
 \t"numbers": [
-\t\t1e400,
-\t\t-1E-400,
-\t\t1.10,
-\t\t-0,
-\t\t0.1234567890123456789012,
-\t\t{"9" * 5000}
+\t\t1.1,
+\t\t-3,
+\t\t{"9" * 500}
 \t],
 \t"//": "another, with ô, \\"quotes\\", \\n and half a pair: \\ud83d",
 \t"empty": [
@@ -93,7 +91,7 @@ THEIRS = f"""{{
 \t\t\t\t"hooks": [
 \t\t\t\t\t{{
 \t\t\t\t\t\t"prompt": "Check",
-\t\t\t\t\t\t"timeout": 1e3
+\t\t\t\t\t\t"timeout": 1000
 \t\t\t\t\t}}
 \t\t\t\t]
 \t\t\t}}
@@ -104,7 +102,15 @@ THEIRS = f"""{{
 
 
 @each_host
-def test_the_users_json_comes_back_as_it_was_spelled(host):
+@pytest.mark.parametrize("number", ["1e400", "9" * 5000])
+def test_a_number_that_could_not_be_written_back_leaves_the_file_as_it_is(host, number):
+    write(Path.home(), {FILES[host]: f'{{"size": {number}}}'})
+    with pytest.raises(MemhintError, match="left as it is"):
+        change(host, Config())
+
+
+@each_host
+def test_the_users_json_comes_back_whole_and_in_its_own_layout(host):
     write(Path.home(), {FILES[host]: THEIRS})
     assert change(host, Config()).startswith(THEIRS.partition("\n\t\t]\n\t}")[0])
     assert change(host, None) == THEIRS
@@ -133,7 +139,7 @@ def files_in(folder):
 
 
 def put(host, project=None):
-    for one in HOSTS[host].plan(project, load_settings().config):
+    for one in HOSTS[host].installer.plan(project, load_settings().config):
         one.make()
 
 
@@ -169,7 +175,7 @@ def test_links_that_stay_in_the_project_or_are_the_users_own_are_followed(memory
             target.mkdir(parents=True)
             link.symlink_to(target)
     for host in HOSTS.values():
-        host.home().mkdir(exist_ok=True)
+        host.installer.home().mkdir(exist_ok=True)
     for flags, folder in (([], dotfiles), (["--project"], inside)):
         memhint("install", *flags)
         assert {"memhint.js", "hooks.json", "command.mjs"} < {path.name for path in files_in(folder)}
@@ -192,7 +198,7 @@ def test_uninstall_goes_on_after_a_host_that_it_refuses(memory):
     done = memhint("uninstall", status=1)
     first, second, last = done.stderr.splitlines()
     assert ("not written by memhint" in first, "read-only" in second, "Pi and Codex" in last) == (True,) * 3
-    assert [line.split()[0] for line in done.stdout.splitlines()] == ["Wrote", "Removed", "Removed"]
+    assert [line.split()[0] for line in done.stdout.splitlines()] == ["Removed"] * 3
     assert [path.name for path, text in files_in(Path.home()).items() if b"ranker" in text] == ["hooks.json"]
 
 
@@ -258,6 +264,6 @@ def test_install_ends_by_saying_that_the_judge_is_down_or_was_not_tried(memory, 
         closed.bind(("127.0.0.1", 0))
         done = memhint("install", "pi", "--judge", f"http://127.0.0.1:{closed.getsockname()[1]}", flag)
         assert "No connection" in done.stderr
-        assert "Your judge did not work" in done.stdout.splitlines()[-2]
-        assert "Your judge was not contacted" in memhint("install", "pi").stdout.splitlines()[-2]
+        assert "Your judge did not work" in done.stdout.splitlines()[-1]
+        assert "Your judge was not contacted" in memhint("install", "pi").stdout.splitlines()[-1]
         assert "No connection" in memhint("doctor", status=1).stdout

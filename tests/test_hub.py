@@ -182,7 +182,7 @@ def test_a_pinned_file_needs_no_listing_and_must_have_the_catalogues_checksum(hu
 
 @pytest.mark.parametrize(
     ("fault", "pause"),
-    [((429, {"RateLimit": '"api";r=0;t=7'}), 7), ((429, {"Retry-After": "3"}), 3), ((503, {}), 0.5)],
+    [((429, {"RateLimit": '"api";r=0;t=7'}), 7), ((429, {"Retry-After": "3"}), 3), ((503, {}), 0.25)],
 )
 def test_a_busy_hub_is_tried_again_after_the_pause_that_it_asks_for(hub, monkeypatch, fault, pause):
     hub.repositories["lab/tiny"], hub.faults, pauses = named("tiny.gguf"), [fault], []

@@ -16,7 +16,7 @@ from test_remote_judges import Service
 
 from memory_index.base import NO_DEADLINE, Deadline
 from ranker import judges, storage
-from ranker.backends import patience
+from ranker.backends import circuit_breaker
 from ranker.backends.relay import AgentModel, Relay
 from ranker.hub.spec import Agent, catalogue, parameters_in, parse_spec
 from ranker.judges import Verdict, pace, remote
@@ -251,7 +251,7 @@ def timed(monkeypatch):
     """Asks the agent's model on a fake clock, and gives the state's tokens that it saw, or None if it was late."""
     clock = SimpleNamespace(now=0.0)
     monkeypatch.setattr(remote, "time", SimpleNamespace(perf_counter=lambda: clock.now))
-    monkeypatch.setattr(patience, "BRIEF_SECONDS", 300)
+    monkeypatch.setattr(circuit_breaker, "BRIEF_SECONDS", 300)
 
     def ask(state_tokens, wait=0, tokens_per_second=5000, seconds=30):
         def send(question):

@@ -45,7 +45,7 @@ def test_a_hook_still_reads_only_the_end_of_a_long_transcript(tmp_path):
     log = ClaudeTranscript().say(AIR)
     for _ in range(300):
         log.run("ls", "x" * 30_000)
-    steps = HOSTS["claude-code"].parse(json.loads(compaction_in(log.say(SEA).save(tmp_path / "t.jsonl")))).steps
+    steps = HOSTS["claude-code"].events.parse(json.loads(compaction_in(log.say(SEA).save(tmp_path / "t.jsonl")))).steps
     assert Conversation(list(steps)[:-1]).messages == 1
 
 
@@ -85,7 +85,7 @@ def test_whatever_becomes_of_earlier_entries_every_reader_gets_to_the_last_reque
         path.write_text("".join(json.dumps(entry) + "\n" for entry in log.entries))
 
         event = {"cwd": log.cwd, "kind": "cold", "branch": log.entries} | json.loads(compaction_in(path))
-        assert Conversation(HOSTS[host].parse(event).steps).state(Kind.COMPACTION).request == AIR, seed
+        assert Conversation(HOSTS[host].events.parse(event).steps).state(Kind.COMPACTION).request == AIR, seed
         assert Conversation(read_transcript(path, Run())).state(Kind.COLD).request == AIR, seed
         checkpoints_of("", read_transcript(path, Run()), Config())
         assert str(memory / "tabs.md") in {read.note for read in reads_of(Path.cwd(), Run())}, seed

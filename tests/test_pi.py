@@ -113,7 +113,7 @@ def test_the_latest_user_message_is_part_of_the_state_and_notes_in_the_kept_tail
     assert hinted(server.requests[-1]) == ["sea.md"]
 
 
-def test_it_stays_armed_for_three_messages(server):
+def test_it_tries_again_for_three_messages(server):
     with Pi(server) as pi:
         for text in ("hi", "thanks", AIR, SEA):
             pi.say(text)

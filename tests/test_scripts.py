@@ -28,7 +28,9 @@ def test_a_suite_is_built_from_the_users_unhinted_sessions_in_every_host(memory,
     printed = script("own_sessions.py", tmp_path / "suite", Path.cwd())
     cases = map(json.loads, (tmp_path / "suite/1-project/cases.jsonl").read_text().splitlines())
     assert [(case["named"], case["popular"]) for case in cases] == [([], ["air.md"])] * 5 + [(["sea.md"], [])]
-    assert all(word in printed for word in ("most-read", "bm25", "cascade", "junk"))
+    rows = [line.split() for line in printed.partition("Real sessions, all cases")[2].splitlines()[2:]]
+    ndcg = {row[0]: float(row[2]) for row in reversed(rows) if row[1:2] == ["all"]}
+    assert ndcg["random"] < ndcg["most-read"] < ndcg["bm25"] == ndcg["cascade"] == 1
 
 
 def test_a_short_run_of_seeded_faults_breaks_no_promise(real_models):

@@ -136,7 +136,9 @@ def test_the_opening_of_a_secret_may_fill_a_whole_state():
     openings = ["a", "aB3", " ", "password", 'password="', "token=", "key:", "://a:", "://a:b@", "sk-", "eyJ.", "\nA"]
     more = ["PASSWORD=", "password:\n", "token>", 'key", "', "password: sha-1-", "A_KEY=a.", "identified by "]
     for opening in (*openings, f"{rule}BEGIN PRIVATE KEY{rule}", "mysql ", " -u a", "Cookie: a=b; ", "Bearer ", *more):
-        assert redact(opening * (200_000 // len(opening)) + "\n\nThe end.").endswith("The end.")
+        secret = "ghp_" + "aB3x9Qz7" * 5
+        masked = redact(opening * (200_000 // len(opening)) + f"\n\nThe end holds {secret} too.")
+        assert masked.endswith(f"The end holds {MASK} too."), opening
 
 
 @given(st.lists(st.sampled_from([*ORDINARY.split(), *PROMPT.split(), *" \n\"'\\=:…"]) | st.text(max_size=3)))

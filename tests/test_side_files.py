@@ -38,9 +38,9 @@ from memory_index.index import Index
 from memory_index.sources import Sources
 from ranker import pipeline, storage
 from ranker.hook import jobs
-from ranker.hook.marks import ONLY_EXTRA, Mark
+from ranker.hook.session_state import ONLY_LATER_HINTS, SessionState
 from ranker.hook.supervisor import HintTask, Job
-from ranker.hosts.host import Outcome
+from ranker.hosts.events import Outcome
 from ranker.indexing import build_index
 from ranker.judges.policy import PATIENT
 from ranker.request import Request
@@ -133,7 +133,7 @@ def test_a_folder_in_place_of_any_side_file_stops_no_hint(memory, described, hom
 
 @pytest.mark.parametrize("junk", [b"\xff\0", b"9" * 5000, b"3\n\0\xff"])
 def test_junk_in_a_mark_or_a_memo_stops_no_hint(memory, junk):
-    Mark("s").set(3)
+    SessionState("s").set(3)
     (mark,) = storage.cache().glob("sessions/*.v1")
     mark.write_bytes(junk)
     storage.Memo(storage.cache(), "told").set("claude-code", 7)
@@ -144,7 +144,7 @@ def test_junk_in_a_mark_or_a_memo_stops_no_hint(memory, junk):
 
 
 def test_of_two_hooks_for_one_session_only_one_is_at_work(memory):
-    with Mark("s").claim(time.perf_counter()) as is_first:
+    with SessionState("s").claim(time.perf_counter()) as is_first:
         assert is_first
         assert hook_prompt(AIR, session_id="s") == {}
         assert hook_prompt(AIR, session_id="another")
@@ -161,15 +161,15 @@ def test_of_two_installs_the_slower_does_not_handle_the_event_again(memory, tmp_
         "later message": hook_event("UserPromptSubmit", prompt=AIR),
     }[moment]
     set_value("later_hints", [json.dumps(moment == "later message")])
-    Mark("../s").set(ONLY_EXTRA if moment == "later message" else 3)
+    SessionState("../s").set(ONLY_LATER_HINTS if moment == "later message" else 3)
     held_up = "import os, ranker.cli; print(flush=True); os.read(0, 1); ranker.cli.main()"
     command = [sys.executable, "-c", held_up, "hook", host]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as slower:
         slower.stdout.readline()
         memhint("hook", host, stdin=event)
-        left = Mark("../s").get()
+        left = SessionState("../s").get()
         assert slower.communicate(f" {event}")[0] == ""
-    assert (len(recorded()), Mark("../s").get()) == (1, left)
+    assert (len(recorded()), SessionState("../s").get()) == (1, left)
     memhint("hook", host, stdin=event)  # the next event, however alike
     assert len(recorded()) == 2
 
@@ -191,7 +191,7 @@ def test_a_disk_that_fills_neither_repeats_the_hint_nor_loses_it(memory, host, f
 
 
 def test_where_a_mark_cannot_change_at_all_the_transcript_tells_of_the_hint(memory, tmp_path):
-    Mark("../s").set(3)
+    SessionState("../s").set(3)
     refuse = (
         "import os, sys, ranker.cli\n"
         "def refuse(event, about):\n"

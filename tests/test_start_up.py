@@ -14,10 +14,10 @@ from ranker.cli import _hook_arguments
 from ranker.cli.app import build_app
 from ranker.folders import find_sources
 from ranker.hook.child import MAY_FORK
-from ranker.hook.marks import Mark
+from ranker.hook.session_state import SessionState
 from ranker.records.tuning import adopt
 from ranker.settings.config import load_settings
-from ranker.tuning import JudgeWeights, Proof, Tuning
+from ranker.tuning import JudgeEvaluation, JudgeWeights, Tuning
 
 # Notes what each Python process imports from its start, since a worker is killed before its end.
 SPY = """
@@ -45,7 +45,7 @@ def test_a_prompt_that_needs_no_hint_imports_only_a_little_of_the_standard_libra
     assert (reply, worker) == ("", set())
     own = {name for name in hook if name.partition(".")[0] not in (*sys.stdlib_module_names, "org")}
     assert own - {"ranker", "usercustomize"} == {
-        *("ranker.cli", "ranker.stdin", "ranker.hook", "ranker.hook.entry", "ranker.hook.marks")
+        *("ranker.cli", "ranker.stdin", "ranker.hook", "ranker.hook.entry", "ranker.hook.session_state")
     }
     assert not hook & {"typing", "dataclasses", "subprocess", "tempfile", "sqlite3", "logging"}
 
@@ -55,7 +55,10 @@ def test_a_hint_imports_only_what_it_needs_whatever_the_user_has_stored(examples
     prompt = (EXAMPLES / "first-message.txt").read_text()
     flags = ("--memory", examples, "--judge", "none") * has_flags
     write(home, {"descriptions.json": '[{"path": "deploys.md", "description": "How to ship"}]'})
-    adopt(find_sources(load_settings()), Tuning(often=1, proofs={"big": Proof(JudgeWeights(1, 1, 1, 1), 0, 0, 0, 9)}))
+    adopt(
+        find_sources(load_settings()),
+        Tuning(often=1, proofs={"big": JudgeEvaluation(JudgeWeights(1, 1, 1, 1), 0, 0, 0, 9)}),
+    )
     memhint("index")
     hook_prompt(prompt, session_id="first")
     memhint("feedback", "--wrong", "deploys.md")
@@ -128,7 +131,7 @@ def test_marks_lie_in_the_cache(monkeypatch, variables):
         monkeypatch.delenv(name, raising=False)
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    assert Mark("s")._path.parent.parent == storage.cache()
+    assert SessionState("s")._path.parent.parent == storage.cache()
 
 
 def test_an_unknown_host_is_named_and_blocks_nothing():

@@ -1,6 +1,5 @@
 """`status`, and what it and `log` say the agent did with a hint."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -8,18 +7,16 @@ from agents import AIR, SEA
 from helpers import hook_prompt, loopback_server, memhint, memhint_json, on_a_terminal, recorded, write
 from rich.cells import cell_len
 from transcripts import HOSTS, START, TODAY, ClaudeTranscript, PiTranscript, habit, keep
-from typer.testing import CliRunner
 
-from ranker.cli.app import build_app
 from ranker.folders import find_sources
-from ranker.hosts.host import Finding
+from ranker.health.survey import Finding
 from ranker.hub.fetch import cached_path
 from ranker.hub.spec import catalogue
 from ranker.records import history
 from ranker.records.tuning import adopt
 from ranker.settings.config import load_settings
 from ranker.settings.edit import set_value
-from ranker.tuning import Proof, Tuning
+from ranker.tuning import JudgeEvaluation, Tuning
 
 
 def record(day, *notes, second=0, **fields):
@@ -171,7 +168,7 @@ def test_it_contacts_no_server_downloads_nothing_and_loads_no_judge(installed, h
 def test_a_judge_that_was_switched_off_asks_for_another(installed):
     name = "big at http://127.0.0.1:9"
     set_value("judge", ["http://127.0.0.1:9"])
-    adopt(find_sources(load_settings()), Tuning(proofs={name: Proof(None, 0, -0.1, 0.1, 30)}))
+    adopt(find_sources(load_settings()), Tuning(proofs={name: JudgeEvaluation(None, 0, -0.1, 0.1, 30)}))
     record(1, problem=f"No judge ran: {name} is switched off.")
     assert "switched off on your sessions" in memhint("status").stdout
     assert step() == "choose_judge"
@@ -221,14 +218,23 @@ def test_long_names_neither_wrap_nor_reach_the_terminal_raw(crowded, command):
 def test_four_hosts_with_long_findings_still_fit_one_screen(crowded, monkeypatch):
     story = f"/{'deep/' * 30}settings.json " + "is not as it should be.\n" * 20
     findings = [
-        Finding(host, status, f"{story} Run: memhint install {host}")
+        Finding(host, status, f"{story} Run: memhint install {host}", "fix_host" if status == "problem" else None)
         for host in ("pi", "claude-code", "codex", "opencode")
         for status in ("ok", "note", "ok" if host == "pi" else "problem")
     ]
-    monkeypatch.setattr("ranker.cli.standing.check_hosts", lambda settings: findings)
-    lines = CliRunner().invoke(build_app("status"), ["status"]).stdout.splitlines()
+    monkeypatch.setattr("ranker.health._host", lambda host, _: [one for one in findings if one.topic == host.name])
+    lines = memhint("status").stdout.splitlines()
     assert len(lines) < 24
     assert max(map(cell_len, lines)) <= 80
     assert "Hosts    claude-code (problem), codex (problem), opencode (problem), pi (note)" in lines
     assert (lines[0], lines[-1]) == ("memhint has a problem.", "  memhint install claude-code")
-    assert len(json.loads(CliRunner().invoke(build_app("status"), ["status", "--json"]).stdout)["hosts"]) == 12
+    assert len(memhint_json("status")["hosts"]) == 12
+
+
+@pytest.mark.parametrize("is_hinted", [False, True])
+def test_ten_runs_without_a_hint_or_without_a_read_are_worth_a_look(installed, is_hinted):
+    for day in range(10):
+        assert day != 9 or step() is None
+        record(day, *[installed / "air.md"] * is_hinted)
+        keep(PiTranscript(day).say(AIR).say("Done.", "assistant"))
+    assert step() == "review_hints"

@@ -16,7 +16,7 @@ from memory_index.base import Run
 from ranker import storage
 from ranker.context import reads_of
 from ranker.evaluate.suite import load_suite
-from ranker.occasions import TRIES, Occasion, Watch
+from ranker.occasions import TRIES, HintBudget, Occasion
 from ranker.settings.config import Config, Strategy
 from ranker.settings.edit import set_value
 from ranker.state import Kind
@@ -28,11 +28,11 @@ SUBAGENT, FORK = Subagent("a", "s"), Subagent("a", "s", is_fork=True)
 
 def occasions(events, subagent=None, **settings):
     """`c` is a compaction. A message meets silence (`.`), a doubtful hint (`?`), a sure one (`!`) or a fault (`x`)."""
-    watch, config, found = Watch(subagent=subagent), Config(**settings), []
+    watch, config, found = HintBudget(subagent=subagent), Config(**settings), []
     for event in events:
-        occasion, watch = watch.meet(Kind.COMPACTION if event == "c" else Kind.COLD, config)
+        occasion, watch = watch.on_event(Kind.COMPACTION if event == "c" else Kind.COLD, config)
         if occasion:
-            watch = watch.after(["note"] * (event in "?!"), event == "!", event == "x", config)
+            watch = watch.on_ranking(["note"] * (event in "?!"), event == "!", event == "x", config)
         found.append(occasion)
     return found
 

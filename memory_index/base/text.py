@@ -57,6 +57,10 @@ def one_line(text: str, limit: int) -> str:
     return line[: cut if cut > 0 and not is_unspaced else limit - 1].rstrip(" ,;:…") + "…"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def opening_and_end(text: str, size: int) -> str:
     """Shorten to about `size` bytes. The opening states the goal and the end is the newest work, so the middle goes."""
     data = text.encode(errors="replace")

@@ -81,7 +81,8 @@ def entries_in(text: str) -> Iterator[tuple[int, int, str]]:
     """Yield the entries of a list, or the rows of a table, each after its first and last line from 0."""
     starts, ends = zip(*((cut.end(), cut.start()) for cut in _ENTRY_START.finditer(f"\n\n{text}\n\n")), strict=True)
     for start, end in zip(starts, ends[1:], strict=False):
-        if _ENTRY.match(entry := text[start - 2 : end - 2]) or "\n§\n" in text:
+        entry = text[start - 2 : end - 2]
+        if _ENTRY.match(entry) or "\n§\n" in text:
             first = text.count("\n", 0, start - 2)
             yield first, first + entry.count("\n"), entry
 
@@ -127,7 +128,8 @@ def _paragraphs(text: str) -> Iterator[str]:
         lines = paragraph.strip("\n").split("\n")
         start = next((at for at, line in enumerate(lines) if not _NO_PROSE.match(line[:200])), len(lines))
         is_call_out = start and lines[0].lstrip().startswith(">")
-        if len((prose := "\n".join(lines[start:])).encode()) >= _SHORTEST_PROSE and not is_call_out:
+        prose = "\n".join(lines[start:])
+        if len(prose.encode()) >= _SHORTEST_PROSE and not is_call_out:
             yield prose
 
 
@@ -148,7 +150,8 @@ def _ends(line: str, pattern: re.Pattern[str]) -> Iterator[int]:
         said = line[start : found.end()]
         is_open = said.count("(") > said.count(")") or _ABBREVIATION.search(said[-12:])
         if found.end() > _SHORTEST_SENTENCE and not is_open:
-            yield (start := found.end())
+            start = found.end()
+            yield start
 
 
 def _labelled(fields: Fields, text: str) -> str:

@@ -41,6 +41,7 @@ def searched_value(key: str, value: str) -> str:
 
 def without_ids(text: str) -> str:
     def searched(line: re.Match[str]) -> str:
-        return line[0] if (value := searched_value(line[2], line[3])) == line[3] else value
+        value = searched_value(line[2], line[3])
+        return line[0] if value == line[3] else value
 
     return _FIELD_LINE.sub(searched, text)

@@ -46,7 +46,8 @@ def build_note(
     """Parse a note, or raise an error that says why it is skipped. `name` is its path inside its folder."""
     # A listing line counts for the note that it lists, so a table of contents cannot crowd that note out.
     listing, last_line = set(context.listing_lines), len(lines) - (not lines[-1])
-    written, lines = lines, ["" if number in listing else line for number, line in enumerate(lines)]
+    written = lines
+    lines = ["" if number in listing else line for number, line in enumerate(lines)]
     fields, body_start = split_front_matter(lines)
     prose = read_prose(lines, body_start, is_mdx=name.suffix.lower() == ".mdx")
     if len(prose.headings) > MAX_NOTE_HEADINGS:

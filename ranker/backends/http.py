@@ -4,27 +4,25 @@ import json
 import os
 import re
 import threading
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from memory_index.base import Deadline
-from ranker.backends.patience import Patience
+from ranker.backends.circuit_breaker import CircuitBreaker
 from ranker.backends.replies import REFUSAL_CHARACTERS, explain
 from ranker.errors import ModelError, OutOfTimeError
 from ranker.hub.spec import CHAT, GENERAL_KEY, Server
 from ranker.llama.model import chat_messages
 
+if TYPE_CHECKING:
+    from httpx2 import Response
+
 T = TypeVar("T")
 
 # A service's own key goes to that service alone.
 _SERVICE_KEYS = {"api.typesafe.ai": "TYPESAFE_API_KEY", "openrouter.ai": "OPENROUTER_API_KEY"}
-_RETRIES = 2
-_FIRST_PAUSE_SECONDS = 0.25
-_LONGEST_PAUSE_SECONDS = 10
 _CONNECT_SECONDS = 5
 MAX_REPLY_BYTES = 8 * 2**20
 _THINKING_TOKENS = 1500
@@ -47,13 +45,6 @@ class RefusedError(ModelError):
         self.body = body
 
 
-@dataclass(frozen=True)
-class _Reply:
-    status_code: int
-    headers: Mapping[str, str]
-    content: bytes
-
-
 def key_for(host: str) -> tuple[str, str]:
     """Name the variable that holds a host's key, and read the key."""
     name = _SERVICE_KEYS.get(host, GENERAL_KEY)
@@ -68,7 +59,7 @@ class Connection:
         self._key_name, self._key = key_for(server.host)
         if not (self._key.isascii() and self._key.isprintable()):
             raise ModelError(f"{self._key_name} holds characters that no key has.")
-        self._patience: dict[str, Patience] = {}
+        self._breakers: dict[str, CircuitBreaker] = {}
         headers = {"Accept-Encoding": "gzip"} | ({"Authorization": f"Bearer {self._key}"} if self._key else {})
         use_proxy = not server.is_local  # what is meant for this machine must not go out
         self._client = network.open_client(server.origin, use_proxy, headers=headers, auth=server.login)
@@ -78,31 +69,28 @@ class Connection:
 
     def ask(self, path: str, deadline: Deadline, body: object = None, query: dict[str, str] | None = None) -> Any:
         """POST the body, or GET without one. A busy server is tried again, if the deadline has room for its pause."""
-        for attempt in range(_RETRIES + 1):
-            reply = self._send(path, deadline, body, query)
-            pause = _pause(reply, attempt)
-            if pause is None or attempt == _RETRIES or pause >= min(deadline.remaining, _LONGEST_PAUSE_SECONDS):
-                break
-            time.sleep(pause)
-        if not 200 <= reply.status_code < 300:
+        from ranker.network import with_retries
+
+        reply = with_retries(lambda: self._send(path, deadline, body, query), deadline)
+        if not reply.is_success:
             raise self._refusal(reply)
         try:
             return json.loads(reply.content)
         except (ValueError, RecursionError):
             raise RefusedError(f"{self.server.origin}{path} did not answer in JSON.", 200, "") from None
 
-    def _send(self, path: str, deadline: Deadline, body: object, query: dict[str, str] | None) -> _Reply:
+    def _send(self, path: str, deadline: Deadline, body: object, query: dict[str, str] | None) -> "Response":
         import httpx2
 
-        def request(ends: Deadline) -> _Reply:
+        def request(ends: Deadline) -> "Response":
             # A server may close a kept connection just as it is used again, as a llama.cpp router often does.
             with suppress(httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError):
                 return self._exchange(path, ends, body, query)
             return self._exchange(path, ends, body, query)
 
-        if path not in self._patience:
-            self._patience[path] = Patience(self.server.origin, f"{path} {self.server.model}")
-        with self._patience[path].waiting(deadline) as seconds:
+        if path not in self._breakers:
+            self._breakers[path] = CircuitBreaker(self.server.origin, f"{path} {self.server.model}")
+        with self._breakers[path].waiting(deadline) as seconds:
             try:
                 # httpx2 limits each read, not their sum, so a server that drips bytes would outlast the deadline.
                 return _in_background(lambda: request(Deadline.after(seconds))).result(seconds)
@@ -113,12 +101,13 @@ class Connection:
                 why = error if isinstance(error, httpx2.ConnectError | httpx2.ProxyError) else type(error).__name__
                 raise ModelError(f"No connection to {self.server.origin} ({why}).") from None
 
-    def _exchange(self, path: str, ends: Deadline, body: object, query: dict[str, str] | None) -> _Reply:
+    def _exchange(self, path: str, ends: Deadline, body: object, query: dict[str, str] | None) -> "Response":
         import httpx2
 
         if not (seconds := ends.remaining):
             raise TimeoutError
-        timeout, content = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)), bytearray()
+        timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
+        content = bytearray()
         method = "GET" if body is None else "POST"
         with self._client.stream(method, path, json=body, params=query, timeout=timeout) as reply:
             # Packed twice, or more tightly, a single read could unpack to gigabytes.
@@ -130,23 +119,15 @@ class Connection:
                 if ends.passed:  # nobody waits for it any more
                     raise TimeoutError
                 content += chunk
-            return _Reply(reply.status_code, reply.headers, bytes(content))
+            reply.headers.pop("content-encoding", None)  # it is unpacked by now
+            return httpx2.Response(reply.status_code, headers=reply.headers, content=bytes(content))
 
-    def _refusal(self, reply: _Reply) -> RefusedError:
+    def _refusal(self, reply: "Response") -> RefusedError:
         body = reply.content[:REFUSAL_CHARACTERS].decode(errors="replace")
         body = body.replace(self._key, "[key]") if self._key else body
         status = reply.status_code
         said = explain(body, _ADVICE.get(status, "").format(key=self._key_name))
         return RefusedError(f"{self.server.origin} answered {status}. {said}".strip(), status, body)
-
-
-def _pause(reply: _Reply, attempt: int) -> float | None:
-    if reply.status_code not in (408, 429) and (reply.status_code < 500 or reply.status_code == 501):
-        return None
-    for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        with suppress(KeyError, ValueError):
-            return max(0.0, float(reply.headers[header]) * unit)
-    return _FIRST_PAUSE_SECONDS * 2.0**attempt
 
 
 def _in_background(work: Callable[[], T]) -> Future[T]:

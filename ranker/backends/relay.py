@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from memory_index.base import Deadline
-from ranker.backends.patience import Patience
+from ranker.backends.circuit_breaker import CircuitBreaker
 from ranker.backends.replies import Completion, explain
 from ranker.errors import ModelError
 from ranker.hub.spec import Server, parse_spec
@@ -41,22 +41,23 @@ class Relay:
     send: Callable[[dict[str, Any]], None]
     replies: "queue.Queue[dict[str, Any]]" = field(default_factory=queue.Queue)
     _asked: int = 0
-    _patience: dict[str, Patience] = field(default_factory=dict)  # by model
+    _breakers: dict[str, CircuitBreaker] = field(default_factory=dict)  # by model
 
     def complete(self, model: str, prompt: str, max_tokens: int, deadline: Deadline) -> Completion:
         self._asked += 1
         provider = self.model.provider
         question = {"id": self._asked, "prompt": prompt, "model": model, "max_tokens": max_tokens}
-        if model not in self._patience:
-            self._patience[model] = Patience(provider, model)
-        with self._patience[model].waiting(deadline) as seconds:
+        if model not in self._breakers:
+            self._breakers[model] = CircuitBreaker(provider, model)
+        with self._breakers[model].waiting(deadline) as seconds:
             self.send(question | {"seconds": seconds})
             reply = self._reply(Deadline.after(seconds))
         if "error" not in reply:
             return Completion(
                 str(reply.get("text") or ""), int(reply.get("tokens") or 0), bool(reply.get("is_cut_off"))
             )
-        is_refused = re.search(r"\b40[13]\b", error := str(reply["error"]))
+        error = str(reply["error"])
+        is_refused = re.search(r"\b40[13]\b", error)
         instead = "it refused the credentials" if is_refused else None
         raise ModelError(f"{provider} failed: {explain(error, instead)}")
 

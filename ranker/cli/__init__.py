@@ -45,7 +45,7 @@ def _run(words: list[str]) -> None:
         from ranker.cli.app import build_app
 
         if words and not {"hook", "--dry-run", "--help", "-h", "--version"} & set(words):
-            _migrate(is_in_a_hurry=words[0] in ("rank", "hint", "mcp"))
+            _migrate(has_deadline=words[0] in ("rank", "hint", "mcp"))
         build_app("".join(words[:1]))(prog_name="memhint")
 
 
@@ -62,9 +62,11 @@ def _hook_arguments(words: list[str]) -> tuple[str, list[str], str | None] | Non
     return (hosts[0], memory, judges[-1] if judges else None) if len(hosts) == 1 else None
 
 
-def _migrate(is_in_a_hurry: bool) -> None:
+def _migrate(has_deadline: bool) -> None:
     from memory_index.base import Deadline
     from ranker.cli.streams import warn
     from ranker.storage import versioned
 
-    warn(filter(None, [versioned.migrate(Deadline.after(versioned.SECONDS_IN_A_HURRY if is_in_a_hurry else None))]))
+    deadline = Deadline.after(versioned.SECONDS_UNDER_A_DEADLINE if has_deadline else None)
+    if warning := versioned.migrate(deadline):
+        warn([warning])

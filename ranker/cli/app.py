@@ -21,12 +21,12 @@ _GROUPS = {
         "tune": ("tune.tune", "Fit the ranking to your sessions, and measure your judge."),
     },
     "Setup and repair": {
-        "doctor": ("doctor.doctor", "Try everything that a hint needs, and name each fix."),
+        "doctor": ("status.doctor", "Try everything that a hint needs, and name each fix."),
         "config": ("config.app", "Show or change settings."),
         "models": ("models.app", "List, download and check models."),
         "index": ("index.index", "Build or refresh the index."),
         "watch": ("index.watch", "Keep the index current while notes change."),
-        "uninstall": ("install.uninstall", "Remove memhint from your agents."),
+        "uninstall": ("uninstall.uninstall", "Remove memhint from your agents."),
     },
     "For agents and scripts": {
         "hint": ("rank.hint", "Print the hint for a message or a summary, or nothing."),

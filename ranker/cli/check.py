@@ -7,11 +7,12 @@ from typing import Annotated
 import typer
 
 from memory_index.base import UsageError
+from memory_index.base.text import counted
 from memory_index.sources import Sources
 from ranker import like, pipeline
 from ranker.check import Checked, Finding, check
 from ranker.cli.options import Json, Memory
-from ranker.cli.streams import counted, print_json, print_table, short_path, tell, terminal_width
+from ranker.cli.streams import print_json, print_table, short_path, tell, terminal_width, wrapped
 from ranker.cli.work import working
 from ranker.folders import find_sources
 from ranker.judges.policy import PATIENT
@@ -62,7 +63,8 @@ def check_notes(
 
 def _print_findings(found: Checked, everything: bool) -> None:
     kinds = {kind: list(own) for kind, own in groupby(found.findings, lambda finding: finding.kind)}
-    faulty, notes = len({finding.path for finding in found.findings}), counted(found.notes, "note")
+    faulty = len({finding.path for finding in found.findings})
+    notes = counted(found.notes, "note")
     tell(
         f"{counted(len(found.findings), 'thing')} to mend, in {faulty:,} of {notes}."
         if kinds
@@ -87,7 +89,7 @@ def _print_rows(findings: list[Finding], is_whole: bool) -> None:
     width = None if is_whole else terminal_width()
     for one in findings:
         place = short_path(f"{one.path}:{one.line}", width and width // 3)
-        print_table([("", f"{place} {one.message}")], width=width, most_lines=1)
+        print(" ", *wrapped(f"{place} {one.message}", width and width - 2, most_lines=1))
 
 
 def _print_like(text: str, sources: Sources, settings: Settings, as_json: bool) -> None:

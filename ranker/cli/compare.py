@@ -43,7 +43,8 @@ def compare(
     settings = _settings(then, judge, changes or [])
     sources = find_sources(settings, memory or [Path(folder) for folder in then.folders])
     state = then.state or replace(state_of(then.text, then.kind), visible=frozenset(then.in_context))
-    caller, tuning = Caller(then.agent_is_waiting, may_download=True), TypeAdapter(Tuning).validate_python(then.tuning)
+    caller = Caller(then.agent_is_waiting, may_download=True)
+    tuning = TypeAdapter(Tuning).validate_python(then.tuning)
     request = Request(state, sources, caller, then.top, tuning=tuning, asked_at=then.asked_at, past=then.past)
     request = replace(request, occasion=then.occasion)
     with working(settings.config) as (workspace, run):

@@ -14,10 +14,11 @@ from memory_index.database import delete_outdated
 from memory_index.hiding import Hiding
 from memory_index.sources import idle_patterns
 from ranker import storage
-from ranker.cli.folders import Scoped, advice_on_memory, missing, place_of, scoped, stop_skipping
+from ranker.cli.folders import Scoped, missing, place_of, scoped, stop_skipping
 from ranker.cli.options import Json, durable_spec
 from ranker.cli.streams import print_json, print_table, say, warn
 from ranker.folders import find_sources
+from ranker.folders.advice import advice_on_memory
 from ranker.hook import background
 from ranker.hub.spec import require_model
 from ranker.settings.config import (
@@ -83,7 +84,8 @@ def set_(
     words, checkout = values or [], find_checkout(Path.cwd())
     changes: Scoped = []
     if key in FOLDER_KEYS:
-        warn(missing(paths := [Path(word) for word in words]))
+        paths = [Path(word) for word in words]
+        warn(missing(paths))
         changes = scoped(key, paths, checkout, project)
     elif key in HIDING_KEYS:
         words = [str(absolute(word)) if word.startswith("../") else word for word in words]

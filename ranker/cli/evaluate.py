@@ -1,18 +1,18 @@
 """`memhint eval`."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from memory_index.base import MemhintError, UsageError
-from memory_index.base.text import printable
+from memory_index.base.text import counted, printable
 from memory_index.sources import is_note_name
 from ranker import storage
 from ranker.cli.options import Html, Json
-from ranker.cli.streams import print_json, print_table
+from ranker.cli.streams import print_json, print_result, print_table, table
 from ranker.cli.work import working
 from ranker.evaluate import page
 from ranker.evaluate.metrics import interval
@@ -82,7 +82,7 @@ def evaluate(
     if moments:
         arms = moment_measures(comparison)
         report = {"moments": len(comparison.cases), "arms": arms, "warnings": run.warnings}
-        print_json(report) if as_json else _print_moments(arms)
+        print_result(report, "\n".join(_moment_lines(arms)), as_json)
         return
     figures = comparison.figures(against)
     if measures := session_measures(comparison):
@@ -106,8 +106,8 @@ def _write_rankings(
     with working(config) as (workspace, run):
         lines = rankings(workspace, collections, weights, run)
     storage.write_atomically(path, "".join(json.dumps(line) + "\n" for line in lines))
-    said = f"Wrote the rankings of {len(lines)} {'moments' if moments else 'cases'} to {printable(str(path))}."
-    print_json({"cases": len(lines), "warnings": run.warnings}) if as_json else print(said)
+    said = f"Wrote the rankings of {counted(len(lines), 'moment' if moments else 'case')} to {printable(str(path))}."
+    print_result({"cases": len(lines), "warnings": run.warnings}, said, as_json)
 
 
 def _print_sessions(measures: dict[str, Any]) -> None:
@@ -121,15 +121,15 @@ def _print_sessions(measures: dict[str, Any]) -> None:
         print()
 
 
-def _print_moments(arms: dict[str, Any]) -> None:
+def _moment_lines(arms: dict[str, Any]) -> Iterator[str]:
     for part in next(iter(arms.values())):
-        print(f"Moments, {printable(part)}: 95% intervals from resampling sessions")
+        yield f"Moments, {printable(part)}: 95% intervals from resampling sessions"
         rows = [["arm", *MOMENT_MEASURES, "score/precision, in thirds"]]
         for arm, parts in arms.items():
             thirds = " ".join("{score:.2f}/{precision:.2f}".format_map(third) for third in parts[part]["thirds"])
             rows.append([arm, *_cells(parts[part], MOMENT_MEASURES), thirds or "-"])
-        print_table(rows, numbers_from=1)
-        print()
+        yield from table(rows, numbers_from=1)
+        yield ""
 
 
 def _cells(figures: dict[str, Any], names: tuple[str, ...]) -> list[str]:
@@ -144,7 +144,7 @@ def print_report(arms: dict[str, Any], against: str) -> None:
         _print_figures(figures, against)
     for name, arm in arms.items():
         if arm["fell_back"]:
-            print_table([(f"{name} fell back on {arm['fell_back']} cases, which are not scored.",)])
+            print(printable(f"Not scored: {name} fell back on {counted(arm['fell_back'], 'case')}."))
 
 
 def _print_figures(arms: dict[str, Any], against: str) -> None:

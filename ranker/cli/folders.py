@@ -1,4 +1,4 @@
-"""The folders' part of `install`, `config` and `doctor`: offering them, saving them, and advice on them."""
+"""The folders' part of `install` and `config`: offering them, and saving them."""
 
 import os
 import re
@@ -9,18 +9,17 @@ from pathlib import Path
 
 import typer
 
-from memory_index.base.text import absolute
-from memory_index.sources import base_of
+from memory_index.base.text import absolute, counted
 from ranker.cli.streams import print_table, tell
-from ranker.folders import Finder, Folder, matches
+from ranker.folders import Finder, matches
 from ranker.folders.offers import Offer, offers
-from ranker.folders.places import has_notes
 from ranker.hosts.host import Host
 from ranker.settings.config import Settings, user_file
 from ranker.settings.edit import saved_list, set_value, was_implied
-from ranker.settings.project import Checkout, find_checkout
+from ranker.settings.project import Checkout
 
-_SHOWN_OFFERS = 20
+_SHOWN_OFFERS, _TABLE_ROWS = 20, 5
+_TICK = " [x]"
 Scoped = list[tuple[list[str], Checkout | None]]  # a setting's values, for a project or for all
 
 
@@ -65,11 +64,14 @@ def offer_folders(host: Host, settings: Settings) -> None:
     tell("This project has other Markdown. A folder that past sessions read from is ticked, and is in.")
     rows = [
         (f"{at:3} [{'x' if one.is_in else ' '}]", one.name, str(one.notes), str(one.sessions))
-        for at, one in enumerate(shown, 1)
+        for at, one in enumerate(shown[:_TABLE_ROWS], 1)
     ]
     print_table([("", "Folder", "Notes", "Sessions"), *rows], numbers_from=2)
+    if smaller := list(enumerate(shown, 1))[_TABLE_ROWS:]:
+        tell(f"Also: {'; '.join(f'{at}{_TICK * one.is_in} {one.name}' for at, one in smaller)}")
     if rest:
-        tell(f"There are {len(rest)} smaller ones, with {sum(one.notes for one in rest)} notes in all.")
+        notes = counted(sum(one.notes for one in rest), "note")
+        tell(f"Not listed: {counted(len(rest), 'smaller folder')}, with {notes} in all.")
     if sys.stdin and sys.stdin.isatty():
         _save([shown[number - 1] for number in _ask(len(shown))], settings.checkout)
     elif others := [one.name for one in shown if not one.is_in]:
@@ -102,28 +104,3 @@ def stop_skipping(paths: list[Path], checkout: Checkout) -> None:
     before = saved_list("skip_memory", checkout)
     if (kept := [name for name in before if checkout.locate(name) not in map(absolute, paths)]) != before:
         set_value("skip_memory", kept, checkout)
-
-
-def advice_on_memory(settings: Settings) -> Iterator[str]:
-    """Say what the setting `memory` costs here."""
-    if not settings.config.memory:
-        return
-    finder = Finder(settings)
-    named = [folder.path for folder in finder.folders()]
-    found = (folder.path for folder in finder.agents_own() if has_notes(folder.path))
-    if dropped := [str(path) for path in found if not any(map(path.is_relative_to, named))]:
-        yield (
-            f"`memory` replaces the folders that are found, so these are not read: {', '.join(dropped)}. "
-            "To keep them, name your folders in `add_memory` instead, as `memhint install --add-memory` does."
-        )
-    if settings.origins.get("memory") == str(user_file()):
-        for path in named:
-            if (other := find_checkout(path)).owns(path) and other.repository != settings.checkout.repository:
-                yield f"{path} lies in another project. If it is that one's alone, save it there with --project."
-
-
-def advice_on_permissions(host: Host, settings: Settings, folders: list[Folder]) -> str | None:
-    paths = [base_of(folder.path) for folder in folders]
-    return host.permission_advice(
-        settings.checkout, [path if path.is_dir() else path.parent for path in paths if path.exists()]
-    )

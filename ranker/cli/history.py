@@ -10,20 +10,33 @@ from typing import Annotated, Any
 import typer
 
 from memory_index.base import MemhintError, Run, UsageError
-from memory_index.base.text import one_line
+from memory_index.base.text import counted, one_line, printable
 from memory_index.sources import Sources, base_of, is_note_name
 from ranker import context, storage
 from ranker.cli.options import Json
-from ranker.cli.runs import outcome_of, run_table
-from ranker.cli.streams import print_json, print_table, print_text, short_path, terminal_width, warn
+from ranker.cli.runs import message_of, outcome_of, run_table
+from ranker.cli.streams import (
+    print_indented,
+    print_json,
+    print_result,
+    print_table,
+    print_text,
+    short_path,
+    table,
+    terminal_width,
+    warn,
+    wrapped,
+)
 from ranker.evaluate.uptake import notes_read_after
 from ranker.folders.lookup import locate_note
 from ranker.records import debug, history
 from ranker.records.history import HookRun
+from ranker.scoring.explain import Reason
 from ranker.settings.project import project_root
 
 _LISTED_RUNS = 20
 _BESIDE_A_PATH = len("hinted, not read  0.00  ")
+_INDENT = 4
 _RUN_HELP = "A run's number in the list, where 1 is the last, or its id."
 
 
@@ -31,27 +44,31 @@ def log(
     run: Annotated[str | None, typer.Argument(help=_RUN_HELP)] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every run of every project.")] = False,
     clear: Annotated[bool, typer.Option("--clear", help="Delete all runs, feedback, bundles and context.")] = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Say why that run ranked as it did.")] = False,
     as_json: Json = False,
 ) -> None:
     """List this project's last hook runs, and whether the agent read the notes that they hinted. Or show one.
 
     \b
       memhint log
-      memhint log 1
+      memhint log 1 --explain
     """
 
     if clear:
-        if run:
+        if run or explain:
             raise UsageError("--clear deletes every run, so it takes no single one.")
         with ExitStack() as even_after_a_failure:
             even_after_a_failure.callback(context.forget)
             even_after_a_failure.callback(storage.delete_folder, debug.folder())
             deleted = history.clear()
-        print_json({"deleted": deleted}) if as_json else print(f"Deleted {deleted} entries, and any debug bundles.")
-    elif run:
-        found = _find(run, everything)
+        print_result({"deleted": deleted}, f"Deleted {counted(deleted, 'record')}, and any debug bundles.", as_json)
+    elif run or explain:
+        found = _find(run or "1", everything)
         read = notes_read_after([found]).get(found.id)
-        print_json(asdict(found) | {"read": read}) if as_json else _print_run(found, read)
+        if as_json:
+            print_json(asdict(found) | {"read": read})
+        else:
+            _print_run(found, read, explain)
     else:
         _list(_runs(everything, _LISTED_RUNS), everything, as_json)
 
@@ -61,9 +78,15 @@ def _list(runs: list[HookRun], everything: bool, as_json: bool) -> None:
     if as_json:
         print_json({"runs": [asdict(one) | {"read": read.get(one.id)} for one in runs]})
     elif runs:
-        print("\n".join(run_table(runs, read, terminal_width())))
+        width = terminal_width()
+        head, *lines = run_table(runs, read, width)
+        print(head)
+        for run, line in zip(runs, lines, strict=True):
+            print(line)
+            if width and (message := message_of(run)):
+                print("  ", *wrapped(f'"{message}"', width - 3, most_lines=1))
         print("\nRead: how many of the hinted notes the agent then opened; ? if that is unknown.")
-        print(f"For one run in full: memhint log 1{' --all' * everything}")
+        print(f"For one run in full: memhint log 1 --explain{' --all' * everything}")
     else:
         print("No hook run is recorded" + ("." if everything else " for this project. --all lists every project's."))
 
@@ -87,7 +110,7 @@ def feedback(
     if both := set(good) & set(bad):
         raise UsageError(f"{both.pop()} cannot be both wrong and wanted.")
     said = history.add_feedback(found, good, bad)
-    print(f'Saved for the run of {found.time}, "{one_line(found.state[-200:], 60)}":')
+    print(f'Saved for the run of {found.time}, "{message_of(found)}":')
     print_table([*(("  wanted", path) for path in said.wanted), *(("  wrong", path) for path in said.wrong)])
 
 
@@ -103,7 +126,7 @@ def _find(name: str, everything: bool) -> HookRun:
     runs = _runs(everything or not name.isdecimal(), None)
     found = next((run for number, run in enumerate(runs, 1) if name in (str(number), run.id)), None)
     if found is None:
-        raise MemhintError(f"There is no run {name}: {len(runs)} are recorded. See: memhint log")
+        raise MemhintError(f"There is no run {name}: the log has {counted(len(runs), 'run')}. See: memhint log")
     return found
 
 
@@ -111,12 +134,14 @@ def _note(name: str, run: HookRun) -> str:
     places = tuple(place for place in map(Path, run.folders) if os.path.exists(base_of(place)))  # noqa: PTH110
     path, folders = locate_note(name, Sources(places)), map(base_of, places)
     for folder in folders if path.is_file() and is_note_name(path.name) else ():
-        if (real := Path(os.path.realpath(path))).is_relative_to(folder.resolve()):
+        real = Path(os.path.realpath(path))
+        if real.is_relative_to(folder.resolve()):
             return str(folder / real.relative_to(folder.resolve()))
     raise MemhintError(f"{name} is not a note in {', '.join(run.folders)}.")
 
 
-def _print_run(run: HookRun, read: list[str] | None) -> None:
+def _print_run(run: HookRun, read: list[str] | None, explain: bool) -> None:
+    width = terminal_width()
     changed = {True: ", which changed the hint", False: ", which left the hint as it was", None: ""}
     steps = (f"{step} {seconds}" for step, seconds in run.timings.items() if step != "total")
     rows = [
@@ -129,10 +154,18 @@ def _print_run(run: HookRun, read: list[str] | None) -> None:
         ("Problem", run.problem or ""),
         *(("Warning", warning) for warning in run.warnings),
     ]
-    print_table([row for row in rows if row[1]], width=(width := terminal_width()))
+    print_table([row for row in rows if row[1]], width=width)
     print()
-    print_table([_result_cells(one, run, read, width and width - _BESIDE_A_PATH) for one in run.results])
-    print_text(f"\n{run.hint or 'No hint.'}", width)
+    explained = [result for result in run.results if explain and "explanation" in result]
+    shown = explained or run.results
+    lines = table([_result_cells(result, run, read, width and width - _BESIDE_A_PATH) for result in shown])
+    for result, line in zip(shown, lines, strict=True):
+        print(line)
+        if explained:
+            print_indented(Reason(**result["explanation"]).lines(), _INDENT)
+    if explain and not explained:
+        print_text("\nThis run has no explanation. `memhint rank TEXT --explain` gives one for today's notes.", width)
+    print_text("\n" + (run.hint or f"No hint. {printable(run.why_silent)}".strip()), width)
 
 
 def _result_cells(result: dict[str, Any], run: HookRun, read: list[str] | None, room: int | None) -> tuple[str, ...]:

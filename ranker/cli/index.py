@@ -9,7 +9,7 @@ import typer
 
 from memory_index.base import MemhintError, Run
 from ranker.cli.options import Json, Memory, SplitName, durable_spec
-from ranker.cli.streams import ProgressDisplay, print_json, say, warn
+from ranker.cli.streams import ProgressDisplay, print_result, say, warn
 from ranker.cli.work import working
 from ranker.context import catch_up
 from ranker.folders import find_sources
@@ -49,10 +49,7 @@ def index(memory: Memory = None, describe: _Describe = None, split: SplitName = 
         catch_up(settings.project, settings.config, run)
         report = build_index(workspace, sources, run)
         require_saved(run)
-    if as_json:
-        print_json(vars(report))
-    else:
-        print(report.summary())
+    print_result(vars(report), report.summary(), as_json)
 
 
 def watch(memory: Memory = None) -> None:

@@ -1,37 +1,36 @@
-"""`memhint install` and `memhint uninstall`."""
+"""`memhint install`."""
 
 import sys
-import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from memory_index.base import Code, MemhintError, NoMemoryError, Run, UsageError
+from memory_index.base.text import printable
 from memory_index.languages import languages_of
 from memory_index.sources import read_note, scan
-from ranker.cli.folders import advice_on_memory, advice_on_permissions, offer_folders, place_of, scoped, stop_skipping
-from ranker.cli.host_files import apply, chosen_hosts, plan_for, plan_within, require_writable, titles
+from ranker.cli.folders import offer_folders, place_of, scoped, stop_skipping
+from ranker.cli.host_files import apply, chosen_hosts, plan_for, require_writable, titles
 from ranker.cli.hosts import AnyHostName
 from ranker.cli.offer_judge import offer_judge, try_judge, what_goes_where
-from ranker.cli.options import DryRun, JudgeSpec, Memory, SplitName, StrategyName, durable_spec
-from ranker.cli.streams import print_table, print_text, say, tell, terminal_width, warn
+from ranker.cli.options import DryRun, ForProject, JudgeSpec, Memory, SplitName, StrategyName, durable_spec
+from ranker.cli.sample import show_sample
+from ranker.cli.streams import print_table, say, tell
 from ranker.cli.work import working
 from ranker.context import catch_up
 from ranker.folders import Finder, find_sources
+from ranker.folders.advice import advice_on_memory, advice_on_permissions
 from ranker.hook import background
-from ranker.hook.child import Child
-from ranker.hook.supervisor import HintTask, Job, supervise
 from ranker.hosts import HOSTS
-from ranker.hosts.host import Host, Outcome
+from ranker.hosts.host import Host
 from ranker.hub.spec import Agent, Keyword, ModelSpec, Server, catalogue, parse_spec, same_server
 from ranker.indexing import build_index, require_saved
 from ranker.judges.policy import PATIENT
 from ranker.settings.config import Config, Settings, load_settings, user_file
 from ranker.settings.edit import set_value
-from ranker.settings.project import Checkout, find_checkout
-from ranker.state import Kind, State
+from ranker.settings.project import Checkout
 from ranker.workspace import Workspace
 
 _MULTILINGUAL_EMBEDDER = "multilingual-minilm-l12"
@@ -39,7 +38,6 @@ _FOREIGN_SHARE = 0.2
 _EMBEDDING_SECONDS = 2
 _SAMPLED_NOTES, _SAMPLED_CHARACTERS = 200, 4000
 
-_Project = Annotated[bool, typer.Option("--project", help="For this project only, not for every project.")]
 _AddMemory = Annotated[
     list[Path] | None,
     typer.Option(metavar="DIR", help="A folder or a glob to read beside the found ones, which --memory replaces."),
@@ -62,7 +60,7 @@ def install(
     strategy: StrategyName = None,
     split: SplitName = None,
     evidence: _Evidence = None,
-    project: _Project = False,
+    project: ForProject = False,
     dry_run: DryRun = False,
 ) -> None:
     """Add memhint to your agents, fetch the models and build the index. Safe to run again.
@@ -74,14 +72,14 @@ def install(
       memhint install pi --judge http://127.0.0.1:9931 --shared
     """
     hosts = chosen_hosts(host, judge, evidence)
-    lender = min(hosts, key=lambda one: (not one.borrow_model, not one.lends_model))
+    judge_host = min(hosts, key=lambda one: (not one.installer.borrow_model, not one.events.lends_model))
     settings = load_settings().overridden(strategy=strategy)
     checkout = settings.checkout
     scope = checkout if project else None
     changes = {one.name: plan_for(one, checkout.root if project else None, settings) for one in hosts}
     if not dry_run:
         require_writable(changes.values())
-    offered = None if judge or dry_run else offer_judge(lender, settings)
+    offered = None if judge or dry_run else offer_judge(judge_host, settings)
     judge = judge or offered
     shared = _is_shared(shared, parse_spec(judge or settings.config.judge), settings.config)
     given: dict[str, list[str]] = {
@@ -101,62 +99,39 @@ def install(
             set_value(key, words, own, is_implied=not project)
         tell(f"{'Would save' if dry_run else 'Saved'} {key} = {', '.join(words) or 'the default'} in {place_of(own)}")
     for name, planned in changes.items():
-        apply(planned, dry_run, "Already installed in")
+        apply(planned, dry_run)
         if not planned:
             tell(f"{HOSTS[name].title} has memhint's package, and needs nothing else.")
     if dry_run:
         return
 
     stop_skipping(add_memory or [], checkout)
-    offer_folders(min(hosts, key=lambda one: len(one.skill_folders)), load_settings())
+    offer_folders(min(hosts, key=lambda one: len(one.events.skill_folders)), load_settings())
     _offer_embedder(load_settings(), scope)
     settings = load_settings()
-    about_the_judge = None if offered else _check_judge(settings, lender, is_new=bool(judge))
+    about_the_judge = None if offered else _check_judge(settings, judge_host, is_new=bool(judge))
     with working(settings.config) as (workspace, run):
         workspace.embedder(PATIENT, run)
-        sample = _index_notes(hosts, workspace, settings, run)
-    if sample:
-        _show_sample(hosts[0].name, settings, sample)
-    for advice in filter(None, (one.approval(checkout) for one in hosts)):
-        tell(advice)
-    if about_the_judge:
-        tell(about_the_judge)
+        description = _index_notes(hosts, workspace, settings, run)
+    for one in hosts:
+        tell(f"To let {one.title} also search the notes in mid-task:")
+        print(" ", printable(one.installer.search_tool))
     tell(f"Restart {titles(hosts)} to begin. `memhint status` shows how it goes.")
+    if description:
+        show_sample(hosts[0].name, settings, description)
+    # What still stands in the way comes last.
+    for advice in filter(None, [*(one.installer.approval(checkout) for one in hosts), about_the_judge]):
+        tell(advice)
 
 
-def uninstall(host: AnyHostName = None, project: _Project = False, dry_run: DryRun = False) -> None:
-    """Remove memhint from your agents. Your notes, settings and models stay.
-
-    \b
-      memhint uninstall pi --project
-    """
-    checkout = find_checkout(Path.cwd())
-    failed = []
-    for one in [HOSTS[host]] if host else HOSTS.values():
-        try:
-            changes = plan_within(one, checkout.root if project else None, None)
-            if not dry_run:
-                require_writable([changes])
-            apply(changes, dry_run, "Not installed in")
-        except (MemhintError, OSError) as error:
-            say(f"error: {error}")
-            failed.append(one)
-        if file := one.package_file(checkout):
-            tell(f"{file} enables memhint's package. Remove that with {one.title}'s own command.")
-    if not dry_run:
-        background.stop_all()
-    if failed:
-        raise MemhintError(f"memhint may still be installed in {titles(failed)}.")
-
-
-def _check_judge(settings: Settings, lender: Host, is_new: bool) -> str | None:
+def _check_judge(settings: Settings, judge_host: Host, is_new: bool) -> str | None:
     """Try the judge, and return what to say at the end if the user's own is not known to work."""
     # Installing again for another reason must not displace the agent's conversation, or spend the user's tokens.
     if not is_new and isinstance(settings.config.judge_spec, Server | Agent):
         return "Your judge was not contacted. To check it: memhint doctor"
     if settings.config.judge_is_named:
         tell(what_goes_where(settings))
-    if try_judge(settings, lender) or not settings.config.judge_is_named:
+    if try_judge(settings, judge_host) or not settings.config.judge_is_named:
         return None
     return "Your judge did not work, and until it does, hints come from search alone. To check it: memhint doctor"
 
@@ -168,7 +143,7 @@ def _is_shared(given: bool | None, spec: ModelSpec, before: Config) -> bool | No
     if given is not None or spec == before.judge_spec or same_server(spec, before.judge_spec):
         return given
     if isinstance(spec, Server):
-        return any(same_server(spec, server) for one in HOSTS.values() for server in one.servers())
+        return any(same_server(spec, server) for one in HOSTS.values() for server in one.installer.servers())
     return False if before.judge_shared and isinstance(spec, Agent) else None
 
 
@@ -200,10 +175,12 @@ def _foreign_share(settings: Settings) -> float:
 
 
 def _index_notes(hosts: list[Host], workspace: Workspace, settings: Settings, run: Run) -> str | None:
-    """Build the index, and return a text to try the hook on if there are notes."""
+    """Build the index, and return the longest description in it."""
     try:
         catch_up(settings.project, settings.config, run)
-        sources = (finder := Finder(settings)).sources(folders := finder.folders(), only_existing=True)
+        finder = Finder(settings)
+        folders = finder.folders()
+        sources = finder.sources(folders, only_existing=True)
         background.stop(sources)
         report = build_index(workspace, sources, run, _EMBEDDING_SECONDS if settings.config.background else None)
         require_saved(run)
@@ -223,25 +200,3 @@ def _index_notes(hosts: list[Host], workspace: Workspace, settings: Settings, ru
     for advice in filter(None, [*advice_on_memory(settings), *permissions]):
         tell(advice)
     return max((f"{block['description']}" for block in report.blocks), key=len, default=None)
-
-
-def _show_sample(host: str, settings: Settings, text: str) -> None:
-    began = time.perf_counter()
-    # Its judge has been tried already, and one that runs elsewhere is sent no note before the agent's first message.
-    judge = Keyword.NONE if isinstance(settings.config.judge_spec, Server | Agent) else None
-    job = Job(host, str(settings.project), "sample", HintTask(State.from_text(text, Kind.COLD), []), judge)
-    with closing(worker := Child()):
-        answer = supervise(job, began, worker)
-    seconds = time.perf_counter() - began
-    warn([answer.advice] if answer.outcome is Outcome.FAILED and answer.advice else [])
-    reason = "the hook failed" if answer.outcome is Outcome.FAILED else "no note stands out from the others for it"
-    print()
-    tell(f'For the message "{text}", the agent would get:')
-    print_text(f"{answer.text or f'no hint, because {reason}.'}\n", terminal_width())
-    ranker = answer.record.get("judge") or "search alone"
-    how = "before your judge, which only the agent's own messages go to" if judge else f"with {ranker}"
-    tell(
-        f"That took {seconds:.1f} s, {how}. The wait is never "
-        f"over {settings.default_deadline(Kind.COLD):g} s at a first message, or "
-        f"{settings.default_deadline(Kind.COMPACTION):g} s after a compaction."
-    )

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from memory_index.base import MemhintError
+from memory_index.base.text import printable
 from ranker.cli.options import SPEC_HELP, Json
 from ranker.cli.streams import print_json, print_table, say
 from ranker.cli.work import relay_for, working
@@ -73,7 +74,7 @@ def pull(spec: _Spec = None) -> None:
             with open_model(path, config.device) as model:
                 if model.is_encoder and not model.has_rank_head:
                     open_graph(path, run, anew=True)
-        print_table([(name, str(path))])
+        print(printable(f"{name}  {path}"))
 
 
 @app.command()
@@ -88,7 +89,8 @@ def check(spec: _Spec = None, as_json: Json = False) -> None:
         raise MemhintError("No judge is configured. Name one: memhint models check SPEC")
     if not spec and settings.config.judge_is_shared:
         raise MemhintError(f"The agent shares this server. To check it all the same: memhint models check {wanted}")
-    config = (settings := settings.overridden(judge=wanted)).config
+    settings = settings.overridden(judge=wanted)
+    config = settings.config
     with working(config) as (_, run), relay_for(settings, run) as relay:
         choice = choose_judge(config, replace(PATIENT, context_is_new=True, relay=relay), on_disk=())
         if choice.spec is Keyword.NONE:
@@ -108,7 +110,7 @@ def check(spec: _Spec = None, as_json: Json = False) -> None:
         ]
         print_table([("STATE", "RELEVANT", "IRRELEVANT", ""), *rows], numbers_from=1)
         about = f"{judge.profile.readout} readout, {judge.profile.provenance}"
-        print_table([(f"{name} ({about}) passed {report.passed} of {len(rows)} canary pairs.",)])
+        print(printable(f"{name} ({about}) passed {report.passed} of {len(rows)} canary pairs."))
     report.require_no_fault(name)
     if not report.is_sound:
         say("warning: it still runs, but with little weight, unless `memhint tune` shows that it helps.")

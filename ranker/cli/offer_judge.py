@@ -47,9 +47,11 @@ def offer_judge(host: Host, settings: Settings) -> str | None:
 
 def _recommended(host: Host) -> str | None:
     """Prefer a server of the user's own, since that gives probabilities, shares the state and keeps it here."""
-    others = (server for other in HOSTS.values() if other is not host for server in other.servers())
-    servers = [host.default_server(), *others]
-    return next((server.url for server in servers if server and server.is_local), AGENT if host.lends_model else None)
+    others = (server for other in HOSTS.values() if other is not host for server in other.installer.servers())
+    servers = [host.installer.default_server(), *others]
+    return next(
+        (server.url for server in servers if server and server.is_local), AGENT if host.events.lends_model else None
+    )
 
 
 def what_goes_where(settings: Settings) -> str:
@@ -67,7 +69,7 @@ def what_goes_where(settings: Settings) -> str:
 def try_judge(settings: Settings, host: Host) -> bool:
     """Fetch the judge that the hooks will use, and say what a hint costs with it. Return False if it does not work."""
     config = settings.config
-    if isinstance(config.judge_spec, Agent) and not host.borrow_model:
+    if isinstance(config.judge_spec, Agent) and not host.installer.borrow_model:
         tell(f"{host.title} lends its model only inside a session, so it was not tried.")
         tell(f"A hint will cost {_USUAL_COST}, and wait for the answer.")
         return True

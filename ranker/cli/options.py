@@ -30,11 +30,13 @@ Transcripts = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as one web page.")]
+ForProject = Annotated[bool, typer.Option("--project", help="For this project only, not for every project.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")]
 
 
 def durable_spec(spec: str) -> str:
     """Spell a model's spec so that it means the same from any working directory."""
-    if isinstance(model := parse_spec(spec, may_hold_login=True), Unusable):
+    model = parse_spec(spec, may_hold_login=True)
+    if isinstance(model, Unusable):
         raise ModelError(model.reason)
     return str(model) if isinstance(model, Path) else spec

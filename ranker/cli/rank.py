@@ -10,10 +10,10 @@ import typer
 
 import ranker
 from memory_index.base import NO_DEADLINE, Code, Deadline, NoStateError, Notice, Run, Share, UsageError
-from memory_index.base.text import WRONG_ENCODING, decode, path_key, printable
+from memory_index.base.text import WRONG_ENCODING, counted, decode, path_key, printable
 from ranker import pipeline, storage
 from ranker.cli.options import Json, JudgeSpec, Memory, SplitName, StrategyName
-from ranker.cli.streams import print_json, print_table, print_text, say, terminal_width, warn, wrapped
+from ranker.cli.streams import print_indented, print_json, print_table, print_text, say, terminal_width, warn
 from ranker.cli.work import working
 from ranker.folders import find_sources
 from ranker.folders.lookup import locate_note, why_not_indexed
@@ -61,12 +61,11 @@ def rank(
       memhint rank "the webhook fires twice" --explain --why-not deploys.md
     """
     settings = settings_with(judge, strategy=strategy, split=split)
-    sources = find_sources(settings, memory, deadline=(ends := _deadline(deadline)))
+    ends = _deadline(deadline)
+    sources = find_sources(settings, memory, deadline=ends)
     caller, depth = Caller(may_download=deadline is None), 4 * POOL_NOTES if why_not else 0  # all of any pool
-    state, note = (
-        _read_state(_text(words, memory), kind, ends),
-        None if why_not is None else locate_note(why_not, sources),
-    )
+    state = _read_state(_text(words, memory), kind, ends)
+    note = None if why_not is None else locate_note(why_not, sources)
     request = Request(state, sources, caller, top, depth, mode="rank", past=settings.project)
     with working(settings.config, ends) as (workspace, run):
         report = pipeline.rank(workspace, request, run)
@@ -130,8 +129,10 @@ def _drop_told(run: Run, config: Config, caller: Caller, ranking: Ranking) -> No
         is_about_a_model = notice.code is Code.NO_JUDGE or (notice.tell_user and notice.code is Code.OTHER)
         return is_about_a_model or notice.code is Code.TO_MEND or notice in of_the_choice
 
-    memo, key = storage.Memo(storage.cache(), "told"), ["hint", config.judge, config.embedder]
-    told, lasting = set(memo.get(key) or []), {notice.message for notice in run.notices if lasts(notice)}
+    memo = storage.Memo(storage.cache(), "told")
+    key = ["hint", config.judge, config.embedder]
+    told = set(memo.get(key) or [])
+    lasting = {notice.message for notice in run.notices if lasts(notice)}
     # A run without a hint may never have needed the models.
     if (known := lasting if ranking.hint else told | lasting) != told:
         memo.set(key, sorted(known))
@@ -186,13 +187,11 @@ def _print_ranking(ranking: Ranking, reasons: list[Reason]) -> None:
         about = Text(indent + result.description, "dim")
         about.truncate(width or 100, overflow="ellipsis")
         console.print(about)
-        for line in reasons[at].lines() if reasons else []:
-            for at_part, part in enumerate(wrapped(line, width and width - len(indent) - 2)):
-                print(indent + "  " * bool(at_part) + part)
+        print_indented(reasons[at].lines() if reasons else [], len(indent))
 
     if run := ranking.judge:
         judged = (
-            f"{run.name} ({run.evidence}) judged {run.judged} blocks in {ranking.timings['judge']:.1f} s, "
+            f"{run.name} ({run.evidence}) judged {counted(run.judged, 'block')} in {ranking.timings['judge']:.1f} s, "
             f"decoding {run.decoded_tokens} tokens"
         )
         judged += f"; the {run.prefix_tokens}-token prefix was shared" if run.prefix_tokens else ""

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
+from memory_index.base.text import counted
 from ranker.cli.options import Html, Json, JudgeSpec, Memory, Transcripts
 from ranker.cli.streams import (
     USUAL_WIDTH,
-    counted,
     print_json,
     print_table,
     print_text,
@@ -57,7 +57,7 @@ def replay(
         report, comparison = rank_history(workspace, past, run)
     if export:
         write_suite(past, export)
-        say(f"Wrote {len(past.collection.cases)} cases and a copy of the notes to {export}.")
+        say(f"Wrote {counted(len(past.collection.cases), 'case')} and a copy of the notes to {export}.")
     if html:
         page.write_page(html, "replay", report, comparison)
     if as_json:

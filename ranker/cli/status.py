@@ -1,20 +1,49 @@
-"""`memhint status`: whether it works, whether it helps, and the next step, on one screen."""
+"""`memhint status` and `memhint doctor`: two views of the same checks."""
 
 from dataclasses import asdict
+from itertools import islice
 from statistics import median
 from typing import Any
 
+import typer
+
+from memory_index.base import Run
+from memory_index.base.text import counted
 from ranker.cli.options import Json
-from ranker.cli.runs import run_table
-from ranker.cli.standing import Standing, Step, survey
-from ranker.cli.streams import USUAL_WIDTH, counted, print_json, short_path, table, terminal_width, wrapped
-from ranker.hosts.host import Finding
+from ranker.cli.runs import outcome_of, run_cells, run_table
+from ranker.cli.streams import USUAL_WIDTH, print_json, print_table, short_path, table, terminal_width, wrapped
+from ranker.health import MUCH_TO_MEND, examine
+from ranker.health.survey import STEPS, Facts, Finding, next_step
+from ranker.hosts import HOSTS
+from ranker.records import history
 
 _SCREEN_LINES = 23  # and one for the prompt
 _SHOWN_RUNS, _SHOWN_FOLDERS, _STEP_LINES = 5, 3, 4
-_MUCH_TO_MEND = 5
 _RUN_FIELDS = ("time", "host", "trigger", "outcome", "shadow", "seconds", "hinted")
+_DOCTORS_RUNS = 8
+_DOCTORS_RUN_FIELDS = ("time", "host", "kind", "cwd", "outcome", "judge", "problem", "warnings", "seconds")
 _WORST_FIRST = ("problem", "note", "ok")
+_FOR_DOCTOR = ("fix_host", "add_notes", "fix_model", "fix_run", "fix_notes")  # unless their message has a command
+
+
+def doctor(as_json: Json = False) -> None:
+    """Check the hooks, folders, index and models, and show the last hook runs. Exits 1 if there is a problem.
+
+    \b
+      memhint doctor --json
+    """
+    findings = examine(is_thorough=True).findings
+    last = list(islice(history.runs(Run()), _DOCTORS_RUNS))[::-1]
+    if as_json:
+        runs = [{name: getattr(run, name) for name in _DOCTORS_RUN_FIELDS} for run in last]
+        print_json({"findings": list(map(asdict, findings)), "runs": runs})
+    else:
+        width = terminal_width()
+        print_table([(one.status, one.topic, " ".join(one.message.split())) for one in findings], width=width)
+        print("\nLast hook runs:" if last else "\nNo hook run is recorded.")
+        print_table([(*run_cells(run), f"{outcome_of(run)}. {run.problem or ''}") for run in last], width=width)
+    if any(finding.status == "problem" for finding in findings):
+        raise typer.Exit(1)
 
 
 def status(as_json: Json = False) -> None:
@@ -25,56 +54,66 @@ def status(as_json: Json = False) -> None:
     \b
       memhint status
     """
-    standing = survey()
+    facts = examine(is_thorough=False)
+    step = next_step(facts.findings)
+    verdict = STEPS[step.step] if step and step.step else None
+    hosts = [finding for finding in facts.findings if finding.topic in (*HOSTS, "hooks")]
     if as_json:
-        print_json(_as_json(standing))
+        print_json({"working": not verdict, "hosts": list(map(asdict, hosts))} | _as_json(facts, step))
         return
     width = terminal_width() or USUAL_WIDTH
-    top = [_headline(standing), "", *table(_facts(standing, width), width=width, most_lines=1)]
-    end = ["", *_step_lines(standing.step, width)]
-    shown = standing.runs[: max(0, min(_SHOWN_RUNS, _SCREEN_LINES - len(top) - len(end) - 2))]
-    print("\n".join([*top, *(["", *run_table(shown, standing.read, width)] if shown else []), *end]))
+    headline = f"memhint {verdict or ('is working' if facts.runs else 'is set up')}."
+    top = [headline, "", *table(_summary(facts, hosts, width), width=width, is_cut=True)]
+    end = ["", *_step_lines(step, facts.findings, width)]
+    room = _SCREEN_LINES - len(top) - len(end) - 2
+    shown = facts.runs[: max(0, min(_SHOWN_RUNS, room))]
+    runs = ["", *run_table(shown, facts.read, width)] if shown else []
+    print(*top, *runs, *end, sep="\n")
 
 
-def _as_json(standing: Standing) -> dict[str, Any]:
-    step = standing.step
+def _as_json(facts: Facts, step: Finding | None) -> dict[str, Any]:
     return {
-        "working": not (step and step.verdict),
-        "hosts": list(map(asdict, standing.hosts)),
-        "folders": list(map(str, standing.folders)),
-        "notes": standing.notes,
-        "index": standing.index,
-        "to_mend": standing.to_mend,
-        "judge": standing.judge,
+        "folders": _folders(facts),
+        "notes": facts.notes,
+        "index": facts.index,
+        "to_mend": facts.to_mend,
+        "judge": facts.judge,
         "runs": [
-            {name: getattr(run, name) for name in _RUN_FIELDS} | {"read": standing.read.get(run.id)}
-            for run in standing.runs[:_SHOWN_RUNS]
+            {name: getattr(run, name) for name in _RUN_FIELDS} | {"read": facts.read.get(run.id)}
+            for run in facts.runs[:_SHOWN_RUNS]
         ],
-        "next": step and {"step": step.name, "message": step.message, "command": step.command},
+        "next": step and _spelled(step),
     }
 
 
-def _headline(standing: Standing) -> str:
-    if standing.step and standing.step.verdict:
-        return f"memhint {standing.step.verdict}."
-    return "memhint is working." if standing.runs else "memhint is set up."
+def _spelled(step: Finding) -> dict[str, Any]:
+    """Take the command out of a finding's message."""
+    message, has_command, command = step.message.rpartition(" Run: ")
+    if not has_command:
+        message, command = step.message, "memhint doctor" if step.step in _FOR_DOCTOR else ""
+    about = f"{step.topic}: " if step.topic in (*HOSTS, "hooks", "config") else ""
+    return {"step": step.step, "message": about + " ".join(message.split()), "command": command or None}
 
 
-def _facts(standing: Standing, width: int) -> list[tuple[str, str]]:
-    if not standing.config:
+def _folders(facts: Facts) -> list[str]:
+    return list(map(str, facts.sources.folders)) if facts.sources else []
+
+
+def _summary(facts: Facts, hosts: list[Finding], width: int) -> list[tuple[str, str]]:
+    if not facts.config:
         return [("Config", "cannot be read, so nothing else was checked")]
-    folders = [short_path(str(folder), width - len("Folders  ")) for folder in standing.folders]
+    folders = [short_path(folder, width - len("Folders  ")) for folder in _folders(facts)]
     if len(folders) > _SHOWN_FOLDERS:
         folders[_SHOWN_FOLDERS - 1 :] = [f"and {len(folders) - _SHOWN_FOLDERS + 1} more, which `doctor` lists"]
-    facts = {
-        "Hosts": [_hosts(standing.hosts)],
+    rows = {
+        "Hosts": [_hosts(hosts)],
         "Folders": folders or ["none found"],
-        "Index": [f"{standing.index}, with {counted(standing.notes, 'note')}"] if standing.notes else [],
-        "Notes": [f"{standing.to_mend:,} things to mend. See: memhint check"] * (standing.to_mend >= _MUCH_TO_MEND),
-        "Judge": [standing.judge_in_words],
-        "Hints": _hints(standing) if standing.config.history else ["unknown, as the setting `history` is off"],
+        "Index": [f"{facts.index}, with {counted(facts.notes, 'note')}"] if facts.notes else [],
+        "Notes": [f"{facts.to_mend:,} things to mend. See: memhint check"] if facts.to_mend >= MUCH_TO_MEND else [],
+        "Judge": [facts.judge_in_words],
+        "Hints": _hints(facts) if facts.config.history else ["unknown, as the setting `history` is off"],
     }
-    return [("" if at else name, line) for name, lines in facts.items() for at, line in enumerate(lines)]
+    return [("" if at else name, line) for name, lines in rows.items() for at, line in enumerate(lines)]
 
 
 def _hosts(findings: list[Finding]) -> str:
@@ -85,25 +124,29 @@ def _hosts(findings: list[Finding]) -> str:
     return ", ".join(named) or "none"
 
 
-def _hints(standing: Standing) -> list[str]:
-    if not (runs := standing.runs):
+def _hints(facts: Facts) -> list[str]:
+    if not facts.runs:
         return ["none yet in this project"]
-    given, seconds = sum(bool(run.hinted) and not run.shadow for run in runs), [run.seconds for run in runs]
-    lines = [
-        f"{given} in {counted(len(runs), 'run')}. Usual wait {median(seconds):.1f} s, longest {max(seconds):.1f} s."
-    ]
-    if known := len(standing.read):
+    given = sum(bool(run.hinted) and not run.shadow for run in facts.runs)
+    seconds = [run.seconds for run in facts.runs]
+    waits = f"Usual wait {median(seconds):.1f} s, longest {max(seconds):.1f} s."
+    lines = [f"{given} in {counted(len(facts.runs), 'run')}. {waits}"]
+    if known := len(facts.read):
         rest = f"; unknown for {given - known} more" if given > known else ""
-        lines.append(f"The agent read a hinted note after {sum(map(bool, standing.read.values()))} of {known}{rest}.")
+        lines.append(f"The agent read a hinted note after {sum(map(bool, facts.read.values()))} of {known}{rest}.")
     elif given:
-        why = "no transcript tells yet" if standing.config and standing.config.context else "`context` is off"
+        why = "no transcript tells yet" if facts.config and facts.config.context else "`context` is off"
         lines.append(f"Whether the agent read them is unknown: {why}.")
     return lines
 
 
-def _step_lines(step: Step | None, width: int) -> list[str]:
+def _step_lines(step: Finding | None, findings: list[Finding], width: int) -> list[str]:
     if not step:
+        remarks = sum(finding.status != "ok" for finding in findings)
+        if remarks:
+            return [f"Next: nothing urgent, but `memhint doctor` has {counted(remarks, 'remark')}."]
         return ["Next: nothing to do."]
+    spelled = _spelled(step)
     # The command is never broken, so that it can be pasted.
-    command = [f"  {line}" for line in wrapped(step.command, None)] if step.command else []
-    return [*wrapped(f"Next: {' '.join(step.message.split())}", width, _STEP_LINES), *command]
+    command = [f"  {line}" for line in wrapped(spelled["command"], None)] if spelled["command"] else []
+    return [*wrapped(f"Next: {spelled['message']}", width, _STEP_LINES), *command]

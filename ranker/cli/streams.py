@@ -1,12 +1,13 @@
 """Input, results and messages, on the three standard streams. Nothing from a note reaches a terminal raw."""
 
+import io
 import json
 import re
 import shutil
 import sys
 import textwrap
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -41,6 +42,13 @@ def print_json(value: object) -> None:
     print()
 
 
+def print_result(value: object, text: str, as_json: bool) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        print(text)
+
+
 def terminal_width() -> int | None:
     """Return None for a pipe, whose reader wants each line whole."""
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
@@ -65,6 +73,14 @@ def print_text(text: str, width: int | None) -> None:
         print(*wrapped(line, width), sep="\n")
 
 
+def print_indented(lines: Iterable[str], indent: int) -> None:
+    """Fit the lines to the terminal, with the rest of a wrapped one further in."""
+    width = terminal_width()
+    for line in lines:
+        for at, part in enumerate(wrapped(line, width and width - indent - 2)):
+            print(" " * (indent + 2 * bool(at)) + part)
+
+
 def tell(text: str) -> None:
     """Print prose to fit the terminal. What it ends with for pasting gets a line of its own, and is never broken."""
     width, (prose, *pasted) = terminal_width(), _TO_PASTE.split(text, 1)
@@ -75,22 +91,29 @@ def tell(text: str) -> None:
 
 
 def table(
-    rows: Sequence[Sequence[str]], numbers_from: int = 99, width: int | None = None, most_lines: int | None = None
-) -> Iterator[str]:
-    """Align the columns, those from `numbers_from` on to the right. The last one is wrapped into any `width`."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        *padded, last = ((cell.rjust if at >= numbers_from else cell.ljust)(widths[at]) for at, cell in enumerate(row))
-        lead = "".join(f"{cell}  " for cell in padded)
-        for at, line in enumerate(wrapped(last, width and width - len(lead), most_lines)):
-            yield ((" " * len(lead) if at else lead) + line).rstrip()
+    rows: Sequence[Sequence[str]], numbers_from: int = 99, width: int | None = None, is_cut: bool = False
+) -> list[str]:
+    """Align the columns, those from `numbers_from` on to the right. The last is wrapped or cut to any `width`."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    if not rows:
+        return []
+    grid = Table.grid(padding=(0, 2, 0, 0))
+    for at in range(len(rows[0])):
+        grid.add_column(justify="right" if at >= numbers_from else "left", no_wrap=at < len(rows[0]) - 1)
+    for *cells, last in rows:
+        end = Text(printable(last), no_wrap=is_cut, overflow="ellipsis" if is_cut else "fold")
+        grid.add_row(*(Text(printable(cell)) for cell in cells), end)
+    text = io.StringIO()
+    console = Console(file=text, width=width or sys.maxsize, height=1, color_system=None, legacy_windows=False)
+    console.print(grid)
+    return [line.rstrip() for line in text.getvalue().splitlines()]
 
 
-def print_table(
-    rows: Sequence[Sequence[str]], numbers_from: int = 99, width: int | None = None, most_lines: int | None = None
-) -> None:
-    for line in table(rows, numbers_from, width, most_lines):
+def print_table(rows: Sequence[Sequence[str]], numbers_from: int = 99, width: int | None = None) -> None:
+    for line in table(rows, numbers_from, width):
         print(line)
 
 
@@ -103,10 +126,6 @@ def short_path(path: str, room: int | None = None) -> str:
     if room is None or len(path) <= (room := max(room, _NARROWEST)):
         return path
     return f"…{path[1 - room :]}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 class ProgressDisplay(Closing):

@@ -10,7 +10,6 @@ from ranker.cli.streams import ProgressDisplay, warn
 from ranker.errors import ModelError
 from ranker.hosts import HOSTS
 from ranker.hosts.host import Host
-from ranker.hosts.installed import is_installed
 from ranker.hub.spec import Agent, Server
 from ranker.records import history
 from ranker.settings.config import Config, Settings
@@ -41,9 +40,9 @@ def relay_for(settings: Settings, run: Run, host: Host | None = None) -> Iterato
         relay, reasons = None, []
         for one in ([host] if host else _likeliest(settings)) if isinstance(settings.config.judge_spec, Agent) else ():
             try:
-                if not one.borrow_model:
+                if not one.installer.borrow_model:
                     raise ModelError(f"{one.title} does not lend its model outside a session.")
-                relay = relay or stack.enter_context(one.borrow_model(settings.project))
+                relay = relay or stack.enter_context(one.installer.borrow_model(settings.project))
             except ModelError as error:
                 reasons.append(str(error))
         for reason in () if relay else reasons:
@@ -54,5 +53,5 @@ def relay_for(settings: Settings, run: Run, host: Host | None = None) -> Iterato
 def _likeliest(settings: Settings) -> list[Host]:
     """List the hosts that memhint is installed in, or else all. No other agent's account is to pay."""
     last = next((one.host for one in history.runs(Run(), settings.project)), None)
-    hosts = [host for host in HOSTS.values() if is_installed(host, settings)] or HOSTS.values()
+    hosts = [host for host in HOSTS.values() if host.installer.is_installed(settings.checkout)] or HOSTS.values()
     return sorted(hosts, key=lambda host: host.name != last)

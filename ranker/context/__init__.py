@@ -1,6 +1,5 @@
 """Gathers a project's past from the hosts' transcripts and from git. What it keeps is a cache of those."""
 
-import hashlib
 import os
 from dataclasses import replace
 from functools import cache
@@ -74,7 +73,7 @@ def forget() -> None:
 
 
 def _cache(name: str, project: Path) -> Path:
-    return _folder() / f"{name}-{hashlib.sha256(ascii(str(project)).encode()).hexdigest()[:16]}.sqlite"
+    return _folder() / f"{name}-{storage.name_for(str(project))}.sqlite"
 
 
 def _folder() -> Path:

@@ -34,11 +34,12 @@ def _changes(store: Database, project: Path, ids: list[str], run: Run) -> tuple[
     new = [commit for commit in ids if commit not in known]
     for start in range(0, len(new), _BATCH):
         batch = new[start : start + _BATCH]
-        if (said := ask_git(project, _FILES_OF_COMMITS, run.deadline, "\n".join([*batch, ""]))) is None:
+        if (output := ask_git(project, _FILES_OF_COMMITS, run.deadline, "\n".join([*batch, ""]))) is None:
             if run.deadline.passed:
                 run.notify("There was no time for all of git's history. The next run goes on.", Code.PAST_PENDING)
             break
-        known |= (found := dict.fromkeys(batch) | _parse(said))
+        found = dict.fromkeys(batch) | _parse(output)
+        known |= found
         with store.transaction():
             store.sql.executemany("REPLACE INTO commits VALUES (?, ?)", found.items())
             store.sql.execute(
@@ -50,10 +51,10 @@ def _changes(store: Database, project: Path, ids: list[str], run: Run) -> tuple[
         return tuple(Change(at, *(tuple(root + name for name in names) for names in lists)) for at, *lists in rows)
 
 
-def _parse(said: str) -> dict[str, str]:
+def _parse(output: str) -> dict[str, str]:
     """Read git's fields: a commit's id and time, and then for each file its modes and its name."""
     commits: list[tuple[str, str, list[str]]] = []
-    fields = iter(said.split("\0"))
+    fields = iter(output.split("\0"))
     for field in map(str.strip, fields):
         if field.startswith(":"):
             commits[-1][2].append(next(fields).replace("/", os.sep))

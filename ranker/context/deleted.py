@@ -90,8 +90,8 @@ class DeletedFiles(Closing):
     @cached_property
     def history(self) -> tuple[str, bool] | None:
         """Give the current commit and whether the clone is shallow; nothing without git, a repository or a commit."""
-        said = (self._ask("rev-parse", "--verify", "HEAD", "--is-shallow-repository") or "").split()
-        return (max(said, key=len), "true" in said) if said else None
+        output = (self._ask("rev-parse", "--verify", "HEAD", "--is-shallow-repository") or "").split()
+        return (max(output, key=len), "true" in output) if output else None
 
     @cached_property
     def _store(self) -> Database | None:
@@ -111,13 +111,13 @@ class DeletedFiles(Closing):
     def _catch_up(self, store: Database, head: str, is_shallow: bool) -> None:
         if head in (heads := [known for (known,) in store.sql.execute("SELECT id FROM heads")]):
             return
-        if (said := self._ask(*_DELETIONS, head, *(f"^{known}" for known in heads), "--")) is None:
+        if (output := self._ask(*_DELETIONS, head, *(f"^{known}" for known in heads), "--")) is None:
             if self.run.deadline.passed:
                 self.run.notify(
                     "There was no time to ask git for deleted files. `memhint check` finishes.", Code.PAST_PENDING
                 )
             return
-        commits = (entry.split("\0") for entry in reversed(said.split("\x01")))
+        commits = (entry.split("\0") for entry in reversed(output.split("\x01")))
         gone = {path.lstrip("\n"): commit for commit, *paths in commits for path in paths if path.strip()}
         # A file that git now ignores is one that a build or each user makes.
         ignored = set((self._ask(*_IGNORED, given="\0".join(gone)) or "").split("\0"))
@@ -134,9 +134,9 @@ class DeletedFiles(Closing):
         assert self._store
         sql, query = self._store.sql, "SELECT deleted_by, renamed_to FROM gone WHERE path = ?"
         commit, known = sql.execute(query, [os.fsencode(path)]).fetchone() or ("", b"")
-        if known is not None or (said := self._ask(*_RENAMES, commit)) is None:
+        if known is not None or (output := self._ask(*_RENAMES, commit)) is None:
             return os.fsdecode(known or b"")
-        fields = said.split("\0")
+        fields = output.split("\0")
         renames = dict(zip(fields[1::3], fields[2::3], strict=False))
         with self._store.transaction():
             sql.execute("UPDATE gone SET renamed_to = x'' WHERE deleted_by = ?", [commit])

@@ -10,11 +10,10 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from memory_index.base import Code, Deadline, MemhintError, Run
-from memory_index.base.text import real_path
+from memory_index.base.text import counted, real_path
 from memory_index.database import Database, decoding
 from memory_index.parse.hint_text import pointed_at
-from ranker.hosts import HOSTS
-from ranker.hosts.discovery import DATABASE, FORMATS, began_in, stored_sessions
+from ranker.hosts.discovery import DATABASE, began_in, session_folders, stored_sessions
 from ranker.state.past import PastRead
 from ranker.transcripts.branches import Format, entry_of, lines_from, subagent_of, time_of
 from ranker.transcripts.events import Call, Injected, Output, Step
@@ -64,8 +63,8 @@ def logged_agents(cache: Path, run: Run) -> set[tuple[str, str]]:
 
 def _agents(store: Database) -> set[tuple[str, str]]:
     with decoding():
-        marks = [_Bookmark(**json.loads(text)) for (text,) in store.sql.execute("SELECT bookmark FROM transcripts")]
-    return {(mark.session, mark.subagent) for mark in marks if mark.offset}
+        bookmarks = [_Bookmark(**json.loads(text)) for (text,) in store.sql.execute("SELECT bookmark FROM transcripts")]
+    return {(bookmark.session, bookmark.subagent) for bookmark in bookmarks if bookmark.offset}
 
 
 @dataclass(frozen=True)
@@ -79,13 +78,13 @@ class _Transcript:
 
 def _transcripts(project: Path) -> dict[bytes, _Transcript]:
     found = {os.fsencode(path): _Transcript(signature) for path, signature in stored_sessions(project).items()}
-    for name, form in FORMATS.items():
-        for folder in HOSTS[name].session_folders(project):
-            with suppress(OSError), os.scandir(folder) as entries:
-                for entry in entries:
-                    if entry.name.endswith(".jsonl") and entry.is_file():
-                        size, at = (status := entry.stat()).st_size, status.st_mtime_ns
-                        found[os.fsencode(entry.path)] = _Transcript(f"{size} {at}", form, at, status.st_ino, size)
+    for folder, form in session_folders(project):
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name.endswith(".jsonl") and entry.is_file():
+                    status = entry.stat()
+                    size, at = status.st_size, status.st_mtime_ns
+                    found[os.fsencode(entry.path)] = _Transcript(f"{size} {at}", form, at, status.st_ino, size)
     return found
 
 
@@ -112,10 +111,8 @@ class _Log:
                         stale.pop()
             run.progress("Reading past sessions", total - len(stale), total)
         if stale:
-            message = (
-                f"{len(stale)} past sessions are not read yet. The next run goes on, and `memhint index` finishes."
-            )
-            run.notify(message, Code.PAST_PENDING)
+            unread = f"{counted(len(stale), 'past session')} not read yet"
+            run.notify(f"{unread}. The next run goes on, and `memhint index` finishes.", Code.PAST_PENDING)
         # A fork repeats its parent's entries.
         columns = "at, min(session), note, max(was_hinted), subagent"
         rows = sql.execute(f"SELECT {columns} FROM reads GROUP BY at, note, subagent ORDER BY at")
@@ -130,20 +127,21 @@ class _Log:
         sql, file = self.store.sql, Path(os.fsdecode(path))
         row = sql.execute("SELECT bookmark FROM transcripts WHERE path = ?", (path,)).fetchone()
         with decoding():
-            mark = _Bookmark(**json.loads(row[0])) if row else None
-        if not mark or mark.inode != transcript.inode or mark.offset > transcript.size:  # it was written anew
+            bookmark = _Bookmark(**json.loads(row[0])) if row else None
+        # A transcript that was written anew is read from its start.
+        if not bookmark or bookmark.inode != transcript.inode or bookmark.offset > transcript.size:
             sql.execute("DELETE FROM transcripts WHERE path = ?", (path,))
-            mark = _Bookmark(transcript.inode, session=file.stem)
+            bookmark = _Bookmark(transcript.inode, session=file.stem)
         reads: list[PastRead] = []
         is_done = True
-        if not (form := transcript.form) or mark.offset or began_in(file, form, self.project):
-            steps = _steps_in_file(file, form, mark) if form else _steps_in_database(file, mark)
+        if not (form := transcript.form) or bookmark.offset or began_in(file, form, self.project):
+            steps = _steps_in_file(file, form, bookmark) if form else _steps_in_database(file, bookmark)
             with suppress(MemhintError):  # an unreadable transcript has no reads
-                is_done = _scan(steps, mark.hinted, reads, deadline)
-        kept = (path, transcript.signature if is_done else "", json.dumps(asdict(mark)))
+                is_done = _scan(steps, bookmark.hinted, reads, deadline)
+        kept = (path, transcript.signature if is_done else "", json.dumps(asdict(bookmark)))
         update = "ON CONFLICT (path) DO UPDATE SET signature = excluded.signature, bookmark = excluded.bookmark"
         sql.execute(f"INSERT INTO transcripts VALUES (?, ?, ?) {update}", kept)
-        subagent = ascii(mark.subagent)[1:-1]
+        subagent = ascii(bookmark.subagent)[1:-1]
         rows = [
             (path, read.at, ascii(read.session)[1:-1], os.fsencode(read.note), read.was_hinted, subagent)
             for read in reads
@@ -152,26 +150,28 @@ class _Log:
         return is_done
 
 
-def _steps_in_file(path: Path, form: Format, mark: _Bookmark) -> Iterator[Step | None]:
+def _steps_in_file(path: Path, form: Format, bookmark: _Bookmark) -> Iterator[Step | None]:
     """Yield something for each line after the bookmark, and move that."""
-    if not mark.offset and (subagent := subagent_of(path, form)):
-        mark.session, mark.subagent = subagent.session, subagent.id
-    for line, end in lines_from(path, mark.offset):
+    if not bookmark.offset and (subagent := subagent_of(path, form)):
+        bookmark.session, bookmark.subagent = subagent.session, subagent.id
+    for line, end in lines_from(path, bookmark.offset):
         step = None
-        if (not mark.cwd or _WORTH_PARSING.search(line)) and (entry := entry_of(line)):
+        if (not bookmark.cwd or _WORTH_PARSING.search(line)) and (entry := entry_of(line)):
             link = form.link(entry)
-            mark.cwd = link.cwd or mark.cwd
-            mark.session = link.session if link.session and not mark.subagent else mark.session
-            step = Step(form.events_of(entry), mark.cwd, "", time_of(entry) or path.stat().st_mtime, mark.session)
-        mark.offset = end
+            bookmark.cwd = link.cwd or bookmark.cwd
+            bookmark.session = link.session if link.session and not bookmark.subagent else bookmark.session
+            step = Step(
+                form.events_of(entry), bookmark.cwd, "", time_of(entry) or path.stat().st_mtime, bookmark.session
+            )
+        bookmark.offset = end
         yield step
 
 
-def _steps_in_database(path: Path, mark: _Bookmark) -> Iterator[Step]:
+def _steps_in_database(path: Path, bookmark: _Bookmark) -> Iterator[Step]:
     """Likewise. The last message is read again the next time, as it may not be finished."""
-    for step in DATABASE.steps(path, mark.offset / 1000):
-        mark.offset, mark.session = round(step.at * 1000), step.session
-        mark.subagent = step.subagent.id if step.subagent else ""
+    for step in DATABASE.steps(path, bookmark.offset / 1000):
+        bookmark.offset, bookmark.session = round(step.at * 1000), step.session
+        bookmark.subagent = step.subagent.id if step.subagent else ""
         yield step
 
 

@@ -2,8 +2,6 @@
 
 import json
 import os
-import subprocess
-import sys
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -19,6 +17,7 @@ from ranker.encoder.word_pieces import WordPieces
 from ranker.errors import ModelError, SlowStartError
 from ranker.hub.fetch import Downloads, advised, cached_path, fetch
 from ranker.hub.spec import Keyword, ModelSource, ModelSpec, catalogue, local_model, require_gguf
+from ranker.isolation import run_on_model
 
 if TYPE_CHECKING:
     from ranker.llama.model import Model
@@ -30,7 +29,8 @@ _CHARACTERS_PER_TOKEN = 32  # well above any real text, to bound the tokeniser's
 class LocalEmbedder:
     def __init__(self, spec: ModelSpec, downloads: Downloads, run: Run) -> None:
         source = catalogue().embedders[catalogue().default_embedder] if spec is Keyword.DEFAULT else local_model(spec)
-        require_gguf(path := fetch(source, downloads, run.progress))
+        path = fetch(source, downloads, run.progress)
+        require_gguf(path)
         try:
             self._session, about = open_graph(path, run)
             self._tokeniser = _tokeniser(about["pieces"], about["unknown"], path, run)
@@ -120,20 +120,10 @@ def graph_of(model: Path) -> Path:
 def _export(model: Path, graph: Path, run: Run, again: bool) -> None:
     """Leave it to a child, which the deadline can end, and which takes its imports and its memory with it."""
     deadline = run.deadline.share(Share.EXPORT_EMBEDDER)
-    try:
-        child = subprocess.run(
-            [sys.executable, "-P", "-m", f"{__name__}.export", model, graph, *["--again"] * again],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=deadline.remaining if deadline.is_set else None,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "PYTHONUTF8": "1"},
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        raise SlowStartError(f"the first load of {model.name} did not fit the deadline") from None
-    if child.returncode:
-        last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise ModelError(advised(last_words or f"Cannot read {model} (exit {child.returncode}).", model))
+    arguments = [str(graph), "--again"] if again else [str(graph)]
+    code, message = run_on_model(f"{__name__}.export", model, *arguments, deadline=deadline)
+    if code:
+        raise ModelError(advised(message or f"Cannot read {model} (exit {code}).", model))
 
 
 @cache

@@ -238,7 +238,8 @@ class Product:
 
     def __call__(self, pinned: Pinned, case: Case) -> ArmResult | None:
         collection, config = pinned.collection, pinned.config
-        report = self.report(pinned, case, own := Run())
+        own = Run()
+        report = self.report(pinned, case, own)
         lacks_vectors = config.embedder != Keyword.NONE and case.state.text and not report.searched.pool.search.dense
         lacks_judge = not report.judged and own.noticed(Code.NO_JUDGE, Code.CUT_SHORT)
         if lacks_judge or (lacks_vectors and not collection.is_own):

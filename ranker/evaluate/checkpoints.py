@@ -12,7 +12,7 @@ from memory_index.base import MemhintError, Run
 from memory_index.base.text import real_path
 from memory_index.parse.hint_text import pointed_at
 from ranker.hosts.discovery import read_transcript
-from ranker.occasions import Occasion, Watch
+from ranker.occasions import HintBudget, Occasion
 from ranker.records import history
 from ranker.settings.config import Config
 from ranker.state import Kind, State
@@ -87,13 +87,14 @@ def _hand_over(parent: Path | None, waiting: deque[Checkpoint]) -> None:
 
 
 def _is_for(run: history.HookRun, checkpoint: Checkpoint) -> bool:
-    ended, subagent = checkpoint.answered_at or checkpoint.at, checkpoint.subagent.id if checkpoint.subagent else ""
+    ended = checkpoint.answered_at or checkpoint.at
+    subagent = checkpoint.subagent.id if checkpoint.subagent else ""
     during = checkpoint.at - _SAME_RUN_SECONDS <= run.at <= ended + _SAME_RUN_SECONDS
     return during and (run.session, run.subagent, run.kind) == (checkpoint.session, subagent, checkpoint.state.kind)
 
 
 def checkpoints_of(transcript: str, steps: Iterable[Step], config: Config) -> list[Checkpoint]:
-    conversation, early_hint, watch = Conversation(), list[str](), None
+    conversation, early_hint, budget = Conversation(), list[str](), None
     found: list[Checkpoint] = []
     starts: list[int] = []  # of each one's reads
     for step, event in conversation.follow(steps):
@@ -104,7 +105,7 @@ def checkpoints_of(transcript: str, steps: Iterable[Step], config: Config) -> li
             found[-1].answered_at = found[-1].answered_at or step.at
         elif is_message or isinstance(event, Compacted):
             kind = Kind.COLD if is_message else Kind.COMPACTION
-            occasion, watch = (watch or Watch(subagent=step.subagent)).meet(kind, config)
+            occasion, budget = (budget or HintBudget(subagent=step.subagent)).on_event(kind, config)
             if occasion is Occasion.START and is_message and found:
                 _follow_up(found[-1], conversation, step)
             elif occasion is Occasion.START:

@@ -73,7 +73,8 @@ def fit(
         moved -= step / max(1, np.abs(step).max() / _LONGEST_STEP)
         if np.abs(step).max() < _CONVERGED:
             break
-    weights, errors = (means + moved).tolist(), np.sqrt(np.diag(np.linalg.inv(information))).tolist()
+    weights = (means + moved).tolist()
+    errors = np.sqrt(np.diag(np.linalg.inv(information))).tolist()
     lift = examples[0].table.lift + weights[-1]
     return Fitted(dict(zip(prior, weights, strict=False)), dict(zip(prior, errors, strict=False)), lift)
 

@@ -58,13 +58,26 @@ def case_metrics(relevant: dict[str, float], notes: Sequence[str], hinted: Seque
     return metrics | {"hint_precision": right / len(hinted)} if hinted else metrics
 
 
+def bootstrap(groups: Sequence[Sequence[Sequence[float]]], is_pooled: bool = False) -> Estimate:
+    """Estimate the mean of the groups' means, or that of all values if `is_pooled`.
+
+    A group is a list of clusters, such as sessions, whose values are not independent. So whole clusters are resampled.
+    """
+    chance, totals = np.random.default_rng(0), []
+    for clusters in groups:
+        size = len(clusters)
+        drawn = chance.multinomial(size, np.full(size, 1 / size), RESAMPLES)
+        times = np.vstack([np.ones(size), drawn])  # row 0 is the sample itself
+        totals.append(times @ [(sum(values), len(values)) for values in clusters])
+    sums, counts = np.transpose(totals, (2, 0, 1))  # each (groups, 1 + resamples)
+    means = sums.sum(axis=0) / counts.sum(axis=0) if is_pooled else (sums / counts).mean(axis=0)
+    low, high = np.percentile(means[1:], [2.5, 97.5])
+    return Estimate(mean=float(means[0]), low=float(low), high=float(high), cases=int(counts[:, 0].sum()))
+
+
 def estimate(groups: Sequence[Sequence[float]]) -> Estimate:
-    """Take the plain mean of the groups' means. Cases are resampled within their group."""
-    chance = np.random.default_rng(0)
-    resampled = np.mean([chance.choice(values, (RESAMPLES, len(values))).mean(axis=1) for values in groups], axis=0)
-    low, high = np.percentile(resampled, [2.5, 97.5])
-    mean = float(np.mean([np.mean(values) for values in groups]))
-    return Estimate(mean=mean, low=float(low), high=float(high), cases=sum(map(len, groups)))
+    """Bootstrap independent cases."""
+    return bootstrap([[[value] for value in values] for values in groups])
 
 
 def paired(differences: Sequence[Sequence[float]]) -> Paired:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from memory_index.base.text import counted
 from ranker.evaluate.arms import NO_JUDGE
 from ranker.evaluate.metrics import FEWEST_TO_TELL, case_metrics, is_gain
 from ranker.evaluate.run import Comparison
@@ -61,6 +62,6 @@ def verdict(comparison: Comparison) -> str:
         opening = "No clear winner: the difference from a simple rule could be chance."
     return (
         f"{opening} Where the agent read notes without a hint, memhint had one of them in its top 3 in "
-        f"{sum(own):g} of {len(fair)} cases. The best simple rule, the {_RULES[rule]} notes, had one in "
+        f"{sum(own):g} of {counted(len(fair), 'case')}. The best simple rule, the {_RULES[rule]} notes, had one in "
         f"{sum(hits(rule)):g}."
     )

@@ -62,7 +62,8 @@ def read_history(places: list[Path], settings: Settings, sources: Sources, run: 
 
     cases = []
     for number, one in enumerate(checkpoints, 1):
-        relevant, date = dict.fromkeys(existing(one.read), _READ), datetime.fromtimestamp(one.at, UTC)
+        relevant = dict.fromkeys(existing(one.read), _READ)
+        date = datetime.fromtimestamp(one.at, UTC)
         case = Case(f"checkpoint-{number}", one.state, relevant, one.group, "text", date, existing(one.hinted))
         cases.append(replace(case, session=one.session))
     for said in history.feedback(run):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ranker.evaluate.arms import ArmResult
-from ranker.evaluate.metrics import RESAMPLES, Estimate, ndcg
+from ranker.evaluate.metrics import bootstrap, ndcg
 from ranker.evaluate.run import HEADLINE, Comparison
 from ranker.evaluate.suite import STARTS, Case
 
@@ -79,7 +79,7 @@ def _estimates(values: Sequence[tuple[Scored, str, float | None]], by_project: C
         if value is not None:
             grouped[name][one.project][one.case.session or one.case.id].append(value)
     sessions = {name: [list(own.values()) for own in projects.values()] for name, projects in grouped.items()}
-    return {name: estimate_by_session(own, name in by_project) for name, own in sessions.items()}
+    return {name: bootstrap(own, is_pooled=name not in by_project) for name, own in sessions.items()}
 
 
 def _parts(case: Case) -> list[str]:
@@ -118,15 +118,3 @@ def _of_case(case: Case, outcome: ArmResult, left_out: frozenset[str]) -> Iterat
     for note in hinted:
         verdict = case.verdicts.get(note)
         yield "junk", 0 if note in case.relevant else None if verdict is None else float(verdict <= _JUNK_VERDICT)
-
-
-def estimate_by_session(projects: list[list[list[float]]], by_project: bool) -> Estimate:
-    """Sum up each project's sessions' values. Row 0 of each array is the sample itself."""
-    chance, totals = np.random.default_rng(0), []
-    for sessions in projects:
-        drawn = chance.multinomial(len(sessions), np.full(len(sessions), 1 / len(sessions)), RESAMPLES)
-        totals.append(np.vstack([np.ones(len(sessions)), drawn]) @ [(sum(own), len(own)) for own in sessions])
-    sums, counts = np.transpose(totals, (2, 0, 1))  # each (projects, 1 + resamples)
-    means = (sums / counts).mean(axis=0) if by_project else sums.sum(axis=0) / counts.sum(axis=0)
-    low, high = np.percentile(means[1:], [2.5, 97.5])
-    return Estimate(mean=float(means[0]), low=float(low), high=float(high), cases=int(counts[:, 0].sum()))

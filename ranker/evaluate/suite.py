@@ -14,16 +14,20 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, WrapValidato
 from memory_index.base import MemhintError, first_fault
 from memory_index.base.text import absolute, path_key
 from memory_index.sources import NoteFile, Sources
-from ranker.occasions import TRIES, Occasion, Watch
+from ranker.occasions import TRIES, HintBudget, Occasion
 from ranker.settings.config import Config, read_text
 from ranker.state import Kind, State
 from ranker.state.past import NO_PAST, Change, Past, PastRead
 from ranker.transcripts.events import Subagent
 
 FOREIGN = "foreign"
-CASES, READS, CHANGES, VERDICTS = "cases.jsonl", "reads.jsonl", "changes.jsonl", "verdicts.jsonl"
+CASES = "cases.jsonl"
+READS = "reads.jsonl"
+CHANGES = "changes.jsonl"
+VERDICTS = "verdicts.jsonl"
 MOMENTS, HELPS = "moments.jsonl", "helps.jsonl"
-FIRST, DELEGATION = STARTS = "first", "delegation"  # the moments at which a context begins
+DELEGATION = "delegation"
+STARTS = ("first", DELEGATION)  # the moments at which a context begins
 
 
 def _or_none(value: object, check: Callable[[object], object]) -> object:
@@ -123,8 +127,8 @@ class Case:
     def occasion(self) -> Occasion:
         """Give what a hook would make of it, with every kind of hint turned on."""
         subagent = Subagent(self.id, self.session or "") if self.state.is_delegated else None
-        watch = Watch(TRIES if self.moment in (None, *STARTS) else 0, subagent=subagent)
-        occasion, _ = watch.meet(self.state.kind, Config(later_hints=True))
+        budget = HintBudget(TRIES if self.moment in (None, *STARTS) else 0, subagent=subagent)
+        occasion, _ = budget.on_event(self.state.kind, Config(later_hints=True))
         assert occasion
         return occasion
 

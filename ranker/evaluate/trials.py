@@ -8,7 +8,7 @@ from memory_index.base import Code, Deadline, Run
 from ranker.errors import OutOfTimeError
 from ranker.evaluate import arms
 from ranker.evaluate.arms import Pinned
-from ranker.evaluate.proof import Trial, checkpoint_of, own_reads
+from ranker.evaluate.judge_evaluation import Trial, checkpoint_of, own_reads
 from ranker.judges import Judge, Task, Verdict
 from ranker.judges.checks import CheckedJudge
 from ranker.judges.remote import tokens_in
@@ -29,7 +29,9 @@ class MeteredJudge:
     def __init__(self, judge: Judge, budget: Budget) -> None:
         self.name, self.identity, self.profile = judge.name, judge.identity, judge.profile
         self.tokens, self.is_spent = 0, False
-        self._judge, self._budget, self._ends = judge, budget, Deadline.after(60 * budget.minutes)
+        self._judge = judge
+        self._budget = budget
+        self._ends = Deadline.after(60 * budget.minutes)
         self._longest, self._cost_ratio = 0.0, 1.0
 
     def score(self, state: str, candidates: Sequence[str], deadline: Deadline, task: Task) -> Verdict:
@@ -38,8 +40,10 @@ class MeteredJudge:
         self._stop_if(self.is_spent or is_too_large or self._ends.remaining <= 2 * self._longest)
         began = time.perf_counter()
         verdict = self._judge.score(state, candidates, self._ends, task)
-        self.tokens += (cost := verdict.decoded_tokens or size)
-        self._cost_ratio, seconds = max(self._cost_ratio, cost / size), time.perf_counter() - began
+        cost = verdict.decoded_tokens or size
+        self.tokens += cost
+        self._cost_ratio = max(self._cost_ratio, cost / size)
+        seconds = time.perf_counter() - began
         self._longest = max(self._longest, seconds)
         self._stop_if(self._ends.remaining < seconds)  # it may have been hurried, and must not be cached
         return verdict
@@ -66,7 +70,8 @@ def run_trials(pinned: Pinned, judge: CheckedJudge, tuning: Tuning, budget: Budg
     cases = sorted(filter(own_reads, pinned.collection.cases), key=lambda case: -case.at)
     done, remaining, failures = [], 0, 0
     for number, case in enumerate(cases, 1):
-        report = arm.report(pinned, case, own := Run())
+        own = Run()
+        report = arm.report(pinned, case, own)
         if report.judged and report.judged.verdicts:
             done.append((checkpoint_of(pinned.collection, case, report.searched), report.judged.verdicts))
             failures = 0

@@ -10,8 +10,8 @@ from memory_index.base import Run
 from ranker.evaluate import arms
 from ranker.evaluate.arms import Pinned
 from ranker.evaluate.fit import Example, fit
+from ranker.evaluate.judge_evaluation import Checkpoint, checkpoint_of, own_reads
 from ranker.evaluate.metrics import Paired, is_gain, paired
-from ranker.evaluate.proof import Checkpoint, checkpoint_of, own_reads
 from ranker.evaluate.suite import Case
 from ranker.scoring.model import Table
 from ranker.tuning import UNTUNED, Tuning
@@ -20,7 +20,7 @@ FEWEST_CASES = 20
 _TRAINING_SHARE = 0.6
 _READS_KEPT = 30  # for each note
 _PRIOR = {"context": (1, 0.5), "often": (0, 0.5), "lately": (0, 0.5)}  # around what holds untuned
-_BARS = (0.1, 0.2, 0.4, 0.5, 0.6, 0.7)
+_THRESHOLDS = (0.1, 0.2, 0.4, 0.5, 0.6, 0.7)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def reads_of(cases: Sequence[Case]) -> dict[str, list[float]]:
 
 
 class Tuner:
-    """Fits without a judge, whose every shortlist costs seconds. `proof.py` measures that on top of the result."""
+    """Fits without a judge, whose every shortlist costs seconds. The judge is measured on top of the result."""
 
     def __init__(self, pinned: Pinned, run: Run) -> None:
         self._pinned, self._run = pinned, run
@@ -72,10 +72,10 @@ class Tuner:
         kept = replace(tuned, reads=reads_of(cases))
         kept = kept if ranking and ranking.won else UNTUNED
 
-        bar, silence = self._fit_bar(earlier, later, tuned if kept is not UNTUNED else UNTUNED)
+        threshold, silence = self._fit_threshold(earlier, later, tuned if kept is not UNTUNED else UNTUNED)
         if silence and silence.won:
-            kept = replace(kept, min_score=bar)
-        tried = replace(tuned, min_score=bar)
+            kept = replace(kept, min_score=threshold)
+        tried = replace(tuned, min_score=threshold)
         return Fit(len(usable), tried, ranking, silence, None if kept is UNTUNED else kept)
 
     def fit_ranking(self, cases: list[Case]) -> Tuning:
@@ -84,10 +84,8 @@ class Tuner:
         examples, features = [], []
         for one in self._checkpoints(cases, replace(plain, often=1, lately=1)):  # which brings those reads' notes in
             table = replace(one.example.table, weights=one.example.table.weights | {"prior": 0})
-            paths, at = (
-                [table.pool.search.corpus.files[n].path for n in table.pool.numbers],
-                table.pool.situation.asked_at,
-            )
+            paths = [table.pool.search.corpus.files[n].path for n in table.pool.numbers]
+            at = table.pool.situation.asked_at
             units = {"often": replace(plain, often=1), "lately": replace(plain, lately=1)}
             habits = {name: np.array([*(unit.prior(path, at) for path in paths), 0]) for name, unit in units.items()}
             # An agent leaves many a good match unread. That is no reason for a habit to crowd one out.
@@ -105,8 +103,10 @@ class Tuner:
     def quality(self, cases: list[Case], tuning: Tuning) -> list[float]:
         return [one.ndcg(one.example.table) for one in self._checkpoints(cases, tuning)]
 
-    def _fit_bar(self, earlier: list[Case], later: list[Case], tuning: Tuning) -> tuple[float | None, Test | None]:
-        """Find the bar that parts checkpoints with a read from those without. Both kinds count alike, however rare."""
+    def _fit_threshold(
+        self, earlier: list[Case], later: list[Case], tuning: Tuning
+    ) -> tuple[float | None, Test | None]:
+        """Find the score that parts checkpoints with a read from those without. Both kinds count alike."""
         config = self._pinned.config
         if "min_score" in config.given:
             return None, None
@@ -115,15 +115,18 @@ class Tuner:
             chosen = [case for case in cases if not case.hinted and bool(case.relevant) == was_read]
             return [float(self._table(case, tuning).scores.max(initial=0)) for case in chosen]
 
-        def gains(scores: list[list[float]], bar: float) -> list[list[float]]:
-            moved = [[float(score >= bar) - (score >= config.min_score) for score in group] for group in scores]
+        def gains(scores: list[list[float]], threshold: float) -> list[list[float]]:
+            moved = [[float(score >= threshold) - (score >= config.min_score) for score in group] for group in scores]
             return [moved[0], [-change for change in moved[1]]]
 
         training, testing = ([leaders(cases, side) for side in (True, False)] for cases in (earlier, later))
         if not all((*training, *testing)):
             return None, None
-        bar = max((config.min_score, *_BARS), key=lambda bar: sum(float(np.mean(one)) for one in gains(training, bar)))
-        return (None, None) if bar == config.min_score else (bar, _test(gains(testing, bar)))
+        threshold = max(
+            (config.min_score, *_THRESHOLDS),
+            key=lambda threshold: sum(float(np.mean(one)) for one in gains(training, threshold)),
+        )
+        return (None, None) if threshold == config.min_score else (threshold, _test(gains(testing, threshold)))
 
     def _checkpoints(self, cases: list[Case], tuning: Tuning) -> list[Checkpoint]:
         usable = filter(own_reads, cases)

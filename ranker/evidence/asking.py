@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from memory_index.base import Run
 from memory_index.base.text import one_line
 from memory_index.redaction import redact
-from ranker.evidence.session import Pair, Remark
+from ranker.evidence.session import Pair, Turn
 from ranker.judges import Task, Verdict
 from ranker.judges.checks import CheckedJudge
 
@@ -34,7 +34,7 @@ class CallScores:
     result: float  # and that its whole result is still needed
 
 
-def fitted_state(turns: Sequence[Remark], characters: int) -> str:
+def fitted_state(turns: Sequence[Turn], characters: int) -> str:
     """Fit the turns into a size: older ones shrink in stages, and then the oldest go."""
     lines: list[str] = []
     said = [(turn.role, turn.redacted) for turn in turns]
@@ -48,7 +48,7 @@ def fitted_state(turns: Sequence[Remark], characters: int) -> str:
 
 
 def ask(
-    judge: CheckedJudge, turns: Sequence[Remark], pairs: Sequence[Pair], run: Run
+    judge: CheckedJudge, turns: Sequence[Turn], pairs: Sequence[Pair], run: Run
 ) -> tuple[list[CallScores | None], Verdict | None]:
     """Score each pair that the judge reaches. The pairs come likeliest first."""
     statements = []

@@ -9,6 +9,7 @@ import numpy as np
 
 from memory_index.base import Run, Share
 from memory_index.base.arrays import sigmoid, standardise
+from memory_index.base.text import counted
 from memory_index.redaction import redact
 from ranker.evidence import asking, excerpt
 from ranker.evidence.excerpt import Span
@@ -96,7 +97,8 @@ class _Filler:
         results = standardise(np.array([one.result for one in scores.values()]))
         for (at, judged), call, result in zip(scores.items(), calls, results, strict=True):
             decision = self.decisions[at]
-            decision.call_score, decision.result_score = float(sigmoid(judged.call)), float(sigmoid(judged.result))
+            decision.call_score = float(sigmoid(judged.call))
+            decision.result_score = float(sigmoid(judged.result))
             priority[at] += weight * (call + result) / 2
             self._shares[at] = math.exp(weight * result)  # a call that matters more than its result gets less room
 
@@ -120,7 +122,8 @@ class _Filler:
         spans = [(0, len(text))] if text else []
         is_whole = len(text) <= min(limit, room) and not excerpt.UNSAFE.search(text)
         if not is_whole or len(excerpt.entry(pair, spans)) > room:
-            is_whole, spans = False, self._excerpt(pair, min(limit, room), room, is_first=not before)
+            is_whole = False
+            spans = self._excerpt(pair, min(limit, room), room, is_first=not before)
         entry = excerpt.entry(pair, spans)
         if len(entry) <= room and (is_whole or len(entry) > len(before)):
             self._entries[at], self._room = entry, room - len(entry)
@@ -129,7 +132,8 @@ class _Filler:
             decision.reason = "unresolved error" if pair.is_error else "ranked"
 
     def _excerpt(self, pair: Pair, limit: int, room: int, is_first: bool) -> list[Span]:
-        lines, covered = excerpt.lines_of(pair), self._covered if is_first and not pair.is_error else set()
+        lines = excerpt.lines_of(pair)
+        covered = self._covered if is_first and not pair.is_error else set()
         while limit > 0:
             spans = excerpt.best_spans(pair, lines, limit, self._interest, covered)
             if (over := len(excerpt.entry(pair, spans)) - room) <= 0:
@@ -151,8 +155,8 @@ class Evidence:
 
     def tally(self) -> str:
         actions = [decision.action for decision in self.decisions]
-        kept = f"Kept whole: {actions.count('keep')}, in part: {actions.count('truncate')}, of {len(actions)} calls"
-        return f"{kept}; {len(self.section)} of {self.budget} characters."
+        kept = f"Kept whole: {actions.count('keep')}, in part: {actions.count('truncate')}"
+        return f"{kept}, of {counted(len(actions), 'call')}; {len(self.section)} of {self.budget} characters."
 
 
 def gather(

@@ -35,7 +35,7 @@ class Pair:
 
 
 @dataclass(frozen=True, slots=True)
-class Remark:
+class Turn:
     role: Literal["user", "assistant", "summary", "call"]
     text: str
     calls_before: int
@@ -51,7 +51,7 @@ class Remark:
 @dataclass
 class Session:
     pairs: list[Pair] = field(default_factory=list)
-    turns: deque[Remark] = field(default_factory=lambda: deque(maxlen=_HELD_TURNS))  # without any result
+    turns: deque[Turn] = field(default_factory=lambda: deque(maxlen=_HELD_TURNS))  # without any result
     summary: str = ""  # the last one
 
 
@@ -64,18 +64,18 @@ def read_session(steps: Iterable[Step]) -> Session:
         match event:
             case Said(role, text) if text.strip():
                 uncut = text[-_TURN_CHARACTERS - _MARGIN :]
-                session.turns.append(Remark(role, text[-_TURN_CHARACTERS:], len(session.pairs), uncut))
+                session.turns.append(Turn(role, text[-_TURN_CHARACTERS:], len(session.pairs), uncut))
             case Compacted(summary):
                 # A summary that quotes earlier evidence would keep the old winners winning.
                 session.summary = summary = summary.partition(TITLE)[0]
                 uncut = summary[: 2 * _TURN_CHARACTERS + _MARGIN]
-                session.turns.append(Remark("summary", summary[: 2 * _TURN_CHARACTERS], len(session.pairs), uncut))
+                session.turns.append(Turn("summary", summary[: 2 * _TURN_CHARACTERS], len(session.pairs), uncut))
             case Call():
                 waiting[event.id] = event
                 given = " ".join(str(value)[:_TURN_CHARACTERS] for value in event.arguments.values())
                 # It may be only an argument's name that tells a secret.
                 named = f"{event.tool} {_label(event, cwd)}" if event.action == "other" else ""
-                session.turns.append(Remark("call", f"{event.tool} {given}", len(session.pairs), named))
+                session.turns.append(Turn("call", f"{event.tool} {given}", len(session.pairs), named))
             case Output(call_id, text, is_error) if call_id in waiting:
                 call = waiting.pop(call_id)
                 pair = Pair(call_id, call.tool, _label(call, cwd), text, len(text), is_error)
@@ -109,7 +109,8 @@ def _supersede(standing: dict[tuple[str, str], list[Pair]], pair: Pair, call: Ca
     path = os.path.normpath(os.path.join(cwd, call.path))  # noqa: PTH118 - Path does not resolve `..`
     if call.action == "shell":
         command = _command(call, cwd)
-        same, failure = ("run", str(hash(command))), ("failure", str(hash(_PRESENTATION.sub("", command))))
+        same = ("run", str(hash(command)))
+        failure = ("failure", str(hash(_PRESENTATION.sub("", command))))
         ends, stands = [same, failure], [same, failure] if pair.is_error else [same]
     elif call.action == "read" and call.path:
         offset, limit = call.arguments.get("offset"), call.arguments.get("limit")

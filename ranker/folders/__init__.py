@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from memory_index.base import NO_DEADLINE, Code, Deadline, NoMemoryError, Notice, Run, Share
-from memory_index.base.text import absolute, existing_part, one_line
+from memory_index.base.text import absolute, counted, existing_part, one_line
 from memory_index.hiding import Hiding
 from memory_index.sources import SHALLOW, Sources, base_of, is_note_name, require_folders
 from ranker.context import reads_of
 from ranker.folders.documentation import folder_of, is_documentation, notes_in
 from ranker.folders.places import agent_places
-from ranker.hosts.host import Place
+from ranker.hosts.installer import Place
 from ranker.settings.config import Settings
 from ranker.settings.project import WILDCARD
 
@@ -116,7 +116,7 @@ class Finder:
             kept = [name for name in names if is_documentation(name) and not self.is_skipped(root / name)]
             read = [readers[name] for name in kept if name in readers and os.path.lexists(root / name)]
             if (sessions := len(set().union(*read))) and len(kept) <= _MOST_UNASKED:
-                reason = f"read in {sessions} past session{'s' * (sessions > 1)}"
+                reason = f"read in {counted(sessions, 'past session')}"
                 found.append(Folder(root / folder, reason, self._inside(root / folder, kept), sessions))
         return found
 
@@ -153,7 +153,8 @@ class Finder:
         return tuple(name.split("/", depth)[-1] for name in names)
 
     def _notes_in(self, folders: Collection[str]) -> dict[str, list[str]]:
-        found = notes_in(self._checkout.root, folders, deadline := self.deadline.share(Share.LIST_FOLDERS))
+        deadline = self.deadline.share(Share.LIST_FOLDERS)
+        found = notes_in(self._checkout.root, folders, deadline)
         if folders and deadline.passed:
             self.warnings.append(f"There was no time to list the notes in {one_line(', '.join(folders), 200)}.")
         return found

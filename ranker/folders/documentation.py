@@ -68,8 +68,8 @@ def notes_in(root: Path, folders: Collection[str], deadline: Deadline) -> dict[s
     for folder, names in shallow.items():
         parent = folder.removesuffix(SHALLOW)
         asked += [parent] if parent and len(names) > _NAMED_ONE_BY_ONE else names
-    said = _not_ignored(root, asked, deadline) if asked else ""
-    listed = said.split("\0") if said is not None else _walk(root, asked, deadline)
+    output = _not_ignored(root, asked, deadline) if asked else ""
+    listed = output.split("\0") if output is not None else _walk(root, asked, deadline)
     found: dict[str, list[str]] = {folder: [] for folder in folders}
     for name in sorted({name for name in listed if is_note_name(name.rpartition("/")[2])}):
         parents = PurePosixPath(name).parents

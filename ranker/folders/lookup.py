@@ -15,7 +15,8 @@ _LISTED_NOTES = 10
 
 def locate_note(name: str, sources: Sources) -> Path:
     """Find a path as the user types it: from here, from inside a memory folder, or by the end of a note's path."""
-    if os.path.exists(typed := expand_home(name)):  # noqa: PTH110 - Path.exists raises for some names
+    typed = expand_home(name)
+    if os.path.exists(typed):  # noqa: PTH110 - Path.exists raises for some names
         return typed.absolute()
     inside = (base_of(folder) / typed for folder in sources.folders)
     found = list({os.path.realpath(path): path for path in inside if os.path.exists(path)}.values())  # noqa: PTH110
@@ -28,12 +29,14 @@ def locate_note(name: str, sources: Sources) -> Path:
 
 
 def _ending_in(typed: Path, sources: Sources) -> list[Path]:
-    end, notes = os.sep + path_key(typed), (Path(file.path) for file in scan(sources, Run()))
+    end = os.sep + path_key(typed)
+    notes = (Path(file.path) for file in scan(sources, Run()))
     return [note for note in notes if any(path_key(one).endswith(end) for one in (note, note.with_suffix("")))]
 
 
 def why_not_indexed(note: Path, sources: Sources, run: Run) -> WhyNot:
-    place, folders = note.parent.resolve() / note.name, [folder.resolve() for folder in sources.folders]
+    place = note.parent.resolve() / note.name
+    folders = [folder.resolve() for folder in sources.folders]
     names = [place.relative_to(folder).as_posix() for folder in folders if place.is_relative_to(folder)]
     names += [place.name] * (place.with_name(SHALLOW) in folders)
     if not note.is_file():

@@ -22,14 +22,15 @@ class Offer:
 
 def offers(finder: Finder, folders: list[Folder], host: Host) -> list[Offer]:
     """List them, the likeliest first."""
-    if (checkout := finder.settings.checkout).is_home:
+    checkout = finder.settings.checkout
+    if checkout.is_home:
         return []
     root, readers = checkout.root, finder.readers()
     taken, by_reads = ({one.path for one in folders if bool(one.sessions) is is_read} for is_read in (False, True))
     names = [
         name
         for name in notes_in(root, ["."], finder.deadline)["."]
-        if taken.isdisjoint(holders(note := root / name)) and not host.describes(note) and note.is_file()
+        if taken.isdisjoint(holders(note := root / name)) and not host.events.describes(note) and note.is_file()
     ]
     groups = by_folder(names)
     are_in = {name: groups.pop(name) for name in list(groups) if root / name in by_reads}
@@ -53,6 +54,7 @@ def _as_patterns(groups: dict[str, list[str]]) -> dict[str, list[str]]:
             alike["/".join([*parts[:at], "*", *parts[at + 1 :]])].append(name)
     joined = dict(groups)
     for pattern, names in sorted(alike.items(), key=lambda entry: -len(entry[1])):
-        if len(left := [name for name in names if name in joined]) >= _FEWEST_ALIKE:
+        left = [name for name in names if name in joined]
+        if len(left) >= _FEWEST_ALIKE:
             joined[pattern] = [note for name in left for note in joined.pop(name)]
     return joined

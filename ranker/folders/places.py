@@ -8,7 +8,7 @@ from pathlib import Path
 
 from memory_index.sources import is_note_name
 from ranker.hosts import HOSTS
-from ranker.hosts.host import Place
+from ranker.hosts.installer import Place
 from ranker.settings.project import MEMORY_PLACES, Checkout
 
 _MEMORY, _RULES = "agents' memory", "rules for agents"
@@ -35,7 +35,7 @@ _BY_NAME = {
 
 def agent_places(checkout: Checkout) -> list[Place]:
     """List where agents may keep notes for this project. Most of these do not exist."""
-    places = [place for host in HOSTS.values() for place in host.memory_places(checkout)]
+    places = [place for host in HOSTS.values() for place in host.installer.memory_places(checkout)]
     places.append(Place(Path.home() / ".serena/memories/global", "Serena's global memories"))
     for level in checkout.levels:
         named = dict(_FIXED)

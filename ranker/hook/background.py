@@ -4,7 +4,6 @@ It works only while its ticket, a file, holds its own name. So a newer process, 
 a signal, which could reach whichever process has its id by then.
 """
 
-import hashlib
 import os
 import pickle
 import subprocess
@@ -82,7 +81,7 @@ def _folder() -> Path:
 
 
 def _ticket(sources: Sources) -> Path:
-    return _folder() / f"{hashlib.sha256(ascii(sources.identity).encode()).hexdigest()[:16]}.v1"
+    return _folder() / f"{storage.name_for(sources.identity)}.v1"
 
 
 def _is_wanted(ticket: Path, name: str) -> bool:
@@ -91,14 +90,14 @@ def _is_wanted(ticket: Path, name: str) -> bool:
     return False
 
 
-def _leave_in_time(ticket: Path, name: str, deadline: Deadline) -> None:
+def _exit_when_over(ticket: Path, name: str, deadline: Deadline) -> None:
     """End the process whatever it is doing. Its work is saved in small steps."""
     while _is_wanted(ticket, name) and not deadline.passed:
         time.sleep(_POLL_SECONDS)
     os._exit(0)
 
 
-def _step_back() -> None:
+def _lower_priority() -> None:
     if sys.platform != "win32":
         os.nice(_NICENESS)
     with suppress(OSError):  # Linux may share the time among sessions first, and this one has its own
@@ -106,9 +105,11 @@ def _step_back() -> None:
 
 
 def main() -> None:
-    _step_back()
-    ticket, name, deadline = Path(sys.argv[1]), sys.argv[2], Deadline.after(float(sys.argv[3]))
-    threading.Thread(target=_leave_in_time, args=(ticket, name, deadline), daemon=True).start()
+    _lower_priority()
+    ticket = Path(sys.argv[1])
+    name = sys.argv[2]
+    deadline = Deadline.after(float(sys.argv[3]))
+    threading.Thread(target=_exit_when_over, args=(ticket, name, deadline), daemon=True).start()
     from filelock import FileLock
 
     with FileLock(ticket.with_suffix(".lock")):

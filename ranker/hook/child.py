@@ -46,7 +46,8 @@ class Child:
 def _spawn() -> Process:
     import subprocess
 
-    command, pipe = [sys.executable, "-X", "utf8", "-P", "-m", "ranker.hook.worker"], subprocess.PIPE
+    command = [sys.executable, "-X", "utf8", "-P", "-m", "ranker.hook.worker"]
+    pipe = subprocess.PIPE
     return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, bufsize=0)
 
 

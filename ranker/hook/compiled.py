@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 from typing import Any
 
-from ranker.hook.marks import cache_folder
+from ranker.hook.session_state import cache_folder
 
 _COMPILER: Any = getattr(re, "_compiler", None)
 
@@ -28,7 +28,8 @@ def kept(name: str) -> Iterator[None]:
     path = cache_folder() / "compiled" / f"{name}-{sys.implementation.cache_tag}-{sys.hexversion:x}.v1"
     known: dict[object, Any] = {}
     with suppress(OSError):
-        if (data := path.read_bytes())[:4] == _checksum(data[4:]) and data[4:]:
+        data = path.read_bytes()
+        if data[:4] == _checksum(data[4:]) and data[4:]:
             known = marshal.loads(data[4:])
     with _compiling(known) as used:
         yield
@@ -36,7 +37,8 @@ def kept(name: str) -> Iterator[None]:
         from ranker import storage
 
         with suppress(OSError):
-            storage.write_atomically(path, _checksum(data := marshal.dumps(used)) + data, durable=False)
+            data = marshal.dumps(used)
+            storage.write_atomically(path, _checksum(data) + data, durable=False)
 
 
 @contextmanager
@@ -57,7 +59,8 @@ def _compiling(known: dict[object, Any]) -> Iterator[dict[object, Any]]:
         return engine.compile(*used[key])
 
     vars(dataclasses)["exec"] = run
-    _COMPILER.compile, _COMPILER._sre = compile_pattern, SimpleNamespace(**vars(engine) | {"compile": as_data})
+    _COMPILER.compile = compile_pattern
+    _COMPILER._sre = SimpleNamespace(**vars(engine) | {"compile": as_data})
     try:
         yield used
     finally:

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import ranker
-from ranker.hook.marks import Mark
+from ranker.hook.session_state import SessionState
 from ranker.stdin import read_stdin
 
 _STDIN_SECONDS = 2
@@ -24,14 +24,15 @@ def respond(name: str, memory: Iterable[str | Path] = (), judge: str | None = No
     is_the_mods = what == "PreToolUse" and "mod" not in event and os.environ.get("MEMHINT_MOD_SESSION") == session
     if event.get("memhint") == "handled" or is_the_mods:
         return  # Claude Code's mod sees to it
-    if what == "UserPromptSubmit" and Mark(session, str(event.get("agent_id") or "")).get() == 0:
+    if what == "UserPromptSubmit" and SessionState(session, str(event.get("agent_id") or "")).get() == 0:
         return  # as nearly every prompt does
 
     from ranker.hook import compiled
     from ranker.hook.child import MAY_FORK, Child
     from ranker.hook.worker import main
 
-    with closing(worker := Child(main if MAY_FORK else None)):
+    worker = Child(main if MAY_FORK else None)
+    with closing(worker):
         if not MAY_FORK:
             worker.start_early()  # so that it does its imports while this process does its own
 
@@ -44,10 +45,10 @@ def respond(name: str, memory: Iterable[str | Path] = (), judge: str | None = No
         worker.start_early()
         if not (host := HOSTS.get(name)):
             raise UsageError(f"There is no host '{name}'. The hosts are: {', '.join(HOSTS)}.")
-        if trigger := host.parse(event):
+        if trigger := host.events.parse(event):
             folders = [expand_home(folder).absolute() for folder in memory]
             answer = handle(host, trigger, folders, judge, ranker._PROCESS_STARTED, worker)
-            if reply := host.render(event, answer):
+            if reply := host.events.render(event, answer):
                 print(json.dumps(reply), flush=True)
 
 

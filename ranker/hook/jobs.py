@@ -21,7 +21,7 @@ from ranker.folders import Finder
 from ranker.hook import background
 from ranker.hook.supervisor import EvidenceTask, HintTask, Job
 from ranker.hosts import HOSTS
-from ranker.hosts.host import Answer, Outcome
+from ranker.hosts.events import Answer, Outcome
 from ranker.hub.fetch import on_disk
 from ranker.hub.spec import ModelSource
 from ranker.judges import Judge
@@ -35,12 +35,12 @@ _USUAL_SECONDS_TO_START = 1  # at most
 _RECORDED_BLOCKS = 20
 
 
-def serve(heard: "SimpleQueue[bytes]") -> None:
+def serve(inbox: "SimpleQueue[bytes]") -> None:
     seconds_to_start = time.perf_counter() - ranker._PROCESS_STARTED
-    job, settings, deadline = pickle.loads(heard.get())  # from the supervisor, which alone holds this pipe
+    job, settings, deadline = pickle.loads(inbox.get())  # from the supervisor, which alone holds this pipe
     relay = job.model and Relay(job.model, lambda question: print(json.dumps({"question": question}), flush=True))
     if relay:
-        threading.Thread(target=_take_replies, args=(heard, relay), daemon=True).start()
+        threading.Thread(target=_take_replies, args=(inbox, relay), daemon=True).start()
     try:
         answer = work(job, settings, Run(_with_time_to_finish(deadline, seconds_to_start)), relay)
     except (MemhintError, OSError) as error:
@@ -54,15 +54,17 @@ def _with_time_to_finish(deadline: Deadline, seconds_to_start: float) -> Deadlin
     return replace(deadline, ends_at=deadline.ends_at - spare)
 
 
-def _take_replies(heard: "SimpleQueue[bytes]", relay: Relay) -> None:
+def _take_replies(inbox: "SimpleQueue[bytes]", relay: Relay) -> None:
     while True:
         with suppress(ValueError):
-            if isinstance(reply := json.loads(heard.get()), dict):
+            reply = json.loads(inbox.get())
+            if isinstance(reply, dict):
                 relay.replies.put(reply)
 
 
 def work(job: Job, settings: Settings, run: Run, relay: Relay | None) -> Answer:
-    task, caller = job.task, Caller(is_waiting=True, context_is_new=job.context_is_new, relay=relay)
+    task = job.task
+    caller = Caller(is_waiting=True, context_is_new=job.context_is_new, relay=relay)
     if isinstance(task, EvidenceTask):
         from ranker.evidence.choose import gather
 
@@ -89,7 +91,9 @@ def work(job: Job, settings: Settings, run: Run, relay: Relay | None) -> Answer:
 
 def _hint(job: Job, task: HintTask, settings: Settings, sources: Sources, caller: Caller, run: Run) -> Answer:
     listed = (base_of(folder) / name for folder, names in sources.listed.items() for name in names if "SKILL" in name)
-    state = replace(task.state, visible=task.state.visible | set(map(str, filter(HOSTS[job.host].describes, listed))))
+    state = replace(
+        task.state, visible=task.state.visible | set(map(str, filter(HOSTS[job.host].events.describes, listed)))
+    )
     request = Request(
         state, sources, caller, _RECORDED_BLOCKS, mode=job.host, trigger=job.trigger, past=settings.project
     )
@@ -103,12 +107,14 @@ def _hint(job: Job, task: HintTask, settings: Settings, sources: Sources, caller
         "judge": ranking.judge.name if ranking.judge else None,
         "judge_changed_hint": report.judge_changed_hint(),
         "folders": list(map(str, sources.folders)),
-        "results": [asdict(result) for result in ranking.results],
+        "results": report.recorded_results(),
+        "why_silent": report.why_silent(),
         "timings": ranking.timings,
     }
     has_notes, problem = bool(report.searched.pool.search.corpus.files), run.problem
     if not has_notes and run.noticed(Code.NOTES_PENDING):
-        has_notes, problem = True, problem or "No hint, as there was no time to index the notes. Run: memhint index"
+        has_notes = True
+        problem = problem or "No hint, as there was no time to index the notes. Run: memhint index"
     outcome = Outcome.HINTED if ranking.hint else Outcome.SILENT if has_notes else Outcome.NO_NOTES
     answer = Answer(outcome, ranking.hint, report.why_hinted(), problem, warnings=run.warnings, record=record)
     answer = replace(answer, to_mend=[notice.message for notice in run.notices if notice.code is Code.TO_MEND])
@@ -122,7 +128,8 @@ def _open_in_turn(
 
     None waits for the default one, which its holder uses until the deadline.
     """
-    if isinstance(spec := choice.spec, Path) or (isinstance(spec, ModelSource) and on_disk(spec)):
+    spec = choice.spec
+    if isinstance(spec, Path) or (isinstance(spec, ModelSource) and on_disk(spec)):
         try:
             wait = run.deadline.share(Share.WAIT_FOR_MODELS).lock_timeout if choice.is_named else 0
             turn.enter_context(storage.locked(storage.cache() / "judge", wait))

@@ -11,10 +11,11 @@ from memory_index.base.text import one_line
 from memory_index.parse.hint_text import pointed_at
 from ranker import storage
 from ranker.hook.child import Child
-from ranker.hook.marks import ONLY_EXTRA, Mark
+from ranker.hook.session_state import ONLY_LATER_HINTS, SessionState
 from ranker.hook.supervisor import EvidenceTask, HintTask, Job, PrepareTask, supervise
-from ranker.hosts.host import Answer, Host, Moment, Outcome, Trigger
-from ranker.occasions import TRIES, Occasion, Watch
+from ranker.hosts.events import Answer, Moment, Outcome, Trigger
+from ranker.hosts.host import Host
+from ranker.occasions import TRIES, HintBudget, Occasion
 from ranker.records import history, wants_bundles
 from ranker.settings.config import Config, load_settings
 from ranker.settings.project import project_root
@@ -36,34 +37,35 @@ def handle(
     host: Host, trigger: Trigger, memory: list[Path], judge: str | None, started: float, worker: Child
 ) -> Answer:
     """Answer an event. `started` is when the host began to wait."""
-    subagent, is_new = trigger.subagent.id if trigger.subagent else "", trigger.context_is_new
-    mark = Mark(trigger.session, subagent, is_kept=not host.has_plugin)
+    subagent = trigger.subagent.id if trigger.subagent else ""
+    is_new = trigger.context_is_new
+    session = SessionState(trigger.session, subagent, is_kept=not host.events.has_plugin)
     if trigger.moment is Moment.START:
-        mark.set(TRIES if is_new else ONLY_EXTRA)
-        return Answer(Outcome.SILENT, stays_armed=True)
-    if trigger.moment is Moment.MESSAGE and mark.get() == 0:
+        session.set(TRIES if is_new else ONLY_LATER_HINTS)
+        return Answer(Outcome.SILENT, tries_again=True)
+    if trigger.moment is Moment.MESSAGE and session.get() == 0:
         return Answer(Outcome.SILENT)
     if trigger.moment is Moment.EVIDENCE:
         evidence = EvidenceTask(list(trigger.steps), list(trigger.in_context))
         job = Job(
             host.name, trigger.cwd, trigger.cause or Kind.COMPACTION, evidence, judge, bool(is_new), trigger.model
         )
-        return supervise(job, started, worker, host.has_plugin)
+        return supervise(job, started, worker, host.events.has_plugin)
 
     config = None
     with suppress(Exception):  # the worker's answer has the reason
-        config = load_settings(Path(trigger.cwd), is_in_a_hurry=True).config
+        config = load_settings(Path(trigger.cwd), is_for_a_hook=True).config
     if trigger.moment is not Moment.COMMAND and (is_disabled() or (config and config.paused)):
-        mark.set(0)
+        session.set(0)
         return Answer(Outcome.PAUSED)
     if trigger.moment is Moment.BEFORE_COMPACTION:
         task = PrepareTask(memory, trigger.fallback_folder)
         supervise(Job(host.name, trigger.cwd, Kind.COMPACTION, task, judge), started, worker)
         return Answer(Outcome.SILENT)  # the hint's own run tells of any problem
-    with mark.claim(started) as is_first:
+    with session.claim(started) as is_first:
         if not is_first:
             return Answer(Outcome.SILENT)
-        return _hint(host, trigger, config, memory, judge, started, worker, mark)
+        return _hint(host, trigger, config, memory, judge, started, worker, session)
 
 
 def _hint(
@@ -74,17 +76,19 @@ def _hint(
     judge: str | None,
     started: float,
     worker: Child,
-    mark: Mark,
+    session: SessionState,
 ) -> Answer:
-    kind, rules = Kind.COMPACTION if trigger.moment is Moment.COMPACTION else Kind.COLD, config or Config()
-    conversation, announces = Conversation(trigger.steps), host.has_plugin or trigger.is_from_mod
-    before = _watch(host, trigger, conversation, mark)
-    occasion, watch = before.meet(kind, rules)
+    kind = Kind.COMPACTION if trigger.moment is Moment.COMPACTION else Kind.COLD
+    rules = config or Config()
+    conversation = Conversation(trigger.steps)
+    announces = host.events.has_plugin or trigger.is_from_mod
+    before = _budget(host, trigger, conversation, session)
+    occasion, budget = before.on_event(kind, rules)
     state = trigger.state or conversation.state(kind)
     if trigger.subagent and kind is Kind.COLD and occasion:
         state = Conversation(trigger.parent_steps).hand_over(state)
     known = {path_from(path, trigger.cwd) for path in trigger.in_context}
-    state = replace(state, visible=state.visible.union(known, watch.hinted))
+    state = replace(state, visible=state.visible.union(known, budget.hinted))
     if occasion is Occasion.LATER:
         state = replace(state, visible=state.visible.union(state.notes_read))
     if (is_new := trigger.context_is_new) is None:
@@ -96,18 +100,18 @@ def _hint(
     if trigger.moment is Moment.COMMAND:
         return supervise(job, started, worker, announces)
 
-    mark.set(_count(watch), watch.hinted)  # first, so that this try counts even if the host kills the hook
+    session.set(_count(budget), budget.hinted)  # first, so that this try counts even if the host kills the hook
     # On a read-only disk, only the transcript tells of a hint.
-    if not occasion or (occasion is Occasion.SECOND and mark.get() not in (None, _count(watch))):
+    if not occasion or (occasion is Occasion.SECOND and session.get() not in (None, _count(budget))):
         return Answer(Outcome.PAUSED)
-    versioned.migrate(Deadline.after(versioned.SECONDS_IN_A_HURRY))  # while the worker does its imports
+    versioned.migrate(Deadline.after(versioned.SECONDS_UNDER_A_DEADLINE))  # while the worker does its imports
     answer = supervise(job, started, worker, announces)
     _record(job, state, trigger, answer, config, time.perf_counter() - started)
     is_sure = answer.outcome == Outcome.HINTED and not answer.is_doubtful
     is_broken = answer.outcome == Outcome.FAILED and not answer.is_late
-    watch = watch.after(pointed_at(answer.text or ""), is_sure, is_broken, rules)
-    mark.set(_count(watch), watch.hinted)
-    answer = replace(answer, stays_armed=not watch.is_over)
+    budget = budget.on_ranking(pointed_at(answer.text or ""), is_sure, is_broken, rules)
+    session.set(_count(budget), budget.hinted)
+    answer = replace(answer, tries_again=not budget.is_over)
     told = answer.problem if _not_yet_shown(host.name, answer) else _first_untold(answer.to_mend)
     problem = told and f"memhint: {one_line(told, 400)}"
     if config and config.shadow:
@@ -115,21 +119,21 @@ def _hint(
     return replace(answer, problem=problem, wants_evidence=bool(config and config.evidence) and kind is Kind.COMPACTION)
 
 
-def _watch(host: Host, trigger: Trigger, conversation: Conversation, mark: Mark) -> Watch:
-    """Find the watch as it stood before this event."""
+def _budget(host: Host, trigger: Trigger, conversation: Conversation, session: SessionState) -> HintBudget:
+    """Find the budget as it stood before this event."""
     if trigger.moment is Moment.COMMAND:
-        return Watch()
+        return HintBudget()
     tries: int | None
-    if host.has_plugin:
+    if host.events.has_plugin:
         tries = max(TRIES + 1 - conversation.messages, 0) if conversation.messages else TRIES
-    elif (tries := mark.get()) is None:  # a subagent, or a session that began before memhint was installed
+    elif (tries := session.get()) is None:  # a subagent, or a session that began before memhint was installed
         tries = 0 if conversation.was_answered else TRIES
-    return Watch(max(tries, 0), frozenset(conversation.hinted | mark.hinted()), subagent=trigger.subagent)
+    return HintBudget(max(tries, 0), frozenset(conversation.hinted | session.hinted()), subagent=trigger.subagent)
 
 
-def _count(watch: Watch) -> int:
-    """Give the watch as a mark has it."""
-    return 0 if watch.is_over else watch.tries or ONLY_EXTRA
+def _count(budget: HintBudget) -> int:
+    """Give the budget as the session's state stores it."""
+    return 0 if budget.is_over else budget.tries or ONLY_LATER_HINTS
 
 
 def _record(job: Job, state: State, trigger: Trigger, answer: Answer, config: Config | None, seconds: float) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from memory_index.base import Deadline, MemhintError
 from ranker.backends.relay import AgentModel
 from ranker.hook.child import Child, Process
-from ranker.hosts.host import Answer, Outcome
+from ranker.hosts.events import Answer, Outcome
 from ranker.hub.spec import parse_spec, same_server
 from ranker.occasions import Occasion
 from ranker.settings.config import Settings, load_settings
@@ -69,29 +69,30 @@ def supervise(job: Job, started: float, worker: Child, announces: bool = False) 
     except (MemhintError, OSError) as error:
         return Answer(Outcome.FAILED, problem=str(error))
     except Exception as error:  # a hook must outlive even our own bugs
-        return Answer(Outcome.FAILED, problem=f"The hook failed: {error!r}.", is_mystery=True)
+        return Answer(Outcome.FAILED, problem=f"The hook failed: {error!r}.", needs_doctor=True)
 
 
 def _settings_for(job: Job) -> Settings:
     """A hook's own flag does not force a shared server, as it would for a person."""
-    config = (settings := load_settings(Path(job.cwd), is_in_a_hurry=True)).config
+    settings = load_settings(Path(job.cwd), is_for_a_hook=True)
+    config = settings.config
     if job.judge is None:
         return settings
     spec = parse_spec(job.judge)
     is_shared = config.judge_shared and (spec == config.judge_spec or same_server(spec, config.judge_spec))
-    is_in_a_hurry = True
-    return settings.overridden(is_in_a_hurry, judge=job.judge, judge_shared=is_shared)
+    return settings.overridden(judge=job.judge, judge_shared=is_shared)
 
 
-def _failed(job: Job, cause: str, last_words: str = "") -> Answer:
+def _failed(job: Job, cause: str, last_line: str = "") -> Answer:
     problem = f"No {'hint' if isinstance(job.task, HintTask) else 'evidence'}, because {cause}."
-    return Answer(Outcome.FAILED, problem=problem, is_mystery=True, warnings=[last_words] if last_words else [])
+    return Answer(Outcome.FAILED, problem=problem, needs_doctor=True, warnings=[last_line] if last_line else [])
 
 
 def _run_worker(worker: Process, job: Job, settings: Settings, deadline: Deadline, seconds: float) -> Answer:
     order = pickle.dumps((job, settings, Deadline(deadline.ends_at - min(_SECONDS_TO_ANSWER, seconds / 5))))
     answers: list[Answer] = []
-    (exchange := threading.Thread(target=lambda: answers.append(_exchange(worker, job, order)))).start()
+    exchange = threading.Thread(target=lambda: answers.append(_exchange(worker, job, order)))
+    exchange.start()
     try:
         while exchange.is_alive() and not deadline.passed and not _host_is_gone():
             exchange.join(min(_POLL_SECONDS, deadline.remaining))
@@ -108,7 +109,7 @@ def _run_worker(worker: Process, job: Job, settings: Settings, deadline: Deadlin
 def _exchange(worker: Process, job: Job, order: bytes) -> Answer:
     assert worker.stdout
     _send(worker, b"%d\n%s" % (len(order), order))
-    last_words = ""
+    last_line = ""
     for line in worker.stdout:
         with suppress(ValueError, TypeError, LookupError):
             fields = json.loads(line)
@@ -118,8 +119,8 @@ def _exchange(worker: Process, job: Job, order: bytes) -> Answer:
                 print(json.dumps(fields), flush=True)
                 continue
             return Answer(**fields | {"outcome": Outcome(fields["outcome"])})
-        last_words = line.decode(errors="replace").strip() or last_words
-    return _failed(job, f"the ranker crashed (exit {worker.wait()})", last_words)
+        last_line = line.decode(errors="replace").strip() or last_line
+    return _failed(job, f"the ranker crashed (exit {worker.wait()})", last_line)
 
 
 def _send(worker: Process, data: bytes) -> None:

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from memory_index.base import MemhintError
-from ranker.hosts import exact_json
-from ranker.hosts.host import COMMAND, Answer, Change, is_this_python
+from ranker.hosts.events import Answer
+from ranker.hosts.installer import COMMAND, Change, is_this_python
 from ranker.settings.config import Config, read_text
 
 NEEDED = ("SessionStart", "UserPromptSubmit")
@@ -40,7 +40,18 @@ def render(event: dict[str, Any], answer: Answer) -> dict[str, Any]:
             given = event["tool_input"]
             added = {"updatedInput": given | {"prompt": f"{given['prompt']}\n\n{answer.text}"}}
         reply["hookSpecificOutput"] = {"hookEventName": name} | added
-    return reply | {"again": answer.stays_armed} if event.get("mod") else reply
+    return reply | {"again": answer.tries_again} if event.get("mod") else reply
+
+
+class _Repeated(str):
+    """A key that comes again later, as "//" does where it stands for a comment. Its own hash keeps it in a dict."""
+
+    __hash__ = object.__hash__
+
+
+def _with_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    last = {key: place for place, (key, _) in enumerate(pairs)}
+    return {key if last[key] == place else _Repeated(key): value for place, (key, value) in enumerate(pairs)}
 
 
 @dataclass(frozen=True)
@@ -57,7 +68,7 @@ class HookFile:
         """Plan to install for this config, or to remove for None."""
         before = read_text(self.path) if self.path.exists() else None
         try:
-            settings = exact_json.loads((before or "").strip() or "{}")
+            settings = json.loads((before or "").strip() or "{}", object_pairs_hook=_with_repeated_keys)
             groups = {event: settings.get("hooks", {}).get(event, []) for event in (*NEEDED, *self.further)}
             found = {
                 event: [own[number]["hooks"][at] for number, at in self.ours(own)] for event, own in groups.items()
@@ -66,7 +77,8 @@ class HookFile:
             changed = self._with(settings, wanted)
             works = config and all(any(self._works(hook, config) for hook in found[event]) for event in NEEDED)
             indent = re.search(r"\n([ \t]+)", before or "")
-            after = before if changed == settings else exact_json.dumps(changed, indent[1] if indent else "  ") + "\n"
+            text = json.dumps(changed, indent=indent[1] if indent else 2, ensure_ascii=False, allow_nan=False)
+            after = before if changed == settings else f"{text}\n"
             remark = self._remark(settings)
         except (ValueError, RecursionError) as error:
             raise MemhintError(f"{self.path} is not valid JSON, so it was left as it is: {error}.") from error
@@ -129,7 +141,8 @@ class HookFile:
     def _with(self, settings: dict[str, Any], wanted: dict[str, Group]) -> dict[str, Any]:
         events = dict(settings.get("hooks", {}).items())
         for event in dict.fromkeys([*events, *wanted]):
-            if not isinstance(groups := events.get(event, []), list):
+            groups = events.get(event, [])
+            if not isinstance(groups, list):
                 raise TypeError
             if (changed := self._replaced(groups, wanted.get(event))) != groups:
                 events[event] = changed

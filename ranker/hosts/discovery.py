@@ -7,18 +7,18 @@ from pathlib import Path
 from memory_index.base import MemhintError, Run
 from memory_index.base.text import real_path
 from ranker.hosts import HOSTS
-from ranker.hosts.host import SessionDatabase
+from ranker.hosts.host import SessionDatabase, SessionFiles
 from ranker.transcripts.branches import Format, first_cwd, read_steps
 from ranker.transcripts.events import Step
 
-FORMATS = {name: host.transcript for name, host in HOSTS.items() if isinstance(host.transcript, Format)}
-(DATABASE,) = (host.transcript for host in HOSTS.values() if isinstance(host.transcript, SessionDatabase))
+FILES = [host.transcripts for host in HOSTS.values() if isinstance(host.transcripts, SessionFiles)]
+(DATABASE,) = (host.transcripts for host in HOSTS.values() if isinstance(host.transcripts, SessionDatabase))
 
 
 def find_transcripts(places: list[Path], project: Path) -> list[Path]:
     """List the given files and what the given folders and databases hold; without any, the project's own."""
     if not places:
-        folders = [(folder, form) for name, form in FORMATS.items() for folder in HOSTS[name].session_folders(project)]
+        folders = session_folders(project)
         files = [(path, form) for folder, form in folders for path in sorted(folder.glob("*.jsonl")) if path.is_file()]
         return [*(path for path, form in files if began_in(path, form, project)), *stored_sessions(project)]
     found: list[Path] = []
@@ -28,6 +28,10 @@ def find_transcripts(places: list[Path], project: Path) -> list[Path]:
         for path in sorted([*place.rglob("*.jsonl"), *place.glob("opencode*.db")]) if place.is_dir() else [place]:
             found += DATABASE.sessions(path, None) if _is_database(path) else [path]
     return list({path.resolve(): path.absolute() for path in found}.values())
+
+
+def session_folders(project: Path) -> list[tuple[Path, Format]]:
+    return [(folder, files.format) for files in FILES for folder in files.folders(project)]
 
 
 def stored_sessions(project: Path) -> dict[Path, str]:
@@ -48,7 +52,9 @@ def read_transcript(path: Path, run: Run) -> Iterator[Step]:
     """Read a transcript of any host."""
     if _is_database(path):
         raise MemhintError(f"{path} holds many sessions. Name one of them: {path / 'SESSION_ID'}")
-    return DATABASE.steps(path, 0) if _is_database(path.parent) else read_steps(path, list(FORMATS.values()), run)
+    if _is_database(path.parent):
+        return DATABASE.steps(path, 0)
+    return read_steps(path, [files.format for files in FILES], run)
 
 
 def _is_database(path: Path) -> bool:

@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import gguf
+import ml_dtypes
 import numpy as np
 from gguf import GGMLQuantizationType as Quantisation
+from safetensors import SafetensorError, safe_open
 
 from memory_index.base import Progress, no_progress
 from memory_index.base.arrays import Floats
 from ranker.errors import ModelError
 
 _ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "qwen3": gguf.MODEL_ARCH.QWEN3, "bert": gguf.MODEL_ARCH.BERT}
-_STORAGE = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
+_FLOATS = (np.float32, np.float16, ml_dtypes.bfloat16)
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -47,7 +49,7 @@ def convert(folder: Path, target: Path, name: str, quantisation: str, progress: 
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
-    except (OSError, ValueError, LookupError, TypeError) as error:
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, SafetensorError) as error:
         raise ModelError(f"Cannot convert {name}: {error}. A ready GGUF of the model needs no conversion.") from error
     finally:
         writer.close()
@@ -124,20 +126,14 @@ def _storage_type(name: str, values: Floats, wanted: Quantisation) -> Quantisati
 
 
 def read_tensors(folder: Path) -> Iterator[tuple[str, Floats]]:
-    """Yield each tensor as F32. The safetensors package cannot give BF16 without PyTorch."""
     for path in sorted(folder.glob("model*.safetensors")):
-        data = np.memmap(path, np.uint8, "r")
-        body = 8 + int.from_bytes(data[:8].tobytes(), "little")
-        for name, layout in json.loads(data[8:body].tobytes()).items():
-            if name == "__metadata__" or name.endswith("position_ids"):
-                continue
-            if layout["dtype"] not in _STORAGE:
-                raise ValueError(f"{name} is stored as {layout['dtype']}")
-            start, end = layout["data_offsets"]
-            values = np.frombuffer(data[body + start : body + end], _STORAGE[layout["dtype"]])
-            if layout["dtype"] == "BF16":  # the upper half of an F32
-                values = (values.astype(np.uint32) << 16).view(np.float32)
-            yield name, values.astype(np.float32).reshape(layout["shape"])
+        with safe_open(path, "numpy") as tensors:
+            for name in tensors.keys():  # noqa: SIM118 - it is no dict
+                values = tensors.get_tensor(name)
+                if values.dtype in _FLOATS:
+                    yield name, values.astype(np.float32)
+                elif not name.endswith("position_ids"):
+                    raise ValueError(f"{name} is stored as {values.dtype}")
 
 
 def write_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:

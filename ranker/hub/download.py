@@ -1,35 +1,32 @@
 """Files from the Hugging Face hub. huggingface_hub no longer resumes a partial file (its issue 4196), so this does."""
 
 import hashlib
-import os
 import re
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
 import httpx2
+import huggingface_hub
 
 from memory_index.base import Progress
-from ranker.errors import DownloadError, ModelError
-from ranker.hub import BusyHubError, shared
+from ranker.errors import BusyHubError, DownloadError, ModelError
+from ranker.hub import shared
 from ranker.hub.spec import COMMIT
-from ranker.network import open_client
+from ranker.network import RETRIES, is_busy, open_client, with_retries
 
-_ATTEMPTS = 4
 _CHUNK_BYTES = 2**20
-_FIRST_PAUSE_SECONDS = 0.5
-_LONGEST_PAUSE_SECONDS = 30
 
 
 class Hub:
-    """One revision of one repository. Follows HF_ENDPOINT, HF_HUB_OFFLINE and HF_HUB_DOWNLOAD_TIMEOUT."""
+    """One revision of one repository, reached with huggingface_hub's settings and token."""
 
     def __init__(self, repository: str, revision: str) -> None:
         self._repository = repository
         self.revision = revision
-        self._endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+        self._settings = shared.hub_settings()
+        self._endpoint = self._settings.ENDPOINT or "https://huggingface.co"
 
     def list_files(self) -> list[str]:
         """List the files, and pin a branch name to its commit, so that they all come from one version."""
@@ -49,7 +46,7 @@ class Hub:
         partial = target.with_name(f"{target.name}.{self.revision[:12]}.part")
         with self._client() as client:
             target.parent.mkdir(parents=True, exist_ok=True)
-            for attempt in range(1, _ATTEMPTS + 1):
+            for attempt in range(RETRIES + 1):
                 try:
                     if (tag := self._complete(client, url, partial, progress)) is not None:
                         with partial.open("rb") as written:
@@ -59,7 +56,7 @@ class Hub:
                             return digest
                     partial.unlink()
                 except (httpx2.ReadError, httpx2.ReadTimeout, httpx2.RemoteProtocolError):
-                    if attempt == _ATTEMPTS or not partial.exists():
+                    if attempt == RETRIES or not partial.exists():
                         raise
         raise DownloadError(f"Cannot download {self._repository}: {name} does not match its checksum.")
 
@@ -85,22 +82,21 @@ class Hub:
     @contextmanager
     def _client(self) -> Iterator[httpx2.Client]:
         failed = f"Cannot download {self._repository}"
-        if shared.is_on("HF_HUB_OFFLINE"):
+        if self._settings.is_offline_mode():
             raise ModelError(f"{failed}: HF_HUB_OFFLINE is set.")
         headers = {"Accept-Encoding": "identity"}
-        if (token := shared.token()) and token.isascii() and token.isprintable():  # else an error would quote it
-            headers["Authorization"] = f"Bearer {token}"
-        read_seconds = 30.0
-        with suppress(ValueError):
-            read_seconds = float(os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", ""))
-        timeout = httpx2.Timeout(read_seconds, connect=10)
+        with suppress(OSError, ValueError):  # its file cannot be read
+            token = None if self._settings.HF_HUB_DISABLE_IMPLICIT_TOKEN else huggingface_hub.get_token()
+            if token and token.isascii() and token.isprintable():  # else an error would quote it
+                headers["Authorization"] = f"Bearer {token}"
+        timeout = httpx2.Timeout(self._settings.HF_HUB_DOWNLOAD_TIMEOUT, connect=10)
         try:
             with open_client(self._endpoint, headers=headers, timeout=timeout, follow_redirects=True) as hub:
                 yield hub
         except httpx2.HTTPStatusError as error:
             status = error.response.status_code
             advice = " Check its name; a gated model needs `hf auth login`, or HF_TOKEN." if status == 401 else ""
-            kind = BusyHubError if _is_busy(error.response) else DownloadError
+            kind = BusyHubError if is_busy(error.response) else DownloadError
             raise kind(f"{failed}: {self._endpoint} answered {status}.{advice}") from error
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise DownloadError(f"{failed}: no connection to {self._endpoint} ({error}).") from error
@@ -109,25 +105,10 @@ class Hub:
 
 
 def _get(client: httpx2.Client, url: str, headers: dict[str, str]) -> httpx2.Response:
-    """Open a reply, which the caller closes. A busy hub is tried again, unless it asks for a long pause."""
-    for attempt in range(1, _ATTEMPTS + 1):
-        reply = client.send(client.build_request("GET", url, headers=headers), stream=True)
-        # A saved token may have expired, and a public model needs none.
-        if reply.status_code == httpx2.codes.UNAUTHORIZED and client.headers.pop("Authorization", ""):
-            pause = 0.0
-        elif not _is_busy(reply) or (pause := _pause(reply, attempt)) > _LONGEST_PAUSE_SECONDS:
-            break
-        if attempt < _ATTEMPTS:
-            reply.close()
-            time.sleep(pause)
+    """Open a reply, which the caller closes."""
+    reply = with_retries(lambda: client.send(client.build_request("GET", url, headers=headers), stream=True))
+    # A saved token may have expired, and a public model needs none.
+    if reply.status_code == httpx2.codes.UNAUTHORIZED and client.headers.pop("Authorization", ""):
+        reply.close()
+        return _get(client, url, headers)
     return reply
-
-
-def _is_busy(reply: httpx2.Response) -> bool:
-    return reply.status_code == httpx2.codes.TOO_MANY_REQUESTS or reply.is_server_error
-
-
-def _pause(reply: httpx2.Response, attempt: int) -> float:
-    spent = re.search(r"\br=0; *t=(\d+)", reply.headers.get("ratelimit", ""))  # requests left, and seconds to wait
-    asked = spent or re.fullmatch(r"(\d+)", reply.headers.get("retry-after", ""))
-    return float(asked[1]) if asked else _FIRST_PAUSE_SECONDS * 2.0 ** (attempt - 1)

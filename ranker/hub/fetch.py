@@ -10,10 +10,9 @@ from typing import Literal
 
 from memory_index.base import Progress, no_progress
 from ranker import storage
-from ranker.errors import DownloadError, ModelError
-from ranker.hub import BusyHubError, shared
+from ranker.errors import BusyHubError, DownloadError, ModelError
+from ranker.hub import shared
 from ranker.hub.spec import ModelSource, catalogue
-from ranker.storage import fingerprint
 
 Downloads = Literal["never", "unless-failed-lately", "always"]
 
@@ -37,7 +36,8 @@ def cached_path(source: ModelSource) -> Path:
 
 def on_disk(source: ModelSource) -> Path | None:
     """Find it in memhint's own folder, or else in the Hugging Face cache."""
-    if os.path.exists(own := cached_path(source)):  # noqa: PTH110 - never raises
+    own = cached_path(source)
+    if os.path.exists(own):  # noqa: PTH110 - never raises
         return own
     files = shared.files(source)
     return files[name] if (name := _plainly_meant(source, files)) else None
@@ -48,7 +48,8 @@ def judges_on_disk() -> set[str]:
 
 
 def recent_failure(source: ModelSource) -> ModelError | None:
-    failures, pull = storage.about_models("failed-downloads"), f"or now with: memhint models pull {source.name}"
+    failures = storage.about_models("failed-downloads")
+    pull = f"or now with: memhint models pull {source.name}"
     if message := failures.get((source.repository, "busy"), _BUSY_SECONDS):
         return BusyHubError(f"{message} It is tried again after five minutes, {pull}")
     message = failures.get(source.repository, _RETRY_SECONDS)
@@ -56,7 +57,8 @@ def recent_failure(source: ModelSource) -> ModelError | None:
 
 
 def _remember(source: ModelSource, error: DownloadError | None) -> None:
-    failures, is_busy = storage.about_models("failed-downloads"), isinstance(error, BusyHubError)
+    failures = storage.about_models("failed-downloads")
+    is_busy = isinstance(error, BusyHubError)
     failures.set((source.repository, "busy"), str(error) if is_busy else None)
     failures.set(source.repository, str(error) if error and not is_busy else None)
 
@@ -141,7 +143,8 @@ def _build_once(target: Path, build: Callable[[Path], Path]) -> Path:
             if target.exists():
                 return target
             work.mkdir(exist_ok=True)
-            if (built := build(work)).parent == work:  # else it is in the Hugging Face cache
+            built = build(work)
+            if built.parent == work:  # else it is in the Hugging Face cache
                 storage.about_models("digests").set(target.name, _digest(built))
                 built = built.replace(target)
             shutil.rmtree(work, ignore_errors=True)
@@ -212,10 +215,11 @@ def _choose_gguf(source: ModelSource, files: list[str]) -> str | None:
 
 
 def _from_folder(folder: Path, downloads: Downloads, progress: Progress) -> Path:
-    if len(ready := list(folder.glob("*.gguf"))) == 1:
+    ready = list(folder.glob("*.gguf"))
+    if len(ready) == 1:
         return ready[0]
     parts = sorted(path for path in folder.iterdir() if path.suffix in (".json", ".safetensors") and path.is_file())
-    target = _cache_file(folder.name, repr([fingerprint(path) for path in parts]))
+    target = _cache_file(folder.name, repr([storage.fingerprint(path) for path in parts]))
     if os.path.exists(target):  # noqa: PTH110 - never raises
         return target
     if downloads == "never":

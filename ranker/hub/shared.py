@@ -1,38 +1,29 @@
-"""The cache and the token that Hugging Face's clients and llama.cpp share. Their library is too slow for a hook."""
+"""The cache that Hugging Face's clients and llama.cpp share. Hooks look here, and its scanner takes 0.1 s to load."""
 
 import os
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 
 from memory_index.base.text import expand_home
+from ranker.errors import ModelError
 from ranker.hub.spec import ModelSource
 
 
-def is_on(variable: str) -> bool:
-    return os.environ.get(variable, "").lower() in ("1", "true", "yes", "on")
-
-
-def _path_in(*variables: str) -> Path | None:
-    value = next(filter(None, map(os.environ.get, variables)), None)
-    return expand_home(os.path.expandvars(value)).absolute() if value else None
-
-
-def _home() -> Path:
-    return _path_in("HF_HOME") or (_path_in("XDG_CACHE_HOME") or expand_home("~/.cache")) / "huggingface"
-
-
-def token() -> str:
-    if is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN"):
-        return ""
-    found = os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN", "")
-    with suppress(OSError, ValueError):
-        found = found or (_path_in("HF_TOKEN_PATH") or _home() / "token").read_text(encoding="ascii")
-    return found.strip()
+def hub_settings() -> ModuleType:
+    try:
+        from huggingface_hub import constants
+    except ValueError as error:
+        raise ModelError(f"An environment variable HF_… has a value that huggingface_hub refuses: {error}") from None
+    return constants
 
 
 def _folders(source: ModelSource) -> list[Path]:
-    caches = [_path_in("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE") or _home() / "hub", _path_in("LLAMA_CACHE")]
-    return [cache / f"models--{source.repository.replace('/', '--')}" for cache in caches if cache]
+    names = [os.environ.get("LLAMA_CACHE")]
+    with suppress(ModelError):  # a download says why
+        names.insert(0, hub_settings().HF_HUB_CACHE)
+    caches = [expand_home(name).absolute() for name in names if name]
+    return [cache / f"models--{source.repository.replace('/', '--')}" for cache in caches]
 
 
 def files(source: ModelSource, commit: str | None = None) -> dict[str, Path]:
@@ -53,7 +44,8 @@ def blobs(source: ModelSource) -> Path:
 def add(source: ModelSource, commit: str, name: str, download: Path, sha256: str) -> Path:
     """Move a download to where the other clients look for it."""
     folder = _folders(source)[0]
-    path, blob = folder / "snapshots" / commit / name, download.replace(blobs(source) / sha256)
+    path = folder / "snapshots" / commit / name
+    blob = download.replace(blobs(source) / sha256)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     try:

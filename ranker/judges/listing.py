@@ -54,7 +54,8 @@ class Listing:
         scores = [None if digit is None else as_log_odds(digit) for digit in digits]
         scores += [None] * (len(candidates) - len(scores))
         prompts = Prompts(state, shared, lists, [answer.text for answer in answers])
-        tokens, is_cut_off = sum(one.tokens for one in answers), any(one.is_cut_off for one in answers)
+        tokens = sum(one.tokens for one in answers)
+        is_cut_off = any(one.is_cut_off for one in answers)
         return Verdict(
             scores,
             0,

@@ -13,7 +13,8 @@ from ranker.llama.model import Model
 
 
 def open_judge(choice: Choice, device: str, run: Run) -> Judge:
-    if isinstance(spec := choice.spec, Server):
+    spec = choice.spec
+    if isinstance(spec, Server):
         return ServerJudge(spec, run.deadline)
     if isinstance(spec, Agent) and choice.relay:
         return AgentJudge(spec, choice.relay)

@@ -61,7 +61,8 @@ def prompt_tokens(model: Model, profile: Profile, task: Task = NOTES) -> PromptT
 
 
 def _tokenise(model: Model, prompt: str) -> tuple[Tokens, Tokens, Tokens, tuple[str, int]]:
-    head, question, tail = map(model.tokenise_markup, texts := prompt.split(SLOT))
+    texts = prompt.split(SLOT)
+    head, question, tail = map(model.tokenise_markup, texts)
     return model.with_bos(head), question, tail, seam(model.tokenise, texts[1], question)
 
 

@@ -52,7 +52,8 @@ def ask_in_time(
     began = time.perf_counter()
     verdict = backend.ask(task, fitted, shown, deadline)
     seconds, prefix = time.perf_counter() - began, _FRAME_TOKENS + tokens_in(fitted)
-    answered, sent = len(shown) - verdict.scores.count(None) + verdict.undecided, prefix + sum(lengths[: len(shown)])
+    answered = len(shown) - verdict.scores.count(None) + verdict.undecided
+    sent = prefix + sum(lengths[: len(shown)])
     if answered == len(shown):
         speedometer.record(pace.Timing(sent, seconds))
     else:  # with no answer at all, it is taken to have read half of its first request

@@ -45,7 +45,8 @@ def require_time(source: ModelSource, config: Config, run: Run) -> None:
 def shortfall(config: Config) -> tuple[str, bool] | None:
     """Say why the hooks do without it at a first message, if they do. Also tell if it runs after a compaction."""
     source = catalogue().judges[catalogue().default_judge]
-    timed = (path := on_disk(source)) and _seconds(path, config)
+    path = on_disk(source)
+    timed = path and _seconds(path, config)
     limits = (config.deadline_cold, config.deadline_compaction)
     at_first, after_compaction = (_fits(timed or 0, Deadline.after(limit - _BEFORE_THE_JUDGE)) for limit in limits)
     if at_first or not timed:

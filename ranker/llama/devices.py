@@ -20,7 +20,8 @@ _OWN_CGROUP = Path("/proc/self/cgroup")
 
 def thread_count() -> int:
     """Take OMP_NUM_THREADS, else the cores that this process may use. Surplus threads spin and slow it down."""
-    if (chosen := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(chosen) > 0:
+    chosen = os.environ.get("OMP_NUM_THREADS", "")
+    if chosen.isdecimal() and int(chosen) > 0:
         return int(chosen)
     logical = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     # On larger machines half of the logical cores are usually hyperthreads or efficiency cores.

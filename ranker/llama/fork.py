@@ -16,7 +16,6 @@ from ranker.llama.context import BatchToken, Context, Layout, choose_layout
 from ranker.llama.model import Model
 from ranker.llama.readouts import Readout
 from ranker.llama.runtime import library
-from ranker.storage import fingerprint
 
 _PREFIX = 0  # the sequence that holds it; branches take the ids above
 _FIRST_STEP_TOKENS = 16
@@ -196,7 +195,7 @@ class SavedState:
     """An instruction's KV state on disk. llama.cpp checks neither whose state it is given nor that it is whole."""
 
     def __init__(self, model: Model, layout: Layout, tokens: list[int]) -> None:
-        key = (fingerprint(model.path), library().__version__, model.on_gpu, layout.flash_attention, tokens)
+        key = (storage.fingerprint(model.path), library().__version__, model.on_gpu, layout.flash_attention, tokens)
         self._key = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
         self._path = storage.cache() / "instructions" / f"{self._key}.kv"
 

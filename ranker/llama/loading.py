@@ -8,20 +8,19 @@ import importlib.util
 import os
 import platform
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
 from memory_index.base import NO_DEADLINE, Deadline
 from ranker import storage
-from ranker.errors import ModelError, OutOfTimeError, RuntimeSetupError, SlowStartError
+from ranker.errors import ModelError, OutOfTimeError, RuntimeSetupError
 from ranker.hub.fetch import advised
 from ranker.hub.spec import require_gguf
+from ranker.isolation import run_on_model
 from ranker.llama.context import BatchToken, Context
 from ranker.llama.devices import takes_gpu
 from ranker.llama.model import Model
 from ranker.llama.runtime import reinstall_advice, start
-from ranker.storage import fingerprint
 
 _REFUSALS = {3: ModelError, 4: RuntimeSetupError}  # by the child's exit code
 _ILLEGAL_INSTRUCTION = (-signal.SIGILL, 0xC000001D)
@@ -45,36 +44,25 @@ def open_model(path: Path, device: str = "auto", deadline: Deadline = NO_DEADLIN
 def _require_smoke_test(path: Path, device: str, deadline: Deadline) -> None:
     """Raise ModelError unless this model runs on this machine."""
     passed = storage.about_models("smoke-tests")
-    key, setting = f"{fingerprint(path)} {device}", _library_identity()
+    key, setting = f"{storage.fingerprint(path)} {device}", _library_identity()
     if passed.get(key) == setting:
         return
-    try:
-        child = subprocess.run(
-            [sys.executable, "-P", "-m", __name__, str(path), device],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=deadline.remaining if deadline.is_set else None,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "PYTHONUTF8": "1"},
-            check=False,
+    code, message = run_on_model(__name__, path, device, deadline=deadline)
+    if code in _REFUSALS:
+        raise _REFUSALS[code](message)
+    if code in _ILLEGAL_INSTRUCTION:
+        raise RuntimeSetupError(
+            f"llama.cpp was built for CPU instructions that this machine lacks. {reinstall_advice()}"
         )
-    except subprocess.TimeoutExpired:
-        raise SlowStartError(f"the first load of {path.name} did not fit the deadline") from None
-    if child.returncode == 0:
-        passed.set(key, setting)
-    elif child.returncode in _REFUSALS:
-        raise _REFUSALS[child.returncode](child.stdout.decode(errors="replace").strip())
-    elif child.returncode in _ILLEGAL_INSTRUCTION:
-        cause = "llama.cpp was built for CPU instructions that this machine lacks."
-        raise RuntimeSetupError(f"{cause} {reinstall_advice()}")
-    else:
-        last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2][-300:]
-        raise ModelError(f"llama.cpp crashed on {path} (exit {child.returncode}): {last_words}")
+    if code:
+        raise ModelError(f"llama.cpp crashed on {path} (exit {code}): {message[-300:]}")
+    passed.set(key, setting)
 
 
 def _library_identity() -> str:
     spec = importlib.util.find_spec("llama_cpp")
     origin = Path(spec.origin) if spec and spec.origin else None
-    return repr((platform.node(), origin and fingerprint(origin), os.environ.get("LLAMA_CPP_LIB_PATH")))
+    return repr((platform.node(), origin and storage.fingerprint(origin), os.environ.get("LLAMA_CPP_LIB_PATH")))
 
 
 def _run(path: Path, device: str) -> None:

@@ -168,7 +168,8 @@ def render_chat(model: Model, turns: list[str]) -> str:
         except Exception as error:  # the template is a program from the model file, and may raise anything
             raise ModelError(f"The chat template of {model.path.name} failed: {error}") from error
 
-    if (text := up_to_the_answer(render, turns)).count(SLOT) != "".join(turns).count(SLOT):
+    text = up_to_the_answer(render, turns)
+    if text.count(SLOT) != "".join(turns).count(SLOT):
         raise ModelError(f"The chat template of {model.path.name} drops or repeats the user's text.")
     return text
 

@@ -24,13 +24,13 @@ def remarks_on(project: Path, run: Run) -> tuple[Remark, ...]:
     from ranker.records import history
     from ranker.state.query import Query
 
-    newest = islice((said for said in history.feedback(run) if said.project == str(project)), _REMARKS)
+    newest = islice((entry for entry in history.feedback(run) if entry.project == str(project)), _REMARKS)
     return tuple(
         Remark(
-            said.at,
-            Query(State.from_text(said.state, Kind(said.kind))).term_ids,
-            wanted=tuple(map(real_path, said.wanted)),
-            wrong=tuple(map(real_path, said.wrong)),
+            entry.at,
+            Query(State.from_text(entry.state, Kind(entry.kind))).term_ids,
+            wanted=tuple(map(real_path, entry.wanted)),
+            wrong=tuple(map(real_path, entry.wrong)),
         )
-        for said in reversed(list(newest))
+        for entry in reversed(list(newest))
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from memory_index.base import Code, MemhintError, Run
-from memory_index.base.text import printable
+from memory_index.base.text import counted, printable
 from memory_index.redaction import redact, redact_all
 from ranker import storage
 from ranker.occasions import Occasion
@@ -115,10 +115,10 @@ def read(name: Path) -> Bundle:
 
 
 def _describe(request: "Request", report: "Report") -> list[str]:
-    state, ranking, bar = request.state, report.ranking, report.threshold
-    hinted = len(report.hinted)
+    state, ranking, threshold = request.state, report.ranking, report.threshold
+    outcome = f"a hint of {counted(len(report.hinted), 'note')}" if report.hinted else "silent"
     lines = [
-        f"Outcome: {f'a hint of {hinted} notes' if hinted else 'silent'}, with the bar at {bar:g}",
+        f"Outcome: {outcome}, with the threshold at {threshold:g}",
         f"Memory: {', '.join(map(str, request.sources.folders))}",
         f"Sizes: input {len(state.source)} characters, cleaned {len(state.text)}, hint {len(ranking.hint or '')}",
         f"Judge: {asdict(ranking.judge) if ranking.judge else 'none'}",
@@ -128,7 +128,7 @@ def _describe(request: "Request", report: "Report") -> list[str]:
         "score  judge  decision   block, and each column's share",
     ]
     for result, reason in zip(ranking.results, report.reasons(), strict=True):
-        decision = "hinted" if result.hinted else "under bar" if result.score < bar else "no room"
+        decision = "hinted" if result.hinted else "under threshold" if result.score < threshold else "no room"
         judged = "-" if reason.judge is None else f"{reason.judge:.2f}"
         shares = " ".join(f"{name}={share:+.2f}" for name, share in reason.shares.items())
         place = f"{result.path}:{result.start_line}-{result.end_line}"

@@ -40,6 +40,7 @@ class HookRun(_Record):
     outcome: str  # hinted, silent, no notes or failed
     shadow: bool = False  # then nothing was delivered
     hint: str | None = None
+    why_silent: str = ""
     results: list[dict[str, Any]] = field(default_factory=list)
     judge: str | None = None
     judge_changed_hint: bool | None = None

@@ -1,6 +1,5 @@
 """Where tunings are kept: one file for each set of memory folders."""
 
-import hashlib
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -33,7 +32,8 @@ def stored_tuning(sources: Sources, run: Run) -> Tuning:
 
 def set_aside_if_damaged(sources: Sources) -> Path | None:
     """Leave the folders untuned, and return where the file is kept, since its owner may want to mend it."""
-    if not _is_damaged(path := path_for(sources)):
+    path = path_for(sources)
+    if not _is_damaged(path):
         return None
     with storage.locked(path):
         kept = path.replace(path.with_suffix(f".{storage.time_name()}.damaged"))
@@ -57,7 +57,7 @@ def undo(sources: Sources) -> Tuning | None:
 
 
 def path_for(sources: Sources) -> Path:
-    return storage.home() / "tuning" / f"{hashlib.sha256(ascii(sources.identity).encode()).hexdigest()[:16]}.json"
+    return storage.home() / "tuning" / f"{storage.name_for(sources.identity)}.json"
 
 
 def _is_damaged(path: Path) -> bool:
@@ -71,7 +71,8 @@ def _is_damaged(path: Path) -> bool:
 
 def _find(sources: Sources) -> _Stored:
     """Read the file for these folders. Without one, read that for most of them, here or in the main checkout."""
-    if (path := path_for(sources)).exists():
+    path = path_for(sources)
+    if path.exists():
         return versioned.read_often(path, _Stored, Format.TUNING)
     found, folders = _Stored(folders=[], adopted=[]), set(sources.identity)
     if sources.project and (main := find_checkout(sources.project).main) != sources.project:

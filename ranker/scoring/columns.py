@@ -52,7 +52,8 @@ def columns_of(pool: Pool) -> Columns:
         "small_talk": query.is_small_talk or (not query.has_topic and votes < 1 / 2),
     }
     if query.state.is_delegated:  # many such tasks need no note, and few need the one that the project always reads
-        none["delegated"], notes["delegated_habits"] = 1, np.sum([notes[name] for name in HABITS], axis=0)
+        none["delegated"] = 1
+        notes["delegated_habits"] = np.sum([notes[name] for name in HABITS], axis=0)
     if pool.situation.is_later:  # a short message goes on with the work, and a long one may begin another
         none |= {"later": 1, "later_size": none["state_size"]}
     if dense and dense.calibrated is not None:
@@ -90,7 +91,8 @@ def _by_keywords(pool: Pool) -> Columns:
 def _own_share(pool: Pool) -> Floats:
     """A folder's name is true of all its notes. So those that match by nothing else share what it is worth."""
     names = [PurePath(pool.search.corpus.files[number].name) for number in pool.numbers]
-    siblings, wanted = Counter(name.parent for name in names), pool.search.query.term_weights.keys()
+    siblings = Counter(name.parent for name in names)
+    wanted = pool.search.query.term_weights.keys()
     shares = np.ones(len(names))
     for row, (name, held) in enumerate(zip(names, pool.search.terms_held(pool.best_passages), strict=True)):
         if siblings[name.parent] > 1 and held and held <= set(terms(_words(name.parent))):
@@ -106,7 +108,8 @@ def _by_context(pool: Pool, text: Columns) -> Columns:
 
     An agent comes to a note by its text or by the context, so a vote adds less to a note that matches already.
     """
-    shares, match = {name: pool.shares(name) for name in pool.votes}, text["passage_keywords"]
+    shares = {name: pool.shares(name) for name in pool.votes}
+    match = text["passage_keywords"]
     total = sum((shares[name] for name in MIXED), np.zeros(len(match)))
     lead = (text["note_keywords"] + text.get("meaning", 0)) / 3
     mixed = np.log1p(POOL_NOTES * total * np.exp(-match - lead))

@@ -145,7 +145,9 @@ def changes_with_files(situation: Situation) -> Votes:
 
 def linked(situation: Situation) -> Votes:
     """Favour the notes that the best matches link to."""
-    scores, files, mentions = situation.search.note_scores, situation.search.corpus.files, situation.search.mentions
+    scores = situation.search.note_scores
+    files = situation.search.corpus.files
+    mentions = situation.search.mentions
     strengths: dict[int, float] = defaultdict(float)
     reasons: dict[int, str] = {}
     for source in np.argsort(-scores, kind="stable")[:_LINKING_NOTES].tolist():

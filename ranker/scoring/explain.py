@@ -1,7 +1,8 @@
 """What a ranking found out, read off the model's table: why each block ranked where it did, and where one fell out."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ from ranker.settings.config import Config
 from ranker.tuning import Tuning
 
 _TERMS = 8
+_EXPLAINED = 3  # blocks of a recorded run, beside the hinted ones
 # What a person is told in place of a column's name, which JSON keeps. Several columns may go by one.
 _PLAIN_WORDS = {
     "words in its best passage": ("passage_keywords", "coverage"),
@@ -62,7 +64,7 @@ class Reason:
         helped = [f"{name} {share:+.0%}" for name, share in shown if share > 0]
         hindered = [f"{name} {share:+.0%}" for name, share in reversed(shown) if share < 0]
         return [
-            f"passage: {one_line(self.passage, 300)}",
+            *([f"passage: {one_line(self.passage, 300)}"] if self.passage else []),
             f"terms: {printable(', '.join(self.terms)) or 'none'}",
             f"helped by: {', '.join(helped) or 'nothing'}",
             *([f"held back by: {', '.join(hindered)}"] if hindered else []),
@@ -87,16 +89,13 @@ class Report:
     judged: Judged | None
     config: Config
     tuning: Tuning
+    threshold: float  # the score that a pointer needs
     is_sure: bool  # that the request is a task of its own which a note fits, and no chore or matter of habit
 
     @property
     def table(self) -> Table | None:
         """Give the table that made the scores. The descriptions strategy has none."""
         return self.judged.table if self.judged else self.searched
-
-    @property
-    def threshold(self) -> float:
-        return self.tuning.threshold(self.config)
 
     @property
     def hinted(self) -> list[ScoredBlock]:
@@ -113,6 +112,22 @@ class Report:
             lines.append(f"{printable(result.path)}:{result.start_line}-{result.end_line} ({result.score:.2f})")
             lines += [f"  {line}" for line in self._reason(block).lines()]
         return "\n".join(lines)
+
+    def recorded_results(self) -> list[dict[str, Any]]:
+        """Give the results as the history keeps them. The leaders are explained, without any text of their notes."""
+        results = [asdict(result) for result in self.ranking.results]
+        for at, (result, block) in enumerate(zip(results, self.blocks, strict=False)):
+            if at < _EXPLAINED or result["hinted"]:
+                result["explanation"] = asdict(replace(self._reason(block), passage=""))
+        return results
+
+    def why_silent(self) -> str:
+        if self.ranking.hint or not self.blocks:
+            return ""
+        best = self.blocks[0]
+        if best.result.score >= self.threshold:
+            return "The context was past its start, where a hint needs a task of its own and a note that clearly fits."
+        return f"{Path(best.result.path).name} came closest. {self.why_not(best.candidate.number).message}"
 
     def judge_changed_hint(self) -> bool | None:
         """Compare the hint with the one that search alone would give. Return None if no judge ran."""
@@ -146,14 +161,17 @@ class Report:
     def why_not(self, number: int) -> WhyNot:
         """Explain the fate of a note in the index. The report must have scored the whole pool."""
         pool, hinted = self.searched.pool, [block.result for block in self.hinted]
-        own, paths = pool.search.corpus.files[number].path, [block.result.path for block in self.blocks]
+        own = pool.search.corpus.files[number].path
+        paths = [block.result.path for block in self.blocks]
         best = self.blocks[paths.index(own)] if own in paths else None
-        if best is None or not best.note.parts:
+        if best is None or (self.table and number not in pool.numbers):
             scores = pool.search.note_scores
-            margin, ahead = float(np.sort(scores)[-POOL_NOTES:][0] - scores[number]), (scores > scores[number]).sum()
+            margin = float(np.sort(scores)[-POOL_NOTES:][0] - scores[number])
+            ahead = (scores > scores[number]).sum()
             short = f"{margin:.2f} short of the pool of {POOL_NOTES} notes that get a closer look"
             return WhyNot("pool", margin, f"Search put it in place {ahead + 1} of {len(scores)}, {short}.")
-        score, place = best.result.score, f"in place {list(dict.fromkeys(paths)).index(own) + 1}"
+        score = best.result.score
+        place = f"in place {list(dict.fromkeys(paths)).index(own) + 1}"
         if any(result.path == own for result in hinted):
             return WhyNot("hinted", None, f"It is hinted, {place}.")
         said = f"It is {place}, with {score:.2f}"
@@ -161,7 +179,7 @@ class Report:
             margin = min((result.score for result in hinted), default=score) - score
             return WhyNot("hint_size", margin, f"{said}. The hint was full, and its last note had {margin:.2f} more.")
         margin = self.threshold - score
-        said += f": {margin:.2f} under the bar of {self.threshold:g} for a hint."
+        said += f": {margin:.2f} under the threshold of {self.threshold:g} for a hint."
         weakest = self.table.weakest(pool.numbers.tolist().index(number)) if self.table else "judge"
         if self.judged and best.note.verdict is None and weakest != "set_aside":
             return WhyNot("shortlist", margin, f"{said} The judge was not shown it, or gave it no score.")
@@ -169,7 +187,8 @@ class Report:
         return WhyNot(stage, margin, f"{said} Its weakest point is: {plain(weakest)}.")
 
     def _reason(self, block: ScoredBlock) -> Reason:
-        query, parts = self.searched.pool.search.query, sorted(block.note.parts.items(), key=lambda part: -part[1])
+        query = self.searched.pool.search.query
+        parts = sorted(block.note.parts.items(), key=lambda part: -part[1])
         total = sum(abs(value) for _, value in parts) or 1
         candidate = replace(block.candidate, passage=query.state.without_secrets(block.candidate.passage))
         return Reason(

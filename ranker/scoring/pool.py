@@ -68,11 +68,14 @@ def choose_pool(situation: Situation) -> Pool:
     order = np.argsort(-search.note_scores, kind="stable").tolist()
     if visible := {path_key(real_path(path)) for path in situation.state.visible}:
         order = [number for number in order if path_key(search.corpus.files[number].real) not in visible]
-    votes, chosen = {name: signal(situation) for name, signal in SIGNALS.items()}, set(order[:POOL_NOTES])
+    votes = {name: signal(situation) for name, signal in SIGNALS.items()}
+    chosen = set(order[:POOL_NOTES])
     for cast in votes.values():
         leaders = sorted(cast.items(), key=lambda entry: (-entry[1].share, entry[0]))
         chosen.update(number for number, _ in leaders[: POOL_NOTES // 3])
-    successors = {number: heir for number in chosen if (heir := _successor(search.snapshot, number)) is not None}
+    successors = {
+        number: successor for number in chosen if (successor := _successor(search.snapshot, number)) is not None
+    }
     chosen.update(successors.values())
     notes = {number: note for number in order if number in chosen and (note := search.snapshot.note(number))}
     rest = [number for number in order if number not in chosen]

@@ -16,7 +16,7 @@ from ranker.scoring.model import RULES, Table
 from ranker.scoring.pointers import RankedNote
 from ranker.search.blocks import candidates_of
 from ranker.state.query import Query
-from ranker.tuning import JudgeWeights, Proof
+from ranker.tuning import JudgeEvaluation, JudgeWeights
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def with_verdicts(table: Table, verdicts: Verdicts, weights: JudgeWeights) -> Ta
     return replace(table, columns=table.columns | columns, weights=scaled | RULES | own, lift=table.lift + weights.lift)
 
 
-def rerank(table: Table, judge: CheckedJudge, proof: Proof | None, run: Run) -> Judged | None:
+def rerank(table: Table, judge: CheckedJudge, evaluation: JudgeEvaluation | None, run: Run) -> Judged | None:
     """Show the judge the cards of the leading notes. Return None if its answer cannot be used."""
     search, profile = table.pool.search, judge.judge.profile
     rows = [row for row in table.order if not table.columns["set_aside"][row]][: profile.shortlist]
@@ -73,7 +73,7 @@ def rerank(table: Table, judge: CheckedJudge, proof: Proof | None, run: Run) -> 
     raw = np.full(len(table.pool.numbers), np.nan)
     raw[rows] = np.array(verdict.scores, float)
     verdicts = Verdicts.of(raw, verdict.is_listed)
-    measured = proof and proof.weights
+    measured = evaluation and evaluation.weights
     weights = measured or (table.strong_judge if judge.is_strong else verdicts.cautious(table, judge.weight))
     about = _summed_up(judge, verdict, "measured" if measured else profile.provenance)
     return Judged(about, verdict.prompts, with_verdicts(table, verdicts, weights), verdicts)
@@ -92,9 +92,9 @@ def by_descriptions(table: Table, judge: CheckedJudge, split: Split, run: Run) -
     shown = [search.query.state.without_secrets(block.description()) for block in blocks]
     if not (verdict := judge.ask(state, shown, run, DESCRIPTIONS)):
         return None
-    is_heard = not search.query.is_small_talk
+    may_hint = not search.query.is_small_talk
     ranked = [
-        RankedNote([block], 0 if said is None else is_heard * float(sigmoid(said)), {"judge": 1}, said)
+        RankedNote([block], 0 if said is None else may_hint * float(sigmoid(said)), {"judge": 1}, said)
         for block, said in zip(blocks, verdict.scores, strict=True)
     ]
     return Judged(_summed_up(judge, verdict, "unmeasured"), verdict.prompts, notes=ranked)

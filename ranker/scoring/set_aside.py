@@ -25,10 +25,10 @@ def set_aside(pool: Pool, totals: Floats) -> tuple[Floats, Floats]:
         if note.retired:
             # A stated successor has no row if the agent can see it already.
             stated = pool.successors.get(number)
-            heir = _likely_successor(pool, row, order) if stated is None else rows.get(stated)
-            marks[row] = stated is not None or heir is not None
-            if heir is not None:
-                inherited[heir] = max(inherited[heir], totals[row] - totals[heir])
+            successor = _likely_successor(pool, row, order) if stated is None else rows.get(stated)
+            marks[row] = stated is not None or successor is not None
+            if successor is not None:
+                inherited[successor] = max(inherited[successor], totals[row] - totals[successor])
         elif note.is_blank:
             marks[row] = not (wants_a_form or number in pool.votes["cited"] or _is_the_only_match(pool, row))
         else:
@@ -46,7 +46,8 @@ def _is_the_only_match(pool: Pool, row: int) -> bool:
 def _likely_successor(pool: Pool, retired: int, order: list[int]) -> int | None:
     """Find the best current note that is on a retired one's topic, or is the one note that it links to."""
     held = pool.search.terms_held(pool.best_passages)
-    words, links = held[retired] - ROUTINE, pool.search.mentions.linked_from(int(pool.numbers[retired]))
+    words = held[retired] - ROUTINE
+    links = pool.search.mentions.linked_from(int(pool.numbers[retired]))
     enough = max(_FEWEST_WORDS, _SUCCESSOR_WORDS * len(words))
     current = (row for row in order if not pool.notes[row].retired and not pool.notes[row].is_blank)
     return next((row for row in current if len(words & held[row]) >= enough or links == [pool.numbers[row]]), None)

@@ -115,7 +115,9 @@ def candidates_of(search: Search, number: int) -> list[Candidate]:
         margins.setdefault(note.passages[at].block, margin)
         if at:
             shown.setdefault(note.passages[at].block, note.passages[at].text)
-    file, card, best = search.corpus.files[number], note.passages[0].text, next(iter(margins))
+    file = search.corpus.files[number]
+    card = note.passages[0].text
+    best = next(iter(margins))
     owners = np.array([note.passages[at].block for at in looked_at])[1:]
 
     def best_and_next(values: Floats) -> tuple[float, float]:

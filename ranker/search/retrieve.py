@@ -67,7 +67,7 @@ def retrieve(snapshot: Snapshot, query: Query, embedder: Embedder | None, run: R
     query = query.with_quotes(_like_the_paste(snapshot, query)) if query.pasted else query
     elsewhere = for_other_projects(snapshot, query)
     corpus = snapshot.corpus.without(elsewhere)
-    keywords = keyword_scores(corpus, query.term_weights, query.text, Dictionary(storage.cache() / "english-v1.json"))
+    keywords = keyword_scores(corpus, query.term_weights, query.text, Dictionary(storage.cache() / "english-v2.json"))
     search = _first_pass(snapshot, corpus, query, keywords, None)
     try:
         dense = _by_meaning(search, embedder, run, embeds_all) if embedder else None

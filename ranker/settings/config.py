@@ -115,6 +115,7 @@ class Settings:
     origins: dict[str, str]  # for each key that is not at its default
     layers: dict[str, Config] = field(default_factory=dict)  # what each one sets by itself, by its origin
     ignored: tuple[str, ...] = ()  # a warning for each key that the repository may not set
+    is_for_a_hook: bool = False  # so values are checked through a cache
 
     @property
     def project(self) -> Path:
@@ -127,14 +128,15 @@ class Settings:
             for origin, own in self.layers.items()
         )
 
-    def overridden(self, is_in_a_hurry: bool = False, /, **given: object) -> "Settings":
+    def overridden(self, **given: object) -> "Settings":
         """Apply the values that a flag or an argument gives; None stands for not given."""
         given = {key: value for key, value in given.items() if value is not None}
         # Whoever names a judge for one run means it to run, even on the agent's own server.
         forced = {"judge_shared": False} if "judge" in given else {}
         values = self.config.values(only_set=True) | forced | given
+        check = _validate_once if self.is_for_a_hook else validate
         try:
-            return replace(self, config=(_validate_once if is_in_a_hurry else validate)(values, "Wrong argument"))
+            return replace(self, config=check(values, "Wrong argument"))
         except MemhintError as error:
             raise UsageError(str(error)) from None
 
@@ -149,8 +151,9 @@ def user_file() -> Path:
     return storage.home() / "config.toml"
 
 
-def load_settings(start: Path | None = None, is_in_a_hurry: bool = False) -> Settings:
-    checkout, check = find_checkout(start or Path.cwd()), _validate_once if is_in_a_hurry else validate
+def load_settings(start: Path | None = None, is_for_a_hook: bool = False) -> Settings:
+    checkout = find_checkout(start or Path.cwd())
+    check = _validate_once if is_for_a_hook else validate
     tables, ignored = _tables(checkout, check)
     layers = {origin: check(table, origin) for origin, table in tables.items()}
     values: dict[str, Any] = {}
@@ -160,7 +163,7 @@ def load_settings(start: Path | None = None, is_in_a_hurry: bool = False) -> Set
             adds = key in _ADDING_UP and key in values
             values[key] = values[key] + getattr(layers[origin], key) if adds else getattr(layers[origin], key)
             origins[key] = f"{origins[key]} and {origin}" if adds else origin
-    return Settings(check(values, "The settings"), checkout, origins, layers, ignored)
+    return Settings(check(values, "The settings"), checkout, origins, layers, ignored, is_for_a_hook)
 
 
 def settings_with(judge: str | None, **given: object) -> Settings:
@@ -178,7 +181,8 @@ def _tables(
     checkout: Checkout, check: Callable[[dict[str, Any], str], Config]
 ) -> tuple[dict[str, dict[str, Any]], tuple[str, ...]]:
     """Read the layers, by their origins, and word a warning for each key of the repository's that is left out."""
-    personal = read_table(mine := user_file())
+    mine = user_file()
+    personal = read_table(mine)
     projects = personal.pop("projects", {})
     if not isinstance(projects, dict) or not all(isinstance(table, dict) for table in projects.values()):
         raise MemhintError(f'{mine}: each project needs a table of its own, as [projects."/path/to/it"].')
@@ -254,7 +258,8 @@ def validate(values: dict[str, Any], origin: str) -> Config:
 
 def _validate_once(values: dict[str, Any], origin: str) -> Config:
     """Remember the outcome, since importing pydantic would be a sixth of a hook's work."""
-    memo, key = storage.Memo(storage.cache(), "settings"), [storage.fingerprint(Path(__file__)), ascii(values)]
+    memo = storage.Memo(storage.cache(), "settings")
+    key = [storage.fingerprint(Path(__file__)), ascii(values)]
     models = {name: values[name] for name in MODEL_KEYS if name in values}  # which may hold a login, and never change
     with suppress(TypeError, ValueError):  # they are new, or the memo is damaged
         config = Config(**memo.get(key), **models, given=frozenset(values))

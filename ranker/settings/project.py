@@ -67,7 +67,8 @@ class Checkout:
 
 
 def find_checkout(start: Path) -> Checkout:
-    root = project_root(start := start.resolve())
+    start = start.resolve()
+    root = project_root(start)
     if link := _named_in(root / ".git"):
         common = link.parent.parent
         # The repository must name this folder in return, or an unpacked archive could claim any project's memory.

@@ -57,6 +57,11 @@ def time_name() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}{os.getpid() % 1000:03}"
 
 
+def name_for(value: object) -> str:
+    """Make a file's name that stands for this value."""
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+
+
 def private_folder(path: Path) -> None:
     """Make it, and any missing parent, for the owner alone."""
     for folder in reversed([folder for folder in (path, *path.parents) if not folder.exists()]):

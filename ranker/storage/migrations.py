@@ -10,7 +10,7 @@ from ranker import storage
 
 Document = dict[str, Any]
 
-_OLD_BAR, _NEW_BAR = 0.5, 0.3  # the default `min_score`, before and since a score is a chance
+_OLD_DEFAULT, _NEW_DEFAULT = 0.5, 0.3  # the default `min_score`, before and since a score is a chance
 _OLD_SHARPNESS = 0.27  # the log-odds that one unit of a tuning's weights was worth
 
 
@@ -54,10 +54,11 @@ def min_score_as_chance(settings: Any) -> None:
     """Convert a table's `min_score` in place. Its odds keep their ratio to the default's, so 0 and 1 stay."""
     if settings.get("strategy") == "descriptions":  # whose scores were chances already
         return
-    if isinstance(old := settings.get("min_score"), int | float | str) and not isinstance(old, bool):
+    old = settings.get("min_score")
+    if isinstance(old, int | float | str) and not isinstance(old, bool):
         with suppress(ValueError):
             if 0 < (old := float(old)) < 1:
-                odds = old / (1 - old) * _NEW_BAR / (1 - _NEW_BAR) * (1 - _OLD_BAR) / _OLD_BAR
+                odds = old / (1 - old) * _NEW_DEFAULT / (1 - _NEW_DEFAULT) * (1 - _OLD_DEFAULT) / _OLD_DEFAULT
                 settings["min_score"] = round(odds / (1 + odds), 3)
 
 
@@ -76,7 +77,8 @@ def tunings_in_chances(tunings: Document) -> Document:
 def bundle_in_chances(run: Document) -> Document:
     if "text" not in run:
         return run
-    min_score_as_chance(settings := dict(run["settings"]))
+    settings = dict(run["settings"])
+    min_score_as_chance(settings)
     return run | {"settings": settings, "tuning": _tuning_in_chances(run["tuning"])}
 
 

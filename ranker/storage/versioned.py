@@ -18,7 +18,7 @@ from ranker.storage.migrations import Document
 
 D = TypeVar("D")
 
-SECONDS_IN_A_HURRY = 0.25  # for `migrate`, where somebody waits for a ranking
+SECONDS_UNDER_A_DEADLINE = 0.25  # for `migrate`, where somebody waits for a ranking
 _VERSION = re.compile(rb'\s*\{\s*"version": (\d+)')
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 

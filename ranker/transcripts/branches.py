@@ -131,7 +131,8 @@ def _tail(path: Path, end: int, room: int | None) -> tuple[int, int | None]:
     with suppress(OSError), path.open("rb") as file:  # reading it reports the error
         while start and used < room and (end - start < room * _TAIL_STRETCH or used < room / _TAIL_STRETCH):
             size = min(start, _BLOCK_BYTES)
-            file.seek(start := start - size)
+            start -= size
+            file.seek(start)
             used += size * (b"\n" in file.read(size))
     return start, 0 if start else room - used
 

@@ -111,7 +111,8 @@ class Conversation:
             self.reads.append(read)
         elif call.action in ("read", "edit", "write") and call.path:
             touched = self._notes_changed if is_note_name(Path(call.path).name) else self._files
-            touched.pop(path := path_from(call.path, step.cwd), None)
+            path = path_from(call.path, step.cwd)
+            touched.pop(path, None)
             touched[path] = None
             if call.action == "write" and touched is self._notes_changed:
                 self._notes_written[path] = step.id
@@ -132,7 +133,8 @@ class Conversation:
             self._tail.insert(0, Turn(Role.THEN, ""))
         # Where the summary comes too late, the conversation's end stands in for it, with the last one if that fits.
         stand_in = _shortened(self._last_summary, is_summary=True) if is_whole else ""
-        self._summary, self._last_summary = stand_in if event.is_late else event.summary, event.summary
+        self._summary = stand_in if event.is_late else event.summary
+        self._last_summary = event.summary
         self.messages, self.was_answered = 0, True
         self._turns = deque((one for one in self._turns if one[0] in kept and event.first_kept), maxlen=_HELD_TURNS)
         self.hinted.clear()

@@ -99,7 +99,8 @@ def call_of(call_id: object, tool: object, arguments: object) -> Call:
     path = str(given.get("path") or given.get("file_path") or given.get("filePath") or "")
     command = given.get("command") or given.get("cmd") or ""
     if isinstance(command, list):  # most often a shell, its flag and a script
-        command = script_in(words := list(map(str, command))) or shlex.join(words)
+        words = list(map(str, command))
+        command = script_in(words) or shlex.join(words)
     if command and given.get("workdir"):
         command = f"cd {shlex.quote(str(given['workdir']))} && {command}"
     return Call(str(call_id), str(tool), given, _ACTIONS.get(str(tool).lower(), "other"), path, str(command))

@@ -7,27 +7,33 @@ from pathlib import Path
 from typing import Any
 
 from ranker.backends.relay import AgentModel
-from ranker.hosts.borrowing import Lender
 from ranker.hosts.claude_code import folders, install
 from ranker.hosts.claude_code.commands import expanded
 from ranker.hosts.claude_code.loaded import always_loaded
 from ranker.hosts.claude_code.transcript import FORMAT, compaction, is_from_the_user
 from ranker.hosts.command_hooks import render
-from ranker.hosts.host import Host, Moment, Trigger
+from ranker.hosts.events import Events, Moment, Trigger
+from ranker.hosts.headless import HeadlessHost
+from ranker.hosts.host import Host, SessionFiles
+from ranker.hosts.installer import Installer, mcp_command
 from ranker.settings.project import find_checkout
 from ranker.transcripts.branches import last_steps
 from ranker.transcripts.events import Event, Said, Step, Subagent
 
-_HEADLESS = (
+_FLAGS = (
     "-p --input-format stream-json --output-format stream-json --verbose --no-session-persistence --strict-mcp-config"
 )
 
 
 def parse(event: dict[str, Any]) -> Trigger | None:
-    name, source, prompt = event.get("hook_event_name"), event.get("source"), event.get("prompt") or ""
+    name = event.get("hook_event_name")
+    source = event.get("source")
+    prompt = event.get("prompt") or ""
     cwd, session = event.get("cwd") or str(Path.cwd()), str(event.get("session_id"))
     start = _project_folder(cwd)
-    mod, path, subagent = event.get("mod") or {}, Path(event.get("transcript_path") or ""), None
+    mod = event.get("mod") or {}
+    path = Path(event.get("transcript_path") or "")
+    subagent = None
     latest: Event
     if name == "PreToolUse" and (task := _task_in(event)):
         # `SubagentStart` tells neither the task nor the call, so among several it could not be told whose it is.
@@ -37,7 +43,8 @@ def parse(event: dict[str, Any]) -> Trigger | None:
     elif event.get("agent_id"):
         return None
     elif name == "SessionStart" and source == "compact":
-        moment, latest = Moment.COMPACTION, compaction(mod.get("summary", ""), is_late=not mod.get("summary"))
+        moment = Moment.COMPACTION
+        latest = compaction(mod.get("summary", ""), is_late=not mod.get("summary"))
     elif name == "UserPromptSubmit" and is_from_the_user(prompt):
         moment, latest = Moment.MESSAGE, Said("user", expanded(prompt, start))
     elif name == "PreCompact":
@@ -77,26 +84,26 @@ def _project_folder(cwd: str) -> str:
     return cwd if now.is_repository and now.repository == first.repository and is_further_in else began
 
 
+_HEADLESS = HeadlessHost(
+    "Claude Code",
+    ("claude", *_FLAGS.split(), "--tools", "", "--plugin-dir", str(install.PLUGIN)),
+    lambda question: {"type": "user", "message": {"role": "user", "content": question}},
+    notice="text",
+    environment={"MEMHINT_LENDS_MODEL": "1"},
+)
 HOST = Host(
-    name="claude-code",
-    title="Claude Code",
-    program="claude",
-    home=folders.claude_code_home,
-    plan=install.plan,
-    parse=parse,
-    render=render,
-    transcript=FORMAT,
-    session_folders=folders.session_folders,
-    memory_places=folders.memory_places,
-    skill_folders=(".claude/skills",),
-    permission_advice=folders.permission_advice,
-    package_file=folders.package_file,
-    lends_model=True,
-    borrow_model=Lender(
-        "Claude Code",
-        ("claude", *_HEADLESS.split(), "--tools", "", "--plugin-dir", str(install.PLUGIN)),
-        lambda question: {"type": "user", "message": {"role": "user", "content": question}},
-        notice="text",
-        environment={"MEMHINT_LENDS_MODEL": "1"},
+    "claude-code",
+    "Claude Code",
+    Events(parse, render, lends_model=True, skill_folders=(".claude/skills",)),
+    SessionFiles(FORMAT, folders.session_folders),
+    Installer(
+        program="claude",
+        home=folders.claude_code_home,
+        plan=install.plan,
+        search_tool=mcp_command("claude"),
+        memory_places=folders.memory_places,
+        package_file=folders.package_file,
+        permission_advice=folders.permission_advice,
+        borrow_model=_HEADLESS,
     ),
 )

@@ -28,7 +28,8 @@ def expanded(message: str, cwd: str) -> str:
                 # A repository's link could lead to any of the user's files.
                 is_own = home == claude_code_home() or path.resolve().is_relative_to(home.parent.resolve())
                 if is_own and path.stat().st_size <= _MAX_BYTES:
-                    fields, start = split_front_matter(lines := read_text(path).split("\n"))
+                    lines = read_text(path).split("\n")
+                    fields, start = split_front_matter(lines)
                     text = _PLACEHOLDER.sub("", "\n".join([*fields.get("description", []), *lines[start:]]))
                     return f'<skill name="{typed[1]}">\n{text}\n</skill>\n{(typed[2] or "").strip()}'
     return message

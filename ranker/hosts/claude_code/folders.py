@@ -11,7 +11,7 @@ from typing import Any
 
 from memory_index.base import MemhintError
 from memory_index.base.text import absolute, expand_home
-from ranker.hosts.host import Place
+from ranker.hosts.installer import Place
 from ranker.settings.config import read_text
 from ranker.settings.project import Checkout
 from ranker.transcripts.branches import Format, Link, first_cwd
@@ -29,10 +29,12 @@ def claude_code_home() -> Path:
 def memory_places(checkout: Checkout) -> Iterator[Place]:
     """List them, with the one that it writes to first."""
     for file, settings in _settings(checkout):
-        if isinstance(moved := settings.get("autoMemoryDirectory"), str) and moved and "\0" not in moved:
+        moved = settings.get("autoMemoryDirectory")
+        if isinstance(moved, str) and moved and "\0" not in moved:
             # A repository's settings could point anywhere.
             is_own = file.parent == claude_code_home()
-            yield (place := Place(absolute(checkout.root / expand_home(moved)), _ITS_MEMORY, None if is_own else file))
+            place = Place(absolute(checkout.root / expand_home(moved)), _ITS_MEMORY, None if is_own else file)
+            yield place
             if is_own or checkout.contains(place.path):
                 break
     else:
@@ -77,7 +79,8 @@ def _settings(checkout: Checkout) -> Iterator[tuple[Path, dict[str, Any]]]:
     files = [folder / name for name in ("settings.local.json", "settings.json") for folder in folders]
     for file in dict.fromkeys([*files, claude_code_home() / "settings.json"]):
         with suppress(MemhintError, OSError, ValueError, RecursionError):
-            if isinstance(settings := json.loads(read_text(file) or "{}"), dict):
+            settings = json.loads(read_text(file) or "{}")
+            if isinstance(settings, dict):
                 yield file, settings
 
 
@@ -96,7 +99,8 @@ def _project_folder(project: Path) -> Path:
         hashed = (hashed * 31 + unit + 2**31) % 2**32 - 2**31
     alike = sorted(projects.glob(f"{slug[:_LONGEST_SLUG]}-*"))
     for folder in alike:
-        if re.fullmatch("[0-9a-z]+", suffix := folder.name[_LONGEST_SLUG + 1 :]) and int(suffix, 36) == abs(hashed):
+        suffix = folder.name[_LONGEST_SLUG + 1 :]
+        if re.fullmatch("[0-9a-z]+", suffix) and int(suffix, 36) == abs(hashed):
             return folder
     for folder in alike:
         began = [Path(cwd) for path in folder.glob("*.jsonl") if (cwd := first_cwd(path, _ANY_ENTRY))]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ranker.hosts.claude_code.folders import claude_code_home
 from ranker.hosts.command_hooks import EARLY, HookFile
-from ranker.hosts.host import COMMAND, Change, own_file
+from ranker.hosts.installer import COMMAND, Change, own_file
 from ranker.settings.config import Config, read_text
 
 PLUGIN = Path(__file__).parent.with_name("plugin")

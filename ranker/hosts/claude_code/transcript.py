@@ -60,7 +60,8 @@ def _events(entry: RawEntry) -> Iterator[Event]:
 
 
 def _link(entry: RawEntry) -> Link:
-    own, parent = str(entry.get("uuid") or ""), str(entry.get("parentUuid") or entry.get("logicalParentUuid") or "")
+    own = str(entry.get("uuid") or "")
+    parent = str(entry.get("parentUuid") or entry.get("logicalParentUuid") or "")
     is_prompt, reply = False, None
     with suppress(LookupError, TypeError, AttributeError):
         is_prompt = entry["type"] == "user" and any(isinstance(event, Said) for event in _events(entry))
@@ -81,7 +82,8 @@ def _subagent(path: Path, entries: Iterator[RawEntry]) -> Subagent | None:
     first = next(entries)
     if "agentId" not in first:
         return None
-    name, session = first["agentId"], str(first.get("parentSessionId") or first["sessionId"])
+    name = first["agentId"]
+    session = str(first.get("parentSessionId") or first["sessionId"])
     with suppress(OSError, ValueError, KeyError):
         name = json.loads(path.with_suffix(".meta.json").read_bytes())["toolUseId"]
     parent = next(filter(Path.is_file, (folder / f"{Path(session).name}.jsonl" for folder in path.parents)), None)

@@ -11,16 +11,22 @@ from memory_index.base import MemhintError
 from ranker.hosts.codex import folders, install
 from ranker.hosts.codex.transcript import FORMAT, is_from_the_user, task_of
 from ranker.hosts.command_hooks import render
-from ranker.hosts.host import Host, Moment, Trigger
+from ranker.hosts.events import Events, Moment, Trigger
+from ranker.hosts.host import Host, SessionFiles
+from ranker.hosts.installer import Installer, mcp_command
 from ranker.transcripts.branches import ODD_ENTRY, entry_of, last_steps, lines_from, subagent_of
 from ranker.transcripts.events import Call, Compacted, Event, Injected, Said, Step, is_from_the_model
 
 
 def parse(event: dict[str, Any]) -> Trigger | None:
-    name, source, prompt = event.get("hook_event_name"), event.get("source"), event.get("prompt") or ""
+    name = event.get("hook_event_name")
+    source = event.get("source")
+    prompt = event.get("prompt") or ""
     cwd, session = event.get("cwd") or str(Path.cwd()), str(event.get("session_id"))
-    path, loaded = Path(event.get("transcript_path") or ""), folders.always_loaded(Path(cwd))
-    steps, subagent = last_steps(path, FORMAT), subagent_of(path, FORMAT) if event.get("agent_id") else None
+    path = Path(event.get("transcript_path") or "")
+    loaded = folders.always_loaded(Path(cwd))
+    steps = last_steps(path, FORMAT)
+    subagent = subagent_of(path, FORMAT) if event.get("agent_id") else None
     parent_steps = last_steps(subagent.parent if subagent else None, FORMAT)
     if subagent and name == "SubagentStart":
         prompt = _named_task(path, last_steps(subagent.parent, FORMAT))
@@ -64,16 +70,17 @@ def _newest_first(steps: list[Step]) -> Iterator[Event]:
 
 
 HOST = Host(
-    name="codex",
-    title="Codex",
-    program="codex",
-    home=folders.codex_home,
-    plan=install.plan,
-    parse=parse,
-    render=render,
-    transcript=FORMAT,
-    session_folders=folders.session_folders,
-    memory_places=folders.memory_places,
-    package_file=install.package_file,
-    approval=install.approval,
+    "codex",
+    "Codex",
+    Events(parse, render),
+    SessionFiles(FORMAT, folders.session_folders),
+    Installer(
+        program="codex",
+        home=folders.codex_home,
+        plan=install.plan,
+        search_tool=mcp_command("codex"),
+        memory_places=folders.memory_places,
+        package_file=install.package_file,
+        approval=install.approval,
+    ),
 )

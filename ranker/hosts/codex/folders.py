@@ -9,7 +9,7 @@ from typing import Any
 
 from memory_index.base import MemhintError
 from memory_index.base.text import expand_home
-from ranker.hosts.host import Place, first_in_each
+from ranker.hosts.installer import Place, first_in_each
 from ranker.settings.config import read_text
 from ranker.settings.project import Checkout, find_checkout
 

@@ -12,7 +12,7 @@ from typing import Any
 from memory_index.base import MemhintError
 from ranker.hosts.codex.folders import codex_home, read_settings, setting
 from ranker.hosts.command_hooks import EARLY, NEEDED, HookFile
-from ranker.hosts.host import Change
+from ranker.hosts.installer import Change
 from ranker.settings.config import Config, read_text
 from ranker.settings.project import Checkout
 

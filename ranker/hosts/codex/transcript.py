@@ -11,7 +11,7 @@ from typing import Any
 
 from memory_index.parse.hint_text import OPENING
 from ranker.hosts.codex.folders import session_folders
-from ranker.hosts.host import path_of_uri
+from ranker.hosts.installer import path_of_uri
 from ranker.transcripts.branches import Format, Link, RawEntry
 from ranker.transcripts.events import (
     Call,
@@ -107,7 +107,8 @@ def _link(entry: RawEntry) -> Link:
     about = entry.get("payload")
     if entry.get("type") not in ("session_meta", "turn_context") or not isinstance(about, dict):
         return Link("", "", "")
-    is_aside = isinstance(source := about.get("source"), dict) and "subagent" in source
+    source = about.get("source")
+    is_aside = isinstance(source, dict) and "subagent" in source
     return Link(
         "", "", "", str(about.get("id") or ""), is_header=True, is_aside=is_aside, cwd=str(about.get("cwd") or "")
     )

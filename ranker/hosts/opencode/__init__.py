@@ -7,17 +7,23 @@ from typing import Any
 
 from memory_index.base import MemhintError
 from ranker.backends.relay import AgentModel
-from ranker.hosts.host import Host, Moment, SessionDatabase, Trigger, reply_to_plugin
+from ranker.hosts.events import Events, Moment, Trigger, reply_to_plugin
+from ranker.hosts.host import Host, SessionDatabase
+from ranker.hosts.installer import Installer, mcp_command
 from ranker.hosts.opencode import database, folders, install
 from ranker.state import Kind
 from ranker.transcripts.events import Compacted, Said, Step, Subagent
 
 _TAIL_MESSAGES = 1000
+_SKILLS = (".opencode/skills", "opencode/skills", ".claude/skills", ".agents/skills")
 
 
 def parse(event: dict[str, Any]) -> Trigger:
     """Read an event. Its `text`, the message or the summary, stands in for a session that cannot be read."""
-    cwd, kind, session, text = event["cwd"], Kind(event["kind"]), str(event.get("session")), event.get("text") or ""
+    cwd = event["cwd"]
+    kind = Kind(event["kind"])
+    session = str(event.get("session"))
+    text = event.get("text") or ""
     if event.get("is_coming"):
         return Trigger(Moment.BEFORE_COMPACTION, cwd)
     latest = Said("user", text) if kind is Kind.COLD else Compacted(text)
@@ -43,15 +49,9 @@ def _steps(session: str, is_old: bool) -> Iterator[Step]:
 
 
 HOST = Host(
-    name="opencode",
-    title="OpenCode",
-    program="opencode",
-    home=folders.opencode_home,
-    plan=install.plan,
-    parse=parse,
-    render=reply_to_plugin,
-    transcript=SessionDatabase(folders.databases, database.sessions, database.steps),
-    skill_folders=(".opencode/skills", "opencode/skills", ".claude/skills", ".agents/skills"),
-    lends_model=True,
-    has_plugin=True,
+    "opencode",
+    "OpenCode",
+    Events(parse, reply_to_plugin, has_plugin=True, lends_model=True, skill_folders=_SKILLS),
+    SessionDatabase(folders.databases, database.sessions, database.steps),
+    Installer("opencode", folders.opencode_home, install.plan, search_tool=mcp_command("opencode")),
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from memory_index.base.text import expand_home
-from ranker.hosts.host import first_in_each
+from ranker.hosts.installer import first_in_each
 from ranker.settings.project import find_checkout
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ranker.hosts.host import Change, loader_file
+from ranker.hosts.installer import Change, loader_file
 from ranker.hosts.opencode.folders import opencode_home
 from ranker.settings.config import Config
 

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from ranker.backends.relay import AgentModel
-from ranker.hosts.borrowing import Lender
-from ranker.hosts.host import Host, Moment, Trigger, reply_to_plugin
+from ranker.hosts.events import Events, Moment, Trigger, reply_to_plugin
+from ranker.hosts.headless import HeadlessHost
+from ranker.hosts.host import Host, SessionFiles
+from ranker.hosts.installer import Installer
 from ranker.hosts.pi import folders, install
 from ranker.hosts.pi.transcript import FORMAT, subagent_under
 from ranker.state import Kind, State
@@ -14,6 +16,7 @@ from ranker.transcripts.branches import last_steps
 from ranker.transcripts.events import Step
 
 _JUDGE = Path(__file__).parent.with_name("pi_judge.mjs")
+_SKILLS = (".pi/skills", ".agents/skills")
 
 
 def parse(event: dict[str, Any]) -> Trigger:
@@ -44,28 +47,26 @@ def parse(event: dict[str, Any]) -> Trigger:
     )
 
 
+_HEADLESS = HeadlessHost(
+    "Pi",
+    ("pi", "--mode", "rpc", "--no-session", "--no-tools", "--offline", "-e", str(_JUDGE)),
+    lambda question: {"type": "prompt", "message": f"/memhint-ask {question}"},
+    notice="message",
+)
 HOST = Host(
-    name="pi",
-    title="Pi",
-    program="pi",
-    home=folders.pi_home,
-    plan=install.plan,
-    parse=parse,
-    render=reply_to_plugin,
-    transcript=FORMAT,
-    session_folders=folders.session_folders,
-    memory_places=folders.memory_places,
-    skill_folders=(".pi/skills", ".agents/skills"),
-    servers=folders.configured_servers,
-    default_server=folders.default_server,
-    package_file=folders.package_file,
-    lends_model=True,
-    borrow_model=Lender(
-        "Pi",
-        ("pi", "--mode", "rpc", "--no-session", "--no-tools", "--offline", "-e", str(_JUDGE)),
-        lambda question: {"type": "prompt", "message": f"/memhint-ask {question}"},
-        notice="message",
+    "pi",
+    "Pi",
+    Events(parse, reply_to_plugin, has_plugin=True, lends_model=True, keeps_evidence=True, skill_folders=_SKILLS),
+    SessionFiles(FORMAT, folders.session_folders),
+    Installer(
+        program="pi",
+        home=folders.pi_home,
+        plan=install.plan,
+        search_tool="memhint config set rank_tool true",
+        memory_places=folders.memory_places,
+        package_file=folders.package_file,
+        servers=folders.configured_servers,
+        default_server=folders.default_server,
+        borrow_model=_HEADLESS,
     ),
-    has_plugin=True,
-    keeps_evidence=True,
 )

@@ -10,7 +10,7 @@ from typing import Any
 
 from memory_index.base import MemhintError
 from memory_index.base.text import absolute, expand_home
-from ranker.hosts.host import Place, first_in_each
+from ranker.hosts.installer import Place, first_in_each
 from ranker.hub.spec import Server, parse_spec
 from ranker.settings.config import read_text
 from ranker.settings.project import Checkout
@@ -88,6 +88,7 @@ def _read(name: str | Path, wanted: str = "") -> dict[str, Any]:
         if wanted in (text := read_text(pi_home() / name)):
             import json5  # Pi allows comments and trailing commas
 
-            if isinstance(content := json5.loads(text), dict):
+            content = json5.loads(text)
+            if isinstance(content, dict):
                 return content
     return {}

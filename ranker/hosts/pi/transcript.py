@@ -40,7 +40,9 @@ def _message_events(message: dict[str, Any]) -> Iterator[Event]:
 
 
 def _link(entry: RawEntry) -> Link:
-    own, parent, is_header = str(entry.get("id") or ""), entry.get("parentId", ""), entry.get("type") == "session"
+    own = str(entry.get("id") or "")
+    parent = entry.get("parentId", "")
+    is_header = entry.get("type") == "session"
     cwd = str(entry.get("cwd") or "")
     return Link(own, None if parent is None else str(parent), own, own if is_header else "", is_header, cwd=cwd)
 

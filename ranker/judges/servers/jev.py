@@ -41,7 +41,8 @@ class Jev:
         answers = [nouls.get(name) for name in questions]
         scores = [None if noul is None else log_odds([noul + _CERTAIN], [1 - noul + _CERTAIN]) for noul in answers]
         prompts = Prompts(state, state, list(questions.values()), list(answers))
-        decoded, undecided = sum(tokens for _, tokens in replies), list(nouls.values()).count(None)
+        decoded = sum(tokens for _, tokens in replies)
+        undecided = list(nouls.values()).count(None)
         return Verdict(scores, 0, decoded, undecided=undecided, prompts=lambda: prompts)
 
     def _send(self, state: str, questions: dict[str, str], deadline: Deadline) -> tuple[dict[str, float | None], int]:
@@ -50,7 +51,8 @@ class Jev:
         if server.host == _OPENAI:
             listed = [{"type": "predicate", "name": name, "instructions": text} for name, text in questions.items()]
             reply = ask({"model": self.model, "input": state, "questions": listed})
-            answers, field = {answer.get("name"): answer for answer in reply["answers"]}, "probability"
+            answers = {answer.get("name"): answer for answer in reply["answers"]}
+            field = "probability"
             refused = {name for name, answer in answers.items() if answer.get("type") == "refusal"}
         else:
             asked = {name: {"type": "noul", "instructions": text} for name, text in questions.items()}

@@ -105,7 +105,8 @@ class ServerJudge:
 
     def _use_list(self) -> None:
         if isinstance(self._backend, Chat):
-            self._backend, self.profile = Listing(self._backend.complete), replace(self.profile, readout="list")
+            self._backend = Listing(self._backend.complete)
+            self.profile = replace(self.profile, readout="list")
 
     @contextmanager
     def _expecting_the_protocol(self) -> Iterator[None]:

@@ -114,7 +114,8 @@ class Completions:
                 branch = self._tokenise(frame.spacer + candidate, deadline, markup=False) + tail
                 reply = self._complete(prefix + branch, frame, slot, deadline)
                 evaluated += reply["timings"]["prompt_n"]
-                answers.append(labels := reply["completion_probabilities"][0]["top_probs"])
+                labels = reply["completion_probabilities"][0]["top_probs"]
+                answers.append(labels)
                 scores[at] = _score({label["id"]: float(label["prob"]) for label in labels}, frame)
         shared = frame.texts[0] + frame.spacer + state + frame.texts[1]
         prompts = Prompts(state, shared, [frame.spacer + text + frame.texts[2] for text in candidates], answers)
@@ -139,7 +140,8 @@ class Completions:
             )
 
         prompt = task.reranker if self._is_reranker else up_to_the_answer(render, [task.yes_no])
-        if len(texts := prompt.split(SLOT)) != 3:
+        texts = prompt.split(SLOT)
+        if len(texts) != 3:
             raise ModelError(f"The chat template of {self.model} drops or repeats the user's text.")
         head, question, tail = (self._tokenise(text, deadline) for text in texts)
         opening = self._server.ask("/tokenize", deadline, {"content": "", "add_special": True})["tokens"][:1]

@@ -45,7 +45,8 @@ class Chat:
         usage = [_usage(reply[1]) for reply in replies if reply]
         prefix_tokens = min((cached for _, cached in usage[1:]), default=0)
         prompts = Prompts(state, shared, [text + tail for text in candidates], list(answers))
-        decoded, undecided = sum(sent - cached for sent, cached in usage), scores.count(None) - answers.count(None)
+        decoded = sum(sent - cached for sent, cached in usage)
+        undecided = scores.count(None) - answers.count(None)
         return Verdict(scores, prefix_tokens, decoded, undecided=undecided, prompts=lambda: prompts)
 
     def complete(self, prompt: str, max_tokens: int, deadline: Deadline) -> Completion:
@@ -69,7 +70,8 @@ class Chat:
                 raise NoProbabilitiesError(str(error)) from None
             raise
         choice = reply["choices"][0]
-        content, said = (choice.get("logprobs") or {}).get("content"), choice.get("message") or {}
+        content = (choice.get("logprobs") or {}).get("content")
+        said = choice.get("message") or {}
         if not content or not content[0].get("top_logprobs") or said.get("reasoning") or said.get("reasoning_content"):
             raise NoProbabilitiesError(f"{self.model} gives no log-probabilities for its answer.")
         return [{"token": one["token"], "logprob": one["logprob"]} for one in content[0]["top_logprobs"]], reply

@@ -20,7 +20,7 @@ _SECONDS_TO_EXIT = 5
 
 
 @dataclass(frozen=True)
-class Lender:
+class HeadlessHost:
     """A host that speaks JSON lines. Its plugin tells the `model` first, and then the reply to each question."""
 
     title: str
@@ -34,7 +34,9 @@ class Lender:
         name, *flags = self.command
         if not (program := shutil.which(name)):
             raise ModelError(f"The agent's model is asked through {self.title}, and `{name}` is not on the PATH.")
-        pipe, replies, env = subprocess.PIPE, queue.Queue[dict[str, Any]](), os.environ | self.environment
+        pipe = subprocess.PIPE
+        replies = queue.Queue[dict[str, Any]]()
+        env = os.environ | self.environment
         host = subprocess.Popen(
             [program, *flags], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, cwd=project, env=env
         )

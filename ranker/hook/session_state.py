@@ -1,4 +1,4 @@
-"""An agent's `Watch` between the runs of a command hook: its tries, and the notes hinted. A plugin needs no mark."""
+"""An agent's `HintBudget` between the runs of a command hook: its tries, and the notes hinted."""
 
 import hashlib
 import os
@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-ONLY_EXTRA = -1  # in place of a count: only the setting `later_hints` could give this context another hint
+ONLY_LATER_HINTS = -1  # in place of a count: only the setting `later_hints` could give this context another hint
 _KEPT_FILES = 3000  # three for each session or subagent
 
 
-class Mark:
+class SessionState:
     def __init__(self, session: str | None, subagent: str = "", is_kept: bool = True) -> None:
         name = hashlib.sha256((ascii(session) + subagent).encode(errors="replace")).hexdigest()[:24]
         self._path = cache_folder() / "sessions" / f"{name}.v1" if is_kept else None
@@ -35,7 +35,7 @@ class Mark:
             storage.write_atomically(self._path, content, durable=False)
             storage.keep_newest(self._path.parent, _KEPT_FILES)
         except OSError:
-            # A full disk has no room for a second file. At worst this leaves the mark empty, which counts as 0.
+            # A full disk has no room for a second file. At worst this leaves the file empty, which counts as 0.
             with suppress(OSError):
                 self._path.write_bytes(content)
             with suppress(OSError):
@@ -72,7 +72,7 @@ class Mark:
 @contextmanager
 def _lock(path: Path) -> Iterator[bool]:
     """Hold it, or yield False if another process does. A lock that cannot be made stops no hook."""
-    import sqlite3  # the hook has it loaded anyway, and filelock is slow to import
+    import sqlite3  # the hook has it loaded anyway, where importing filelock would add 18 ms to its 250
 
     with ExitStack() as stack:
         is_free = True

@@ -13,15 +13,15 @@ from transcripts import sessions
 
 from memory_index.sources import Sources
 from ranker.evaluate.fit import Example
-from ranker.evaluate.proof import Checkpoint, prove
+from ranker.evaluate.judge_evaluation import Checkpoint, evaluate_judge
 from ranker.records.tuning import adopt
 from ranker.scoring.model import Table
 from ranker.scoring.rerank import Verdicts
 from ranker.settings.edit import set_value
-from ranker.tuning import JudgeWeights, Proof, Tuning
+from ranker.tuning import JudgeEvaluation, JudgeWeights, Tuning
 
 DAYS = 30
-PROVEN = Proof(weights=JudgeWeights(0.4, 0.6, 1, -1.6), gain=0.1, low=0.05, high=0.15, cases=40)
+PROVEN = JudgeEvaluation(weights=JudgeWeights(0.4, 0.6, 1, -1.6), gain=0.1, low=0.05, high=0.15, cases=40)
 
 
 class Provider:
@@ -130,7 +130,7 @@ def drawn(seed, skill):
         said = 5 * (skill * gains / 2 + chance.normal(size=20)) - 30
         table = Table(None, {"topic": np.append(topic, 0)}, {"topic": 1}, 2, PROVEN.weights)
         trials.append((Checkpoint(f"s{at // 2}", Example(table, gains), [2]), Verdicts(said, said)))
-    return prove(trials, is_strong=False)
+    return evaluate_judge(trials, is_strong=False)
 
 
 def test_noise_is_seldom_kept_and_a_true_judge_nearly_always_whatever_its_scale():

@@ -8,12 +8,11 @@ import numpy as np
 
 from memory_index.base.arrays import Floats
 from ranker.evaluate.fit import Example, fit, grades_of
-from ranker.evaluate.metrics import Estimate, ndcg
-from ranker.evaluate.sessions import estimate_by_session
+from ranker.evaluate.metrics import Estimate, bootstrap, ndcg
 from ranker.evaluate.suite import Case, Collection
 from ranker.scoring.model import NO_NOTE, Table
 from ranker.scoring.rerank import Verdicts, with_verdicts
-from ranker.tuning import JudgeWeights, Proof
+from ranker.tuning import JudgeEvaluation, JudgeWeights
 
 _STANDARD_ERRORS = 1.645  # one noisy judge in twenty gets this far
 _FOLDS = 5
@@ -49,7 +48,7 @@ def checkpoint_of(collection: Collection, case: Case, table: Table) -> Checkpoin
     return Checkpoint(case.session or case.id, Example(table, grades), list(own_reads(case).values()))
 
 
-def prove(trials: Sequence[Trial], is_strong: bool) -> Proof:
+def evaluate_judge(trials: Sequence[Trial], is_strong: bool) -> JudgeEvaluation:
     """Keep a judge that tells more than chance would, and raises the ranking of sessions left out of the fit."""
     sessions = list(dict.fromkeys(one.session for one, _ in trials))
     # One long session has no others to be tested on, so its checkpoints take turns.
@@ -60,16 +59,17 @@ def prove(trials: Sequence[Trial], is_strong: bool) -> Proof:
         for (one, verdicts), unit in zip(trials, units, strict=True):
             table = one.example.table
             gains[unit].append(one.ndcg(with_verdicts(table, verdicts, by_fold[unit % _FOLDS])) - one.ndcg(table))
-        return estimate_by_session([list(gains.values())], by_project=False)
+        return bootstrap([list(gains.values())])
 
     folds = ([one for one, unit in zip(trials, units, strict=True) if unit % _FOLDS != at] for at in range(_FOLDS))
-    gain, (weights, standard_errors) = gain_with([_fit(fold)[0] for fold in folds]), _fit(trials)
+    gain = gain_with([_fit(fold)[0] for fold in folds])
+    weights, standard_errors = _fit(trials)
     # The shipped weights know when no note helps, which reads cannot teach. So they stay, unless clearly beaten.
     shipped = trials[0][0].example.table.strong_judge
     if is_strong and (own := gain_with([shipped] * _FOLDS))["low"] > 0 and own["high"] >= gain["mean"]:
         gain, weights, standard_errors = own, shipped, np.inf
     helps = standard_errors > _STANDARD_ERRORS and gain["mean"] > 0
-    return Proof(weights if helps else None, gain["mean"], gain["low"], gain["high"], len(trials))
+    return JudgeEvaluation(weights if helps else None, gain["mean"], gain["low"], gain["high"], len(trials))
 
 
 def _fit(trials: Sequence[Trial]) -> tuple[JudgeWeights, float]:
