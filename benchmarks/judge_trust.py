@@ -19,7 +19,7 @@ import numpy as np
 from memory_index.base import Run
 from ranker.evaluate.arms import Product, pin
 from ranker.evaluate.fit import Example, grades_of
-from ranker.evaluate.proof import Checkpoint, Trial, prove
+from ranker.evaluate.judge_evaluation import Checkpoint, Trial, evaluate_judge
 from ranker.evaluate.suite import Case, Collection, load_suite
 from ranker.evaluate.tune import FEWEST_CASES
 from ranker.hub.spec import catalogue
@@ -115,7 +115,7 @@ def outcomes(runs: list[dict[str, Trial]], pools: list[list[str]], draws: int) -
     for draw in range(draws):
         own, drawn = runs[draw % len(runs)], random.Random(draw).sample(pools[draw % len(pools)], DRAWN)
         chosen = [own[case] for case in drawn if case in own]
-        found[prove(chosen, is_strong=True).outcome if len(chosen) >= FEWEST_CASES else "too few"] += 1
+        found[evaluate_judge(chosen, is_strong=True).outcome if len(chosen) >= FEWEST_CASES else "too few"] += 1
     return "; ".join(f"{outcome} {count / draws:.0%}" for outcome, count in sorted(found.items()))
 
 

@@ -1,4 +1,4 @@
-"""Build a real-session suite from your own transcripts, and measure memhint on it as docs/evaluation.md does.
+"""Build a real-session suite from your own transcripts, and measure memhint on it as docs/results.md does.
 
     python benchmarks/own_sessions.py SUITE PROJECT... [--judge SPEC]
 

@@ -8,13 +8,39 @@ import sys
 import pytest
 from agents import AIR
 from helpers import rank, write
-from limits import NOTES, STATES
 
 from memory_index import sources
 from ranker import MemhintError
 
 pytestmark = pytest.mark.slow
 
+ALIASES = "".join(f"a{at}: &a{at} [{', '.join([f'*a{at - 1}'] * 9)}]\n" for at in range(1, 30))
+# Each takes a count, and gives about ten times as many bytes.
+NOTES = {
+    "ordinary prose": lambda count: "".join(f"Word{at} is. " + "\n\n" * (at % 30 == 0) for at in range(count)),
+    "one huge line": lambda count: "".join(f"word{at} " for at in range(count)),
+    "one huge word": lambda count: "abcdefghij" * count,
+    "headings": lambda count: "".join(
+        f"## Part {at}\nSome text of part {at}, in a sentence.\n" for at in range(count // 5)
+    ),
+    "short sections": lambda count: "## Part\nSome text.\n" * (count // 5),
+    "quoted fences": lambda count: "> ```\n> a\n> ```\nanswer\n" * (count // 4),
+    "quoted headings": lambda count: "> ## Q\nanswer\n" * (count // 2),
+    "open comments": lambda count: "a <!-- b %% c {/* d\n" * (count // 2),
+    "deep lists": lambda count: "".join("  " * (at % 200) + "- item\n" for at in range(count // 20)),
+    "deep quotes": lambda count: "".join(">" * (at % 200) + " said\n" for at in range(count // 10)),
+    "brackets": lambda count: "".join("[[a](<*_`" * 9 + "\n" for _ in range(count // 8)),
+    "YAML aliases": lambda count: f"---\na0: &a0 [x]\n{ALIASES}---\n" * (count // 200),
+    "links to notes": lambda count: "".join(f"- [Note {at}](n{at}.md) — about it\n" for at in range(count // 4)),
+    "open hints": lambda count: "<memhint> Automatic " * (count // 2),
+}
+STATES = {
+    "prose": NOTES["ordinary prose"],
+    "one huge word": NOTES["one huge word"],
+    "open tags": lambda count: "<system-reminder><read-files>[user] " * (count // 4),
+    "open hints": NOTES["open hints"],
+    "spaces": lambda count: "a" + " " * 10 * count + "b",
+}
 CAPPED = """
 import resource, ranker.cli
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
