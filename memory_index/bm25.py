@@ -72,7 +72,7 @@ def keyword_scores(
 
 
 def _by_folder(corpus: Corpus, wanted: list[str], passage: Ints, term: Ints) -> NDArray[np.bool_]:
-    """Mark the matches of a word in their note's folder's name. It is no commoner for the many notes in there."""
+    """Flag the matches that come from a folder's name. These count once for the word's IDF, not once a note."""
     folders: dict[str, int] = {}
     folder = np.array([folders.setdefault(file.name.rpartition("/")[0], len(folders)) for file in corpus.files], int)
     names = (set(terms(re.sub(r"[-_/]", " ", name))) for name in folders)

@@ -38,7 +38,7 @@ class Index:
 
     @property
     def path(self) -> Path:
-        # Two descriptions of one block cannot share a file, or their users would undo each other's work.
+        # Each describer gets its own file, or two would overwrite each other's descriptions.
         describer = self.model_descriptions and self.model_descriptions.describer
         sources = self.sources
         identity = json.dumps([sources.identity, sources.hiding.rules, sources.follow_links, describer])
@@ -139,7 +139,7 @@ class Snapshot:
 
         with closing(VectorStore(self._index.folder, embedder, run)) as shared:
             while pending and not run.deadline.passed:
-                # A run in a hurry would rather repeat another's work than wait for it, and must not be waited for.
+                # A run with a deadline takes no lock: repeating another process's work is quicker than waiting.
                 if run.deadline.is_set:
                     embed_some()
                 else:
@@ -169,7 +169,7 @@ class Snapshot:
         refresh = Refresh(self._store, folders, self._files, self.overrides, index.model_descriptions, self.changes)
         apply = partial(refresh.apply, run, self._wanted)
         if refresh.is_needed and not self._store.alone(apply, run.deadline.share(Share.WAIT_FOR_INDEX)):
-            # Whoever is at it may be starved or stopped, and has its own idea of the likeliest notes.
+            # The process with the lock may be starved or stopped, and indexes other notes first.
             self._store.go_on_in_memory()
             apply()
         corpus = self._store.corpus(refresh.current)

@@ -19,7 +19,7 @@ class Occasion(StrEnum):
 
 @dataclass(frozen=True)
 class HintBudget:
-    """What one context of an agent may still earn."""
+    """The hints that one context of an agent may still get."""
 
     tries: int = TRIES
     hinted: frozenset[str] = frozenset()

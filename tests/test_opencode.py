@@ -15,7 +15,7 @@ from transcripts import TODAY, OpenCode1Transcript, OpenCode2Transcript
 from memory_index.base import Run
 from ranker.context import reads_of
 from ranker.hosts.discovery import read_transcript
-from ranker.hosts.opencode import database
+from ranker.hosts.opencode import transcript as database
 from ranker.state import Kind
 from ranker.transcripts.conversation import Conversation
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from memory_index.base.text import decode, normalise, printable
 from memory_index.terms import terms
 from ranker.evaluate.suite import load_suite
-from ranker.hosts.claude_code import install as claude_install
+from ranker.hosts.claude_code import installer as claude_install
 from ranker.settings.config import Config
 from ranker.settings.edit import set_value
 

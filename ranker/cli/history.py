@@ -1,6 +1,7 @@
-"""`memhint log` and `memhint feedback`."""
+"""`memhint log` and `memhint feedback`, and the list of runs that `status` and `doctor` show too."""
 
 import os
+import time
 from contextlib import ExitStack
 from dataclasses import asdict
 from itertools import islice
@@ -14,7 +15,6 @@ from memory_index.base.text import counted, one_line, printable
 from memory_index.sources import Sources, base_of, is_note_name
 from ranker import context, storage
 from ranker.cli.options import Json
-from ranker.cli.runs import message_of, outcome_of, run_table
 from ranker.cli.streams import (
     print_indented,
     print_json,
@@ -33,11 +33,13 @@ from ranker.records import debug, history
 from ranker.records.history import HookRun
 from ranker.scoring.explain import Reason
 from ranker.settings.project import project_root
+from ranker.state import Kind, State
 
 _LISTED_RUNS = 20
 _BESIDE_A_PATH = len("hinted, not read  0.00  ")
 _INDENT = 4
 _RUN_HELP = "A run's number in the list, where 1 is the last, or its id."
+_MESSAGE_CHARACTERS = 75
 
 
 def log(
@@ -172,3 +174,37 @@ def _result_cells(result: dict[str, Any], run: HookRun, read: list[str] | None, 
     then = "" if read is None else ", read" if result["path"] in read else ", not read"
     mark = "" if not result["hinted"] else "would be hinted" if run.shadow else f"hinted{then}"
     return mark, f"{result['score']:.2f}", short_path("{path}:{start_line}-{end_line}".format(**result), room)
+
+
+def run_cells(run: HookRun) -> tuple[str, ...]:
+    when = time.strftime("%m-%d %H:%M", time.localtime(run.at))
+    after = run.kind if run.kind != Kind.COLD else "subagent" if run.subagent else "message"
+    return when, run.host, after, f"{run.seconds:4.1f} s"
+
+
+def outcome_of(run: HookRun) -> str:
+    return f"{run.outcome}{' (shadow)' * run.shadow}, {f'judged by {run.judge}' if run.judge else 'no judge'}"
+
+
+def run_table(runs: list[HookRun], read: dict[str, list[str]], width: int | None) -> list[str]:
+    """Give each run one line, under the number that `log` knows it by. Only a pipe has room for its message there."""
+    rows = [["#", "When", "Host", "After", "  Took", *([] if width else ["Message"]), "Read", "Hint"]]
+    for number, run in enumerate(runs, 1):
+        message = [] if width else [message_of(run)]
+        rows.append([str(number), *run_cells(run), *message, *_hint_cells(run, read.get(run.id))])
+    return table(rows, width=width, is_cut=True)
+
+
+def message_of(run: HookRun) -> str:
+    """Give the user's latest message at that run, or else the opening of its summary."""
+    state = State.from_text(run.state, Kind.COLD if run.kind == Kind.COLD else Kind.COMPACTION)
+    return one_line(state.request.strip() or state.text, _MESSAGE_CHARACTERS)
+
+
+def _hint_cells(run: HookRun, read: list[str] | None) -> tuple[str, str]:
+    if not run.hinted:
+        return "", f"({run.outcome}) {run.problem or ''}"
+    names = ", ".join(Path(path).name for path in dict.fromkeys([*(read or []), *run.hinted]))
+    if run.shadow:
+        return "", f"(shadow) {names}"
+    return "?" if read is None else f"{len(read)}/{len(set(run.hinted))}", names

@@ -129,14 +129,10 @@ def _drop_told(run: Run, config: Config, caller: Caller, ranking: Ranking) -> No
         is_about_a_model = notice.code is Code.NO_JUDGE or (notice.tell_user and notice.code is Code.OTHER)
         return is_about_a_model or notice.code is Code.TO_MEND or notice in of_the_choice
 
-    memo = storage.Memo(storage.cache(), "told")
-    key = ["hint", config.judge, config.embedder]
-    told = set(memo.get(key) or [])
     lasting = {notice.message for notice in run.notices if lasts(notice)}
     # A run without a hint may never have needed the models.
-    if (known := lasting if ranking.hint else told | lasting) != told:
-        memo.set(key, sorted(known))
-    run.notices[:] = [notice for notice in run.notices if notice.message not in told]
+    news = storage.untold(["hint", config.judge, config.embedder], sorted(lasting), is_all=bool(ranking.hint))
+    run.notices[:] = [notice for notice in run.notices if notice.message in news or notice.message not in lasting]
 
 
 def _text(words: list[str] | None, memory: list[Path] | None) -> str:

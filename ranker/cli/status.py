@@ -9,8 +9,8 @@ import typer
 
 from memory_index.base import Run
 from memory_index.base.text import counted
+from ranker.cli.history import outcome_of, run_cells, run_table
 from ranker.cli.options import Json
-from ranker.cli.runs import outcome_of, run_cells, run_table
 from ranker.cli.streams import USUAL_WIDTH, print_json, print_table, short_path, table, terminal_width, wrapped
 from ranker.health import MUCH_TO_MEND, examine
 from ranker.health.survey import STEPS, Facts, Finding, next_step

@@ -14,7 +14,7 @@ from ranker.cli.options import DryRun, ForProject
 from ranker.cli.streams import print_table, say, tell
 from ranker.hook import background
 from ranker.hosts import HOSTS
-from ranker.hosts.opencode.folders import data_folder
+from ranker.hosts.opencode.installer import data_folder
 from ranker.hub.fetch import is_download, on_disk
 from ranker.hub.spec import catalogue
 from ranker.settings.project import find_checkout

@@ -156,5 +156,5 @@ class DeletedFiles(Closing):
 
 
 def _folded(path: str) -> str:
-    """People and programs take one for the other."""
+    """Treat hyphens and underscores alike, as notes often mix them up."""
     return path.replace("-", "_")

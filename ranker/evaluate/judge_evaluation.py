@@ -14,14 +14,14 @@ from ranker.scoring.model import NO_NOTE, Table
 from ranker.scoring.rerank import Verdicts, with_verdicts
 from ranker.tuning import JudgeEvaluation, JudgeWeights
 
-_STANDARD_ERRORS = 1.645  # one noisy judge in twenty gets this far
+_STANDARD_ERRORS = 1.645  # a one-sided test at 5%
 _FOLDS = 5
 _RAW = JudgeWeights(1, 1, 1, 0)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """One in which the agent read a note. Nobody knows if it would have found those that were hinted at the time."""
+    """A checkpoint in which the agent read a note. Notes that were hinted at the time have no grade."""
 
     session: str
     example: Example
@@ -36,7 +36,7 @@ Trial = tuple[Checkpoint, Verdicts]
 
 
 def own_reads(case: Case) -> dict[str, float]:
-    """Leave out the reads that our hint caused. Counting them would keep old winners winning."""
+    """Leave out the reads that our hint caused, which would make a feedback loop."""
     return {path: grade for path, grade in case.relevant.items() if path not in case.hinted}
 
 
@@ -51,7 +51,7 @@ def checkpoint_of(collection: Collection, case: Case, table: Table) -> Checkpoin
 def evaluate_judge(trials: Sequence[Trial], is_strong: bool) -> JudgeEvaluation:
     """Keep a judge that tells more than chance would, and raises the ranking of sessions left out of the fit."""
     sessions = list(dict.fromkeys(one.session for one, _ in trials))
-    # One long session has no others to be tested on, so its checkpoints take turns.
+    # Cross-validate by session, or by checkpoint where there are too few sessions.
     units = [sessions.index(one.session) if len(sessions) >= _FOLDS else at for at, (one, _) in enumerate(trials)]
 
     def gain_with(by_fold: list[JudgeWeights]) -> Estimate:

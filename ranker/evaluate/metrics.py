@@ -88,7 +88,7 @@ def paired(differences: Sequence[Sequence[float]]) -> Paired:
 
 
 def is_gain(differences: Sequence[Sequence[float]]) -> bool:
-    """Tell a gain from noise. The bootstrap is too bold on a few cases, so random signs must also do worse."""
+    """Test a gain. The bootstrap's interval is too narrow on a few cases, so a sign-flip test must pass too."""
     weighted = np.concatenate([np.divide(group, len(group)) for group in differences])
     flipped = np.random.default_rng(0).choice((-1, 1), (RESAMPLES, len(weighted))) @ weighted
     return estimate(differences)["low"] > 0 and bool(np.mean(flipped >= weighted.sum() - _TIE) <= _CHANCE)

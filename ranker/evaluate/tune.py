@@ -88,7 +88,7 @@ class Tuner:
             at = table.pool.situation.asked_at
             units = {"often": replace(plain, often=1), "lately": replace(plain, lately=1)}
             habits = {name: np.array([*(unit.prior(path, at) for path in paths), 0]) for name, unit in units.items()}
-            # An agent leaves many a good match unread. That is no reason for a habit to crowd one out.
+            # An unread good match is no negative example, or the fit would let habits push such notes out.
             is_unread_match = (table.scores >= self._pinned.config.min_score) & (one.example.grades == 0)
             examples.append(Example(table, np.where(is_unread_match, np.nan, one.example.grades)))
             features.append(table.halves() | habits)

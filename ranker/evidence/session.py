@@ -58,7 +58,7 @@ class Session:
 def read_session(steps: Iterable[Step]) -> Session:
     session = Session()
     waiting: dict[str, Call] = {}
-    standing: dict[tuple[str, str], list[Pair]] = {}
+    by_key: dict[tuple[str, str], list[Pair]] = {}
     held = oldest_held = 0
     for cwd, event in ((step.cwd, event) for step in steps for event in step.events):
         match event:
@@ -66,7 +66,7 @@ def read_session(steps: Iterable[Step]) -> Session:
                 uncut = text[-_TURN_CHARACTERS - _MARGIN :]
                 session.turns.append(Turn(role, text[-_TURN_CHARACTERS:], len(session.pairs), uncut))
             case Compacted(summary):
-                # A summary that quotes earlier evidence would keep the old winners winning.
+                # A summary that quotes earlier evidence would make the same results win again.
                 session.summary = summary = summary.partition(TITLE)[0]
                 uncut = summary[: 2 * _TURN_CHARACTERS + _MARGIN]
                 session.turns.append(Turn("summary", summary[: 2 * _TURN_CHARACTERS], len(session.pairs), uncut))
@@ -80,7 +80,7 @@ def read_session(steps: Iterable[Step]) -> Session:
                 call = waiting.pop(call_id)
                 pair = Pair(call_id, call.tool, _label(call, cwd), text, len(text), is_error)
                 session.pairs.append(pair)
-                _supersede(standing, pair, call, cwd)
+                _supersede(by_key, pair, call, cwd)
                 held += pair.size
                 while held > _HELD_CHARACTERS and oldest_held < len(session.pairs) - 1:
                     held -= session.pairs[oldest_held].size
@@ -104,8 +104,8 @@ def _label(call: Call, cwd: str) -> str:
     return without_markers(one_line(redact(about[:_MARGIN]), _LABEL_CHARACTERS))
 
 
-def _supersede(standing: dict[tuple[str, str], list[Pair]], pair: Pair, call: Call, cwd: str) -> None:
-    """End the pairs that stand under some keys, and let this one stand under others."""
+def _supersede(by_key: dict[tuple[str, str], list[Pair]], pair: Pair, call: Call, cwd: str) -> None:
+    """Mark the earlier results that this one replaces, and file it under the keys by which it can be replaced."""
     path = os.path.normpath(os.path.join(cwd, call.path))  # noqa: PTH118 - Path does not resolve `..`
     if call.action == "shell":
         command = _command(call, cwd)
@@ -124,7 +124,7 @@ def _supersede(standing: dict[tuple[str, str], list[Pair]], pair: Pair, call: Ca
     else:
         ends = stands = [(call.tool, str(hash(json.dumps(call.arguments, sort_keys=True))))]
     for key in ends:
-        for earlier in standing.pop(key, []):
+        for earlier in by_key.pop(key, []):
             earlier.is_superseded = True
     for key in stands:
-        standing.setdefault(key, []).append(pair)
+        by_key.setdefault(key, []).append(pair)

@@ -49,7 +49,7 @@ def serve(inbox: "SimpleQueue[bytes]") -> None:
 
 
 def _with_time_to_finish(deadline: Deadline, seconds_to_start: float) -> Deadline:
-    """A starved machine that was slow to start is slow to finish too, and an answer that is late is lost."""
+    """Move the deadline up after a slow start, since such a machine also needs longer to deliver the answer."""
     spare = min(max(0, seconds_to_start - _USUAL_SECONDS_TO_START), deadline.remaining / 2)
     return replace(deadline, ends_at=deadline.ends_at - spare)
 

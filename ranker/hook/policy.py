@@ -25,7 +25,6 @@ from ranker.transcripts.conversation import Conversation
 from ranker.transcripts.reads import path_from
 
 _KEPT_WARNINGS = 9
-_REMEMBERED_PROBLEMS = 50
 
 
 def is_disabled() -> bool:
@@ -53,7 +52,7 @@ def handle(
         return supervise(job, started, worker, host.events.has_plugin)
 
     config = None
-    with suppress(Exception):  # the worker's answer has the reason
+    with suppress(Exception):  # `supervise` loads it again, and reports the error
         config = load_settings(Path(trigger.cwd), is_for_a_hook=True).config
     if trigger.moment is not Moment.COMMAND and (is_disabled() or (config and config.paused)):
         session.set(0)
@@ -112,7 +111,7 @@ def _hint(
     budget = budget.on_ranking(pointed_at(answer.text or ""), is_sure, is_broken, rules)
     session.set(_count(budget), budget.hinted)
     answer = replace(answer, tries_again=not budget.is_over)
-    told = answer.problem if _not_yet_shown(host.name, answer) else _first_untold(answer.to_mend)
+    told = _news(host.name, answer)
     problem = told and f"memhint: {one_line(told, 400)}"
     if config and config.shadow:
         return replace(answer, problem=problem, text=None, why=None)
@@ -169,21 +168,9 @@ def _record(job: Job, state: State, trigger: Trigger, answer: Answer, config: Co
         history.record(run)
 
 
-def _not_yet_shown(host: str, answer: Answer) -> bool:
-    """Let a problem be told once, and again only if it comes back after a run without any."""
-    memo = storage.Memo(storage.cache(), "told")
-    told = known if isinstance(known := memo.get(host), list) else []
-    if answer.problem is None:
-        if told and answer.outcome in (Outcome.HINTED, Outcome.SILENT):
-            memo.set(host, None)
-        return False
-    if answer.problem not in told:
-        memo.set(host, [*told[-_REMEMBERED_PROBLEMS:], answer.problem])
-    return answer.problem not in told
-
-
-def _first_untold(messages: list[str]) -> str | None:
-    memo = storage.Memo(storage.cache(), "told")
-    if message := next((message for message in messages if not memo.get(["to mend", message])), None):
-        memo.set(["to mend", message], True)
-    return message
+def _news(host: str, answer: Answer) -> str | None:
+    """Pick one thing to tell. A problem is told again if it comes back after a sound run, and a thing to mend never."""
+    is_sound = not answer.problem and answer.outcome in (Outcome.HINTED, Outcome.SILENT)
+    if storage.untold(host, [answer.problem] if answer.problem else [], is_all=is_sound):
+        return answer.problem
+    return next((message for message in answer.to_mend if storage.untold(["to mend", message], [message])), None)

@@ -73,7 +73,7 @@ def supervise(job: Job, started: float, worker: Child, announces: bool = False) 
 
 
 def _settings_for(job: Job) -> Settings:
-    """A hook's own flag does not force a shared server, as it would for a person."""
+    """Apply the hook's `--judge`. Unlike a person's, it leaves a shared server marked as shared."""
     settings = load_settings(Path(job.cwd), is_for_a_hook=True)
     config = settings.config
     if job.judge is None:

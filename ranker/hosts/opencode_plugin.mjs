@@ -26,7 +26,7 @@ const quietly = (handler) => async (...given) => {
   }
 };
 
-/** A fork gives messages new ids, and keeps their times. `opencode/messages.py` reads these files too. */
+/** A fork gives messages new ids, and keeps their times. `opencode/transcript.py` reads these files too. */
 const fileOf = ({ created, text }) =>
   join(FOLDER, `${created}-${createHash("sha256").update(text).digest("hex").slice(0, 12)}.json`);
 

@@ -1,4 +1,4 @@
-"""Whether a judge can be believed: by plainly relevant and irrelevant notes, the canaries, and by each answer."""
+"""Sanity checks of a judge: on the canaries, which are plainly relevant and irrelevant notes, and on each answer."""
 
 import math
 from collections.abc import Container, Sequence

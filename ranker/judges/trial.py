@@ -1,4 +1,4 @@
-"""Whether the default judge is fast enough on this machine. Nobody chose it, so nobody may wait for it in vain."""
+"""Whether the default judge is fast enough on this machine. The user did not choose it, so it must not slow hooks."""
 
 import time
 from pathlib import Path

@@ -17,7 +17,7 @@ from ranker.state import Kind
 
 # Below these spreads, the pool's differences are noise, which standardising must not blow up.
 _KEYWORD_SPREAD, _COSINE_SPREAD = 0.1, 0.025
-_LARGE_MEMORY = 200  # notes; the pool is full long before, and more of them tell nothing further
+_LARGE_MEMORY = 200  # notes; beyond this, more of them make a chance match in the pool no likelier
 _UNTITLED = ("skill", "readme", "index")  # files that go by their folder's name
 
 Columns = dict[str, Floats]
@@ -89,7 +89,7 @@ def _by_keywords(pool: Pool) -> Columns:
 
 
 def _own_share(pool: Pool) -> Floats:
-    """A folder's name is true of all its notes. So those that match by nothing else share what it is worth."""
+    """Divide the text features of notes that match only by their folder's name by the number of notes there."""
     names = [PurePath(pool.search.corpus.files[number].name) for number in pool.numbers]
     siblings = Counter(name.parent for name in names)
     wanted = pool.search.query.term_weights.keys()

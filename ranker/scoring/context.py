@@ -113,7 +113,7 @@ def _habit(situation: Situation, half_life: float) -> Votes:
     hinted: dict[int, float] = defaultdict(float)
     for reads in sessions.values():
         for note, (at, was_hinted) in reads.items():
-            # A session that read everything says little of any one note.
+            # Each read counts less in a session that read many notes.
             (hinted if was_hinted else own)[note] += math.exp2((at - situation.asked_at) / half_life) / math.sqrt(
                 len(reads)
             )

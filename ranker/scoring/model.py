@@ -80,7 +80,7 @@ class Table:
         return replace(self, columns=self.columns | columns)
 
     def neutral(self, added: Floats) -> float:
-        """Give what "no note" must gain if these additions to the notes are only to reorder them."""
+        """Compute the offset for "no note" that keeps its probability the same when these are added to the notes."""
         totals = self.totals[:NO_NOTE]
         return float(np.logaddexp.reduce(totals + added) - np.logaddexp.reduce(totals)) if added.any() else 0
 

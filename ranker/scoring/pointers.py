@@ -21,7 +21,7 @@ from ranker.search.retrieve import Search
 from ranker.state import State
 
 _BLOCKS_PER_NOTE = 2
-_SECOND_BLOCK_SHARE = 0.4  # of its note's score, at most: it tells the reader less than another note does
+_SECOND_BLOCK_SHARE = 0.4  # of its note's score, at most, since another note would add more
 
 GoneFiles = Callable[[str, Note], list[str]]  # lists the deleted files that the note at a path cites
 

@@ -22,6 +22,7 @@ from memory_index.base.text import expand_home
 
 _MEMO_VERSION = 2
 _MEMO_ENTRIES = 200_000
+_REMEMBERED_TROUBLES = 50
 
 
 def _from_environment(name: str) -> Path | None:
@@ -167,6 +168,18 @@ class Memo:
 def about_models(topic: str) -> Memo:
     """Open a memo that lies beside the models, and so is shared by every home that uses them."""
     return Memo(models(), topic)
+
+
+def untold(audience: object, troubles: list[str], is_all: bool = False) -> list[str]:
+    """Pick the troubles that are news, and remember them. If these are all, any other is news when it comes back."""
+    memo = Memo(cache(), "told")
+    known = memo.get(audience)
+    told = known if isinstance(known, list) else []
+    news = [trouble for trouble in troubles if trouble not in told]
+    now = troubles if is_all else [*told, *news][-_REMEMBERED_TROUBLES:]
+    if now != told:
+        memo.set(audience, now)
+    return news
 
 
 def _digest(key: object) -> bytes:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ranker.backends.relay import AgentModel
-from ranker.hosts.claude_code import folders, install
+from ranker.hosts.claude_code import installer
 from ranker.hosts.claude_code.commands import expanded
 from ranker.hosts.claude_code.loaded import always_loaded
 from ranker.hosts.claude_code.transcript import FORMAT, compaction, is_from_the_user
@@ -54,7 +54,7 @@ def parse(event: dict[str, Any]) -> Trigger | None:
         return Trigger(Moment.START, start, session, context_is_new=source in ("startup", "clear"))
     else:
         return None
-    memory = next(folders.memory_places(find_checkout(Path(start)))).path
+    memory = next(installer.memory_places(find_checkout(Path(start)))).path
     beside = path.parent / "memory" if path.is_absolute() and not os.path.lexists(memory) else None
     earlier, own = last_steps(path, FORMAT), [Step([latest], cwd)]
     loaded = always_loaded(Path(start), None if subagent else beside or memory)
@@ -69,7 +69,7 @@ def parse(event: dict[str, Any]) -> Trigger | None:
 def _task_in(event: dict[str, Any]) -> str:
     """Give the task of a call that starts a subagent on this machine."""
     given = event.get("tool_input")
-    if event.get("tool_name") not in install.SPAWNING_TOOLS or not isinstance(given, dict):
+    if event.get("tool_name") not in installer.SPAWNING_TOOLS or not isinstance(given, dict):
         return ""
     is_new_here = not given.get("resume") and given.get("isolation") != "remote"
     return given["prompt"] if is_new_here and isinstance(given.get("prompt"), str) else ""
@@ -86,7 +86,7 @@ def _project_folder(cwd: str) -> str:
 
 _HEADLESS = HeadlessHost(
     "Claude Code",
-    ("claude", *_FLAGS.split(), "--tools", "", "--plugin-dir", str(install.PLUGIN)),
+    ("claude", *_FLAGS.split(), "--tools", "", "--plugin-dir", str(installer.PLUGIN)),
     lambda question: {"type": "user", "message": {"role": "user", "content": question}},
     notice="text",
     environment={"MEMHINT_LENDS_MODEL": "1"},
@@ -95,15 +95,15 @@ HOST = Host(
     "claude-code",
     "Claude Code",
     Events(parse, render, lends_model=True, skill_folders=(".claude/skills",)),
-    SessionFiles(FORMAT, folders.session_folders),
+    SessionFiles(FORMAT, installer.session_folders),
     Installer(
         program="claude",
-        home=folders.claude_code_home,
-        plan=install.plan,
+        home=installer.claude_code_home,
+        plan=installer.plan,
         search_tool=mcp_command("claude"),
-        memory_places=folders.memory_places,
-        package_file=folders.package_file,
-        permission_advice=folders.permission_advice,
+        memory_places=installer.memory_places,
+        package_file=installer.package_file,
+        permission_advice=installer.permission_advice,
         borrow_model=_HEADLESS,
     ),
 )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from memory_index.base import MemhintError
 from memory_index.parse.frontmatter import split_front_matter
-from ranker.hosts.claude_code.folders import claude_code_home
+from ranker.hosts.claude_code.installer import claude_code_home
 from ranker.settings.config import read_text
 from ranker.settings.project import project_root
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from memory_index.base import MemhintError
 from memory_index.base.text import expand_home, real_path
-from ranker.hosts.claude_code.folders import claude_code_home
+from ranker.hosts.claude_code.installer import claude_code_home
 from ranker.settings.config import read_text
 
 _INSTRUCTIONS = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from memory_index.base import MemhintError
-from ranker.hosts.codex import folders, install
+from ranker.hosts.codex import installer
 from ranker.hosts.codex.transcript import FORMAT, is_from_the_user, task_of
 from ranker.hosts.command_hooks import render
 from ranker.hosts.events import Events, Moment, Trigger
@@ -24,7 +24,7 @@ def parse(event: dict[str, Any]) -> Trigger | None:
     prompt = event.get("prompt") or ""
     cwd, session = event.get("cwd") or str(Path.cwd()), str(event.get("session_id"))
     path = Path(event.get("transcript_path") or "")
-    loaded = folders.always_loaded(Path(cwd))
+    loaded = installer.always_loaded(Path(cwd))
     steps = last_steps(path, FORMAT)
     subagent = subagent_of(path, FORMAT) if event.get("agent_id") else None
     parent_steps = last_steps(subagent.parent if subagent else None, FORMAT)
@@ -73,14 +73,14 @@ HOST = Host(
     "codex",
     "Codex",
     Events(parse, render),
-    SessionFiles(FORMAT, folders.session_folders),
+    SessionFiles(FORMAT, installer.session_folders),
     Installer(
         program="codex",
-        home=folders.codex_home,
-        plan=install.plan,
+        home=installer.codex_home,
+        plan=installer.plan,
         search_tool=mcp_command("codex"),
-        memory_places=folders.memory_places,
-        package_file=install.package_file,
-        approval=install.approval,
+        memory_places=installer.memory_places,
+        package_file=installer.package_file,
+        approval=installer.approval,
     ),
 )

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from memory_index.parse.hint_text import OPENING
-from ranker.hosts.codex.folders import session_folders
+from ranker.hosts.codex.installer import session_folders
 from ranker.hosts.installer import path_of_uri
 from ranker.transcripts.branches import Format, Link, RawEntry
 from ranker.transcripts.events import (

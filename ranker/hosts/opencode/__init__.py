@@ -10,7 +10,7 @@ from ranker.backends.relay import AgentModel
 from ranker.hosts.events import Events, Moment, Trigger, reply_to_plugin
 from ranker.hosts.host import Host, SessionDatabase
 from ranker.hosts.installer import Installer, mcp_command
-from ranker.hosts.opencode import database, folders, install
+from ranker.hosts.opencode import installer, transcript
 from ranker.state import Kind
 from ranker.transcripts.events import Compacted, Said, Step, Subagent
 
@@ -34,7 +34,7 @@ def parse(event: dict[str, Any]) -> Trigger:
         parent or session,
         list(_steps(session, is_old)) or [Step([latest], cwd)],
         context_is_new=bool(event.get("context_is_new")),
-        in_context=folders.always_loaded(Path(cwd)),
+        in_context=installer.always_loaded(Path(cwd)),
         model=AgentModel(**event["model"]) if event.get("model") else None,
         subagent=Subagent(session, parent) if parent else None,
         parent_steps=_steps(parent, is_old) if parent else (),
@@ -42,9 +42,9 @@ def parse(event: dict[str, Any]) -> Trigger:
 
 
 def _steps(session: str, is_old: bool) -> Iterator[Step]:
-    for file in folders.databases():
+    for file in installer.databases():
         with suppress(MemhintError):
-            yield from list(database.steps(file / session, most=_TAIL_MESSAGES, prefers_old=is_old))
+            yield from list(transcript.steps(file / session, most=_TAIL_MESSAGES, prefers_old=is_old))
             return
 
 
@@ -52,6 +52,6 @@ HOST = Host(
     "opencode",
     "OpenCode",
     Events(parse, reply_to_plugin, has_plugin=True, lends_model=True, skill_folders=_SKILLS),
-    SessionDatabase(folders.databases, database.sessions, database.steps),
-    Installer("opencode", folders.opencode_home, install.plan, search_tool=mcp_command("opencode")),
+    SessionDatabase(installer.databases, transcript.sessions, transcript.steps),
+    Installer("opencode", installer.opencode_home, installer.plan, search_tool=mcp_command("opencode")),
 )

@@ -9,7 +9,7 @@ from ranker.hosts.events import Events, Moment, Trigger, reply_to_plugin
 from ranker.hosts.headless import HeadlessHost
 from ranker.hosts.host import Host, SessionFiles
 from ranker.hosts.installer import Installer
-from ranker.hosts.pi import folders, install
+from ranker.hosts.pi import installer
 from ranker.hosts.pi.transcript import FORMAT, subagent_under
 from ranker.state import Kind, State
 from ranker.transcripts.branches import last_steps
@@ -38,7 +38,7 @@ def parse(event: dict[str, Any]) -> Trigger:
         cause=event.get("cause"),
         context_is_new=bool(event.get("context_is_new")),
         in_context=chain(
-            event.get("in_context", []), () if moment is Moment.EVIDENCE else folders.always_loaded(Path(cwd))
+            event.get("in_context", []), () if moment is Moment.EVIDENCE else installer.always_loaded(Path(cwd))
         ),
         state=State.from_text(event["text"], kind) if "text" in event else None,
         model=AgentModel(**event["model"]) if event.get("model") else None,
@@ -57,16 +57,16 @@ HOST = Host(
     "pi",
     "Pi",
     Events(parse, reply_to_plugin, has_plugin=True, lends_model=True, keeps_evidence=True, skill_folders=_SKILLS),
-    SessionFiles(FORMAT, folders.session_folders),
+    SessionFiles(FORMAT, installer.session_folders),
     Installer(
         program="pi",
-        home=folders.pi_home,
-        plan=install.plan,
+        home=installer.pi_home,
+        plan=installer.plan,
         search_tool="memhint config set rank_tool true",
-        memory_places=folders.memory_places,
-        package_file=folders.package_file,
-        servers=folders.configured_servers,
-        default_server=folders.default_server,
+        memory_places=installer.memory_places,
+        package_file=installer.package_file,
+        servers=installer.configured_servers,
+        default_server=installer.default_server,
         borrow_model=_HEADLESS,
     ),
 )

@@ -1,4 +1,4 @@
-"""What Pi keeps on disk: its memory, its sessions, and the model servers that it is configured with."""
+"""Pi on disk: its memory, sessions and servers, and memhint's extension, which loads the one in this package."""
 
 import os
 import re
@@ -10,15 +10,28 @@ from typing import Any
 
 from memory_index.base import MemhintError
 from memory_index.base.text import absolute, expand_home
-from ranker.hosts.installer import Place, first_in_each
+from ranker.hosts.installer import Change, Place, first_in_each, loader_file
 from ranker.hub.spec import Server, parse_spec
-from ranker.settings.config import read_text
+from ranker.settings.config import Config, read_text
 from ranker.settings.project import Checkout
 
 _LLAMA = "llama.cpp"
 _MOVED = "sessionDir"
 _PACKAGE = "ranker/hosts/pi_package.js"
 _INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")
+_MARK = "// Written by `memhint install pi`"
+_LOADER = """{mark}, and removed by `memhint uninstall pi`.
+const setup = {setup};
+
+export default async function (pi) {{
+  try {{
+    (await import(setup.extension)).default(pi, setup);
+  }} catch {{
+    const advice = `memhint is gone. Install it again and run: memhint install pi. Or delete ${{setup.loader}}`;
+    pi.on("session_start", (event, ctx) => event.reason === "startup" && ctx.ui.notify(advice, "warning"));
+  }}
+}}
+"""
 
 
 def pi_home() -> Path:
@@ -92,3 +105,10 @@ def _read(name: str | Path, wanted: str = "") -> dict[str, Any]:
             if isinstance(content, dict):
                 return content
     return {}
+
+
+def plan(project: Path | None, config: Config | None) -> list[Change]:
+    """Plan to install the extension for this config, or to remove it for None."""
+    path = (project / ".pi" if project else pi_home()) / "extensions" / "memhint.js"
+    script = Path(__file__).parent.with_name("pi_extension.mjs")
+    return [loader_file(path, _MARK, _LOADER if config else None, "extension", script)]

@@ -1,24 +1,64 @@
-"""memhint's hooks in Codex's settings, and whether the user has approved them. memhint never does that for them."""
+"""Codex on disk: its memory and sessions, and memhint's hooks, which only the user may approve."""
 
 import hashlib
 import json
+import os
 import re
 import sys
+import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from memory_index.base import MemhintError
-from ranker.hosts.codex.folders import codex_home, read_settings, setting
+from memory_index.base.text import expand_home
 from ranker.hosts.command_hooks import EARLY, NEEDED, HookFile
-from ranker.hosts.installer import Change
+from ranker.hosts.installer import Change, Place, first_in_each
 from ranker.settings.config import Config, read_text
-from ranker.settings.project import Checkout
+from ranker.settings.project import Checkout, find_checkout
 
+_INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md")
+_SUMMARY_BYTES = 10_000  # it cuts a longer one, at about 2,500 tokens
 _PACKAGE = "memhint@memhint"
 _SUBAGENT = "SubagentStart"
 _DEFAULTS = {"timeout": 600, "async": False}
+
+
+def codex_home() -> Path:
+    return expand_home(os.environ.get("CODEX_HOME") or "~/.codex")
+
+
+def memory_places(checkout: Checkout) -> Iterator[Place]:
+    yield Place(codex_home() / "memories", "Codex's memories")
+
+
+def session_folders(project: Path | None = None) -> Iterator[Path]:
+    """List them all: a folder holds one day's sessions, of any project."""
+    yield from (codex_home() / "sessions").glob("*/*/*")
+    yield codex_home() / "archived_sessions"
+
+
+def always_loaded(start: Path) -> Iterator[str]:
+    yield from first_in_each([codex_home(), *find_checkout(start).levels], _INSTRUCTIONS)
+    summary = codex_home() / "memories/memory_summary.md"
+    with suppress(OSError):
+        if summary.stat().st_size <= _SUMMARY_BYTES and setting(read_settings(), "features", "memories") is True:
+            yield str(summary)
+
+
+def read_settings() -> dict[str, Any]:
+    with suppress(MemhintError, ValueError, RecursionError):
+        return tomllib.loads(read_text(codex_home() / "config.toml"))
+    return {}
+
+
+def setting(value: Any, *keys: str) -> Any:
+    with suppress(LookupError, TypeError):
+        for key in keys:
+            value = value[key]
+        return value
+    return None
 
 
 def _hook_file(project: Path | None) -> HookFile:

@@ -1,4 +1,4 @@
-"""Where Claude Code keeps its settings, its memory and its sessions, and which folders it reads without asking."""
+"""Claude Code on disk: its settings, memory and sessions, and memhint's command hooks and mod among them."""
 
 import json
 import os
@@ -6,20 +6,26 @@ import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from memory_index.base import MemhintError
 from memory_index.base.text import absolute, expand_home
-from ranker.hosts.installer import Place
-from ranker.settings.config import read_text
+from ranker.hosts.command_hooks import EARLY, HookFile
+from ranker.hosts.installer import COMMAND, Change, Place, own_file
+from ranker.settings.config import Config, read_text
 from ranker.settings.project import Checkout
 from ranker.transcripts.branches import Format, Link, first_cwd
 
 _LONGEST_SLUG = 200
 _ITS_MEMORY = "Claude Code's memory"
-# The whole format depends on this module.
+# Only an entry's folder is needed here, and the full format imports this module.
 _ANY_ENTRY = Format("", (), lambda entry: (), lambda entry: Link("", "", "", cwd=str(entry.get("cwd") or "")))
+PLUGIN = Path(__file__).parent.with_name("plugin")
+SPAWNING_TOOLS = ("Agent", "Task")  # the second in older builds
+_MARK = "// Written by `memhint install claude-code`"
+_ABOUT = "Written by `memhint install claude-code`, and removed by `memhint uninstall claude-code`."
 
 
 def claude_code_home() -> Path:
@@ -116,3 +122,29 @@ def _slug(folder: Path) -> str:
 def _utf16(folder: Path) -> list[int]:
     """Spell a path as JavaScript does, to which an emoji is two characters."""
     return [unit for (unit,) in struct.iter_unpack("<H", str(folder).encode("utf-16-le", "surrogatepass"))]
+
+
+def plan(project: Path | None, config: Config | None) -> list[Change]:
+    """Plan to install for this config, or to remove for None."""
+    home = project / ".claude" if project else claude_code_home()
+    # The command holds a path on this machine, so it does not belong in a project's shared settings.
+    name = "settings.local.json" if project else "settings.json"
+    # After a manual compaction, Claude Code would show the model the early hook's command line.
+    further = {EARLY: "auto", "PreToolUse": "|".join(SPAWNING_TOOLS)}
+    file = HookFile(home / name, "claude-code", f"delete its hooks from {name}", further, takes_args=True)
+    return [file.plan(config), *_plan_mod(home / "skills" / "memhint", is_wanted=bool(config))]
+
+
+def _plan_mod(folder: Path, is_wanted: bool) -> list[Change]:
+    """Claude Code loads a plugin that lies among the skills. It can import only its own files, so they are copied."""
+    code = {name: read_text(PLUGIN / name) for name in ("claude_code.mjs", "exchange.mjs")}
+    code["command.mjs"] = f"export default {json.dumps(COMMAND)};\n"
+    files = {name: (_MARK, f"{_MARK}, in format version 1.\n{text}") for name, text in code.items()}
+    manifests: dict[str, dict[str, object]] = {
+        "hooks/hooks.json": {"modules": ["../claude_code.mjs"]},
+        ".claude-plugin/plugin.json": {"name": "memhint"},
+    }
+    for name, fields in manifests.items():
+        files[name] = json.dumps({"description": _ABOUT})[:-1], json.dumps({"description": _ABOUT} | fields) + "\n"
+    changes = (own_file(folder / name, mark, text if is_wanted else None) for name, (mark, text) in files.items())
+    return [replace(change, folder=folder) for change in changes]
