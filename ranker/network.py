@@ -12,7 +12,6 @@ import httpx2
 from memory_index.base import NO_DEADLINE, Deadline
 from ranker.errors import ModelError
 
-RETRIES = 3
 _FIRST_PAUSE_SECONDS = 0.25  # it doubles each time
 _LONGEST_PAUSE_SECONDS = 30
 
@@ -29,9 +28,11 @@ def open_client(url: str, use_proxy: bool = True, **options: Any) -> httpx2.Clie
         raise ModelError(f"Cannot connect to {url}. Check it, the proxy variables and SSL_CERT_FILE: {error}") from None
 
 
-def with_retries(send: Callable[[], httpx2.Response], deadline: Deadline = NO_DEADLINE) -> httpx2.Response:
+def with_retries(
+    send: Callable[[], httpx2.Response], retries: int, deadline: Deadline = NO_DEADLINE
+) -> httpx2.Response:
     """Ask a busy server again, as long as the pause that it wants is short and fits the deadline."""
-    for attempt in range(RETRIES):
+    for attempt in range(retries):
         reply = send()
         pause = _pause(reply, attempt)
         if not is_busy(reply) or pause > min(deadline.remaining, _LONGEST_PAUSE_SECONDS):

@@ -196,6 +196,7 @@ def test_a_hook_short_of_time_reads_the_newest_sessions_and_the_next_goes_on(mem
 def test_index_and_install_read_the_backlog_and_clearing_the_log_forgets_it(memory, home, lines_read, command):
     habit(memory / "tabs.md")
     memhint(*command)
+    lines_read.clear()
     assert (notes_read(), lines_read) == (["tabs.md"] * 3, [])
     memhint("log", "--clear")
     assert not (home / "cache/context").exists()

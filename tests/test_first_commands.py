@@ -1,9 +1,11 @@
 """What a new user sees first: the end of `install`, `log`, the next step in `status`, and `uninstall`."""
 
+import io
 import os
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ from agents import AIR, SEA, claude_command, codex_command, host_environment, on
 from helpers import hook_event, hook_prompt, memhint, memhint_json, on_a_terminal, recorded, write
 from transcripts import EVERY_HOST, TODAY, PiTranscript, keep
 
+from ranker.cli.streams import ProgressDisplay
 from ranker.settings.edit import set_value
 
 
@@ -70,7 +73,11 @@ def test_the_offered_search_tool_is_accepted_by_the_real_host(memory, server, bu
         "codex": codex_command,
         "opencode": lambda: opencode_command(int(build[-1])),
     }
-    env = host_environment() | only_loopback(server) | {"OPENCODE_DISABLE_MODELS_FETCH": "1"}
+    env = (
+        host_environment()
+        | only_loopback(server)
+        | {"OPENCODE_DISABLE_MODELS_FETCH": "1", "npm_config_offline": "true"}
+    )
     command = [*programs[host](), *shlex.split(offer)[1:]]
     subprocess.run(command, env=env, check=True, stdin=subprocess.DEVNULL, timeout=120)
     settings = (path for top in (Path.home(), Path.cwd()) for path in top.rglob("*") if path.is_file())
@@ -157,3 +164,30 @@ def test_one_of_a_thing_is_never_a_plural(home, tmp_path):
 def test_why_not_blames_the_pool_only_for_a_note_outside_it(memory):
     fate = memhint_json("rank", "Translate the poem into Latin verse", "--why-not", "air.md")["why_not"]
     assert (fate["stage"], "pool" in fate["message"]) == ("bar", False)
+
+
+def test_a_hosts_broken_settings_and_a_folder_without_notes_are_steps(working):
+    for note in working.iterdir():
+        note.unlink()
+    assert next_step() == "add_notes"
+    write(Path.home(), {".claude/settings.json": "{"})
+    step = memhint_json("status")["next"]
+    assert (step["step"], "not valid JSON" in step["message"]) == ("fix_host", True)
+
+
+def test_a_slow_step_gets_a_bar_on_a_terminal_and_a_quick_one_nothing(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys, "stderr", terminal := io.StringIO())
+    terminal.isatty = lambda: True
+    with ProgressDisplay() as progress:
+        progress("Reading", 1, 2)
+        monkeypatch.setattr("ranker.cli.streams._QUIET_SECONDS", 0)
+        progress("Embedding", 1, 2)
+    assert ("Reading" in terminal.getvalue(), bool(re.search("Embedding.*50%", terminal.getvalue()))) == (False, True)
+
+
+def test_feedback_and_log_refuse_what_makes_no_sense(working):
+    assert "Name a note" in memhint("feedback", status=2).stderr
+    assert "both wrong and wanted" in memhint("feedback", "--wrong", "air.md", "--wanted", "air.md", status=2).stderr
+    assert "takes no single one" in memhint("log", "--clear", "--explain", status=2).stderr
+    assert len(recorded()) == 1

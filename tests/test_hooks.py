@@ -199,7 +199,7 @@ def test_install_keeps_other_settings_can_be_repeated_and_is_undone(memory, tmp_
     assert load_settings().config.memory == [str(memory)]
 
     shown = memhint("install", "claude-code").stdout
-    assert all(part in shown for part in ("5 notes", "<memhint>", "That took"))
+    assert all(part in shown for part in ("5 notes", "<memhint>", "A hint took"))
     once = real.read_text()
     assert "Already installed" in memhint("install", "claude-code").stdout
     assert real.read_text() == once

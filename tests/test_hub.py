@@ -5,12 +5,17 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import ml_dtypes
+import numpy as np
 import pytest
+from agents import AIR
 from helpers import memhint, memhint_json, rank, write
 from hub import COMMIT, checkpoint
+from safetensors.numpy import save_file
 
 from ranker import storage
 from ranker.errors import ModelError
+from ranker.hub.convert import read_tensors
 from ranker.hub.fetch import cached_path, discard_if_damaged, fetch, on_disk
 from ranker.hub.spec import ModelSource, catalogue, local_model, parse_spec
 
@@ -199,3 +204,21 @@ def test_a_hub_over_its_limit_is_left_alone_for_minutes(hub, notes, monkeypatch)
     monkeypatch.setattr(time, "time", lambda: later)
     rank(notes, "canteen", judge=None)
     assert len(hub.requests) == 2
+
+
+def test_a_variable_that_the_hubs_library_refuses_stops_only_the_download(hub, memory):
+    env = {"HF_HUB_DOWNLOAD_TIMEOUT": "soon"}
+    assert "HF_" in memhint("models", "pull", "lab/tiny", env=env, status=1).stderr
+    assert "air.md" in memhint("hint", AIR, env=env).stdout
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float16, ml_dtypes.bfloat16, np.int8])
+def test_a_checkpoint_is_read_in_any_kind_of_float_and_in_no_other(tmp_path, kind):
+    save_file({"weight": np.array([1, -2], kind), "position_ids": np.arange(2)}, tmp_path / "model.safetensors")
+    if kind is np.int8:
+        with pytest.raises(ValueError, match="stored as int8"):
+            dict(read_tensors(tmp_path))
+    else:
+        assert [(name, values.dtype, values.tolist()) for name, values in read_tensors(tmp_path)] == [
+            ("weight", np.float32, [1, -2])
+        ]

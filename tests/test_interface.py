@@ -41,7 +41,7 @@ def replies(memory, home, tmp_path, judge):
     hinted = sessions(tmp_path / "hinted", lambda log, *_: log.hint(memory / "air.md").read(memory / "sea.md"), 3)
     log = PiTranscript().say(AIR).run("moor", "Error: no mast", is_error=True).read(memory / "air.md")
     transcript = log.compact("Mooring.").save(tmp_path / "t.jsonl")
-    memhint("install", "claude-code")
+    memhint("install", "claude-code", env={})  # in a process, which may be that of a release
     events = {
         "claude-code": hook_event("UserPromptSubmit", prompt=AIR),
         "pi": json.dumps({"cwd": str(Path.cwd()), "kind": "cold", "text": AIR}),
@@ -49,7 +49,7 @@ def replies(memory, home, tmp_path, judge):
     for host, event in events.items():
         lines = memhint("hook", host, stdin=event, env={"MEMHINT_DEBUG": "1"}).stdout.splitlines()
         yield f"hook {host}", list(map(json.loads, lines))
-    memhint("feedback", "--wanted", "sea.md")
+    memhint("feedback", "--wanted", "sea.md", env={})
     commands = {
         "rank": [AIR, "--judge", judge, "--explain", "--why-not", memory / "fonts.md"],
         "hint": [AIR],

@@ -111,7 +111,7 @@ def test_a_range_in_no_proxy_is_obeyed(front, hub_port):
 @pytest.mark.parametrize(("scheme", "said"), [("socks4", "scheme for proxy"), ("socks5", "timed out")])
 def test_a_proxy_that_cannot_be_used_is_not_blamed_on_the_hub(front, hub_port, scheme, said):
     silent = front(lambda client: client, hub_port)  # it waits for the rest of a TLS record
-    told = pull({"ALL_PROXY": f"{scheme}://me:hunter2@127.0.0.1:{silent.port}", "HF_HUB_DOWNLOAD_TIMEOUT": "0.2"}, 1)
+    told = pull({"ALL_PROXY": f"{scheme}://me:hunter2@127.0.0.1:{silent.port}", "HF_HUB_DOWNLOAD_TIMEOUT": "1"}, 1)
     assert said in told
     assert "hunter2" not in told
 

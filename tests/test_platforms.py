@@ -94,7 +94,7 @@ def test_input_that_never_ends_leaves_no_read_pending_on_standard_input(memory, 
 WRITES_FOR_WINDOWS = """
 from types import SimpleNamespace
 from ranker.hosts import codex, command_hooks
-codex.install.sys = command_hooks.sys = SimpleNamespace(platform="win32")
+codex.installer.sys = command_hooks.sys = SimpleNamespace(platform="win32")
 """
 
 

@@ -142,7 +142,8 @@ def test_without_history_it_says_so_and_waits_for_no_run(installed):
 
 
 def test_a_failed_run_is_the_next_step_until_one_succeeds(installed):
-    record(1, outcome="failed", problem="The ranking crashed.")
+    record(1, outcome="failed", problem="The ranking crashed. Run: memhint index")
+    assert memhint_json("status")["next"]["command"] == "memhint doctor"
     assert "The ranking crashed." in memhint_json("status")["next"]["message"]
     record(2)
     assert step() is None

@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 # A service's own key goes to that service alone.
 _SERVICE_KEYS = {"api.typesafe.ai": "TYPESAFE_API_KEY", "openrouter.ai": "OPENROUTER_API_KEY"}
+_RETRIES = 2
 _CONNECT_SECONDS = 5
 MAX_REPLY_BYTES = 8 * 2**20
 _THINKING_TOKENS = 1500
@@ -71,7 +72,7 @@ class Connection:
         """POST the body, or GET without one. A busy server is tried again, if the deadline has room for its pause."""
         from ranker.network import with_retries
 
-        reply = with_retries(lambda: self._send(path, deadline, body, query), deadline)
+        reply = with_retries(lambda: self._send(path, deadline, body, query), _RETRIES, deadline)
         if not reply.is_success:
             raise self._refusal(reply)
         try:

@@ -1,5 +1,6 @@
 """`memhint status` and `memhint doctor`: two views of the same checks."""
 
+import re
 from dataclasses import asdict
 from itertools import islice
 from statistics import median
@@ -22,6 +23,7 @@ _SHOWN_RUNS, _SHOWN_FOLDERS, _STEP_LINES = 5, 3, 4
 _RUN_FIELDS = ("time", "host", "trigger", "outcome", "shadow", "seconds", "hinted")
 _DOCTORS_RUNS = 8
 _DOCTORS_RUN_FIELDS = ("time", "host", "kind", "cwd", "outcome", "judge", "problem", "warnings", "seconds")
+_COMMAND = re.compile(r" Run: (memhint [^`,]*)\Z")
 _WORST_FIRST = ("problem", "note", "ok")
 _FOR_DOCTOR = ("fix_host", "add_notes", "fix_model", "fix_run", "fix_notes")  # unless their message has a command
 
@@ -88,11 +90,11 @@ def _as_json(facts: Facts, step: Finding | None) -> dict[str, Any]:
 
 def _spelled(step: Finding) -> dict[str, Any]:
     """Take the command out of a finding's message."""
-    message, has_command, command = step.message.rpartition(" Run: ")
-    if not has_command:
-        message, command = step.message, "memhint doctor" if step.step in _FOR_DOCTOR else ""
+    message, command = step.message, "memhint doctor" if step.step in _FOR_DOCTOR else None
+    if found := _COMMAND.search(message):
+        message, command = message[: found.start()], found[1]
     about = f"{step.topic}: " if step.topic in (*HOSTS, "hooks", "config") else ""
-    return {"step": step.step, "message": about + " ".join(message.split()), "command": command or None}
+    return {"step": step.step, "message": about + " ".join(message.split()), "command": command}
 
 
 def _folders(facts: Facts) -> list[str]:

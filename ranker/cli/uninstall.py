@@ -63,7 +63,7 @@ def _list_what_remains() -> None:
             places[path.parents[2]] = "a judge, in the Hugging Face cache"
     rows = [(decimal(size), f"{path} ({about})") for path, about in places.items() if (size := _size(path, places))]
     if rows:
-        tell("Your notes were never changed. These remain on disk, and you may delete them:")
+        tell("Your notes were never changed. memhint's own files remain in these folders:")
         print_table([("", *row) for row in rows])
     tell("The program itself goes with its installer's command, such as: uv tool uninstall memhint")
 

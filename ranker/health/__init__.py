@@ -61,7 +61,7 @@ def _host(host: Host, settings: Settings) -> Iterator[Finding]:
         try:
             changes = installer.plan(project, settings.config) if installer.has_own_files(project) else []
         except MemhintError as error:
-            yield Finding(name, "problem", f"{error} Run: memhint install {name}{flag}", "fix_host")
+            yield Finding(name, "problem", str(error), "fix_host")
             continue
         due = [change for change in changes if change.is_due]
         fix = f"Run: memhint install {name}{flag}"
@@ -181,7 +181,7 @@ def _runs(survey: Survey) -> Iterator[Finding]:
     facts.read = notes_read_after(runs)
     yield from (Finding("history", "note", warning) for warning in reading.warnings[:1])
     if not runs:
-        yield Finding("history", "note", "Restart your agent in this project, and give it a task.", "first_message")
+        yield Finding("history", "ok", "Restart your agent in this project, and give it a task.", "first_message")
         return
     if judged := [run.judge_changed_hint for run in runs if run.judge_changed_hint is not None]:
         yield Finding("history", "ok", f"The judge changed the hint in {sum(judged)} of {counted(len(judged), 'run')}.")

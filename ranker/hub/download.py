@@ -14,8 +14,9 @@ from memory_index.base import Progress
 from ranker.errors import BusyHubError, DownloadError, ModelError
 from ranker.hub import shared
 from ranker.hub.spec import COMMIT
-from ranker.network import RETRIES, is_busy, open_client, with_retries
+from ranker.network import is_busy, open_client, with_retries
 
+_RETRIES = 3
 _CHUNK_BYTES = 2**20
 
 
@@ -46,7 +47,7 @@ class Hub:
         partial = target.with_name(f"{target.name}.{self.revision[:12]}.part")
         with self._client() as client:
             target.parent.mkdir(parents=True, exist_ok=True)
-            for attempt in range(RETRIES + 1):
+            for attempt in range(_RETRIES + 1):
                 try:
                     if (tag := self._complete(client, url, partial, progress)) is not None:
                         with partial.open("rb") as written:
@@ -56,7 +57,7 @@ class Hub:
                             return digest
                     partial.unlink()
                 except (httpx2.ReadError, httpx2.ReadTimeout, httpx2.RemoteProtocolError):
-                    if attempt == RETRIES or not partial.exists():
+                    if attempt == _RETRIES or not partial.exists():
                         raise
         raise DownloadError(f"Cannot download {self._repository}: {name} does not match its checksum.")
 
@@ -106,7 +107,7 @@ class Hub:
 
 def _get(client: httpx2.Client, url: str, headers: dict[str, str]) -> httpx2.Response:
     """Open a reply, which the caller closes."""
-    reply = with_retries(lambda: client.send(client.build_request("GET", url, headers=headers), stream=True))
+    reply = with_retries(lambda: client.send(client.build_request("GET", url, headers=headers), stream=True), _RETRIES)
     # A saved token may have expired, and a public model needs none.
     if reply.status_code == httpx2.codes.UNAUTHORIZED and client.headers.pop("Authorization", ""):
         reply.close()
