@@ -222,3 +222,10 @@ def test_a_checkpoint_is_read_in_any_kind_of_float_and_in_no_other(tmp_path, kin
         assert [(name, values.dtype, values.tolist()) for name, values in read_tensors(tmp_path)] == [
             ("weight", np.float32, [1, -2])
         ]
+
+
+@pytest.mark.parametrize("variable", ["HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME", "HF_HUB_DOWNLOAD_TIMEOUT"])
+def test_an_empty_variable_counts_as_not_set(hub, unmoved, monkeypatch, variable):
+    hub.repositories["lab/tiny"] = named("tiny.gguf")
+    monkeypatch.setenv(variable, "")
+    assert pulled("lab/tiny").is_relative_to(usual_cache())

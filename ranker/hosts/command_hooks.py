@@ -76,9 +76,11 @@ class HookFile:
             wanted = {event: self._group(event, found[event], config) for event in found} if config else {}
             changed = self._with(settings, wanted)
             works = config and all(any(self._works(hook, config) for hook in found[event]) for event in NEEDED)
-            indent = re.search(r"\n([ \t]+)", before or "")
-            text = json.dumps(changed, indent=indent[1] if indent else 2, ensure_ascii=False, allow_nan=False)
-            after = before if changed == settings else f"{text}\n"
+            after = before
+            if changed != settings:
+                found_indent = re.search(r"\n([ \t]+)", before or "")
+                indent = found_indent[1] if found_indent else 2
+                after = json.dumps(changed, indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
             remark = self._remark(settings)
         except (ValueError, RecursionError) as error:
             raise MemhintError(f"{self.path} is not valid JSON, so it was left as it is: {error}.") from error

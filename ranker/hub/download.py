@@ -27,7 +27,7 @@ class Hub:
         self._repository = repository
         self.revision = revision
         self._settings = shared.hub_settings()
-        self._endpoint = self._settings.ENDPOINT or "https://huggingface.co"
+        self._endpoint = self._settings.ENDPOINT
 
     def list_files(self) -> list[str]:
         """List the files, and pin a branch name to its commit, so that they all come from one version."""

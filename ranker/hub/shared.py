@@ -11,6 +11,10 @@ from ranker.hub.spec import ModelSource
 
 
 def hub_settings() -> ModuleType:
+    # The library takes an empty variable for the current folder, which is the user's project.
+    for name, value in list(os.environ.items()):
+        if not value and name.startswith(("HF_", "HUGGINGFACE_", "XDG_CACHE_HOME")):
+            del os.environ[name]
     try:
         from huggingface_hub import constants
     except ValueError as error:

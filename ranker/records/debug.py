@@ -128,7 +128,7 @@ def _describe(request: "Request", report: "Report") -> list[str]:
         "score  judge  decision   block, and each column's share",
     ]
     for result, reason in zip(ranking.results, report.reasons(), strict=True):
-        decision = "hinted" if result.hinted else "under threshold" if result.score < threshold else "no room"
+        decision = "hinted" if result.hinted else "too low" if result.score < threshold else "no room"
         judged = "-" if reason.judge is None else f"{reason.judge:.2f}"
         shares = " ".join(f"{name}={share:+.2f}" for name, share in reason.shares.items())
         place = f"{result.path}:{result.start_line}-{result.end_line}"
